@@ -1,0 +1,53 @@
+cmake_minimum_required(VERSION 3.20)
+project(warpguard VERSION 0.1.0 LANGUAGES C)
+
+option(WARPGUARD_SANITIZE "Build with ASan and UBSan" OFF)
+option(WARPGUARD_WERROR "Treat warnings as errors" OFF)
+option(WARPGUARD_TESTS "Build the tests" OFF)
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE RelWithDebInfo CACHE STRING "" FORCE)
+endif()
+set(CMAKE_C_STANDARD 17)
+set(CMAKE_C_STANDARD_REQUIRED ON)
+set(CMAKE_C_VISIBILITY_PRESET hidden)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/bin)
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/lib)
+
+add_compile_definitions(_GNU_SOURCE WARPGUARD_VERSION="${PROJECT_VERSION}")
+add_compile_options(-Wall -Wextra -Wpedantic -Wshadow -Wconversion -Wstrict-prototypes -Wmissing-prototypes
+                    -Wformat=2 -Wvla -Wundef -fstack-protector-strong)
+add_link_options(-Wl,-z,relro,-z,now)
+include_directories(src)
+if(WARPGUARD_WERROR)
+  add_compile_options(-Werror)
+endif()
+set(WARPGUARD_SANITIZERS "")
+if(WARPGUARD_SANITIZE)
+  set(WARPGUARD_SANITIZERS -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer)
+endif()
+
+# Linked statically, so that bin/ and lib/ run wherever they are copied.
+find_package(Threads REQUIRED)
+foreach(name jansson iberty crypto zstd lz4)
+  find_library(LIB_${name} lib${name}.a REQUIRED)
+  list(APPEND dependencies ${LIB_${name}})
+endforeach()
+
+file(GLOB core_sources CONFIGURE_DEPENDS src/base/*.c src/image/*.c src/sass/*.c src/analysis/*.c
+     src/rewrite/*.c src/wire/*.c src/report/*.c src/agent/*.c)
+add_library(warpguard_core STATIC ${core_sources})
+target_compile_options(warpguard_core PUBLIC ${WARPGUARD_SANITIZERS})
+target_link_options(warpguard_core PUBLIC ${WARPGUARD_SANITIZERS})
+target_link_libraries(warpguard_core PUBLIC ${dependencies} Threads::Threads ${CMAKE_DL_LIBS})
+
+file(GLOB cli_sources CONFIGURE_DEPENDS src/cli/*.c)
+add_executable(warpguard ${cli_sources})
+target_link_libraries(warpguard PRIVATE warpguard_core)
+
+if(WARPGUARD_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,36 @@
+#include "base/array.h"
+
+#include <stdint.h>
+#include <stdlib.h>
+#include <string.h>
+
+bool array_reserve(void *items, size_t *capacity, size_t wanted, size_t item_size)
+{
+	void *memory;
+
+	if (wanted <= *capacity)
+		return true;
+	if (wanted > SIZE_MAX / 2 / item_size)
+		return false;
+	size_t grown = *capacity + *capacity / 2 + 8;
+	if (grown < wanted)
+		grown = wanted;
+	memcpy(&memory, items, sizeof(memory));
+	memory = realloc(memory, grown * item_size);
+	if (!memory)
+		return false;
+	memcpy(items, &memory, sizeof(memory));
+	*capacity = grown;
+	return true;
+}
+
+void *array_new(size_t count, size_t item_size)
+{
+	return calloc(count ? count : 1, item_size);
+}
+
+void array_sort(void *items, size_t count, size_t item_size, int (*compare)(const void *, const void *))
+{
+	if (count > 1)
+		qsort(items, count, item_size, compare);
+}

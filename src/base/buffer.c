@@ -1,0 +1,48 @@
+#include "base/buffer.h"
+
+#include <stdlib.h>
+
+#include "base/array.h"
+
+uint8_t *buffer_extend(struct buffer *buffer, size_t size)
+{
+	/* The spare byte gives even an empty buffer an address. */
+	if (buffer->failed || size >= SIZE_MAX - buffer->size ||
+	    !array_reserve(&buffer->data, &buffer->capacity, buffer->size + size + 1, 1)) {
+		buffer->failed = true;
+		return NULL;
+	}
+	buffer->size += size;
+	return buffer->data + buffer->size - size;
+}
+
+void buffer_append(struct buffer *buffer, const void *data, size_t size)
+{
+	uint8_t *room = buffer_extend(buffer, size);
+
+	if (room && size)
+		memcpy(room, data, size);
+}
+
+void buffer_align(struct buffer *buffer, size_t alignment)
+{
+	size_t padding = (alignment - buffer->size % alignment) % alignment;
+	uint8_t *room = buffer_extend(buffer, padding);
+
+	if (room)
+		memset(room, 0, padding);
+}
+
+void buffer_patch(struct buffer *buffer, uint64_t offset, const void *data, size_t size)
+{
+	if (buffer->data && slice_holds(buffer_slice(buffer), offset, size))
+		memcpy(buffer->data + offset, data, size);
+	else
+		buffer->failed = true;
+}
+
+void buffer_free(struct buffer *buffer)
+{
+	free(buffer->data);
+	*buffer = (struct buffer){0};
+}

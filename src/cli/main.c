@@ -1,0 +1,41 @@
+#include <stdio.h>
+#include <string.h>
+
+#include "cli/command.h"
+
+static const struct command {
+	const char *name;
+	const char *summary;
+	int (*run)(int argc, char **argv);
+} commands[] = {
+	{NULL, NULL, NULL},
+};
+
+static void print_usage(FILE *out)
+{
+	(void)fputs("usage: warpguard COMMAND [OPTION...]\n\n", out);
+	for (const struct command *command = commands; command->name; command++)
+		(void)fprintf(out, "  %-8s %s\n", command->name, command->summary);
+	(void)fputs("\nSee 'warpguard COMMAND --help' for a command's options.\n", out);
+}
+
+int main(int argc, char **argv)
+{
+	if (argc < 2) {
+		print_usage(stderr);
+		return EXIT_USAGE;
+	}
+	if (strcmp(argv[1], "--help") == 0 || strcmp(argv[1], "-h") == 0 || strcmp(argv[1], "help") == 0) {
+		print_usage(stdout);
+		return EXIT_PASSED;
+	}
+	if (strcmp(argv[1], "--version") == 0) {
+		(void)puts("warpguard " WARPGUARD_VERSION);
+		return EXIT_PASSED;
+	}
+	for (const struct command *command = commands; command->name; command++)
+		if (strcmp(argv[1], command->name) == 0)
+			return command->run(argc - 1, argv + 1);
+	(void)fprintf(stderr, "warpguard: '%s' is not a command. See 'warpguard --help'.\n", argv[1]);
+	return EXIT_USAGE;
+}

@@ -1,0 +1,77 @@
+/* The pure core's front door: a cubin goes in; its coverage, and a copy with checks, come out.
+ * Nothing here does I/O or keeps global state, so any number of threads may call it. */
+#ifndef WARPGUARD_REWRITE_REWRITE_H
+#define WARPGUARD_REWRITE_REWRITE_H
+
+#include "analysis/coverage.h"
+#include "base/buffer.h"
+#include "base/error.h"
+#include "wire/ring.h"
+
+enum profile { PROFILE_DEFAULT, PROFILE_FULL };
+enum mode { MODE_ENFORCE, MODE_DETECT };
+
+struct rewrite_options {
+	enum profile profile;
+	enum mode mode;
+	/* Optional. Code that only excluded kernels reach is left as it is. */
+	bool (*excludes_kernel)(const char *mangled_name, void *context);
+	void *context;
+};
+
+/* What differs between processes, and so is put in last. */
+struct binding {
+	uint64_t ring;   /* the device address of a struct ring */
+	uint32_t image;  /* comes back in each violation record */
+	uint32_t key[4]; /* random */
+};
+
+/* Where the program sets a stack limit of n bytes, this image needs n + n * per_256 / 256 + fixed.
+ * The cubin itself asks for enough under the driver's default limit. Both are 0 for most images. */
+struct stack_need {
+	uint32_t fixed;
+	uint32_t per_256;
+};
+
+/* A violation record in words. Names are mangled, and live as long as the rewrite. */
+struct code_place {
+	bool known;           /* false: only `address` holds */
+	const char *function; /* with `offset`, bytes from its start */
+	uint32_t offset;
+	uint64_t address;
+};
+
+struct violation_facts {
+	const struct coverage_site *site;
+	struct code_place observed;
+	/* Of a return. Unknown also when the shadow slot or its token was changed. A forward edge
+	 * expects one of the site's targets. */
+	struct code_place expected;
+	uint32_t warp; /* within its block */
+};
+
+struct rewrite;
+
+/* The coverage that `run` would give, with `protectable` for `protected`. Fails for a malformed cubin
+ * and for an SM that we cannot decode; sets `*unknown_sm` for the second. */
+bool rewrite_survey(struct slice cubin, struct coverage *coverage, bool *unknown_sm, struct error *err);
+
+/* Copies what it needs of `cubin`. A site that it cannot check is no failure: see its outcome. */
+struct rewrite *rewrite_new(struct slice cubin, const struct rewrite_options *options, struct error *err);
+void rewrite_free(struct rewrite *rewrite);
+
+const struct coverage *rewrite_coverage(const struct rewrite *rewrite);
+struct stack_need rewrite_stack_need(const struct rewrite *rewrite);
+
+/* The size of the rewritten cubin, or 0 if the original is to run byte for byte. */
+size_t rewrite_size(const struct rewrite *rewrite);
+/* Writes the rewritten cubin, rewrite_size() bytes, for one process. */
+void rewrite_bind(const struct rewrite *rewrite, const struct binding *binding, uint8_t *out);
+
+/* False if the record names no checked site of this image. */
+bool rewrite_explain(const struct rewrite *rewrite, const struct binding *binding,
+                     const struct violation_record *record, struct violation_facts *facts);
+/* Whether `kernel` can call `function`, or is it. Both index the coverage's functions. */
+bool rewrite_kernel_reaches(const struct rewrite *rewrite, uint32_t kernel, uint32_t function);
+
+#endif

@@ -1,0 +1,11 @@
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/tests)
+find_library(LIB_cmocka cmocka REQUIRED)
+
+# One program for each unit/test_*.c.
+file(GLOB unit_tests CONFIGURE_DEPENDS unit/test_*.c)
+foreach(source ${unit_tests})
+  get_filename_component(name ${source} NAME_WE)
+  add_executable(${name} ${source})
+  target_link_libraries(${name} PRIVATE warpguard_core ${LIB_cmocka})
+  add_test(NAME ${name} COMMAND ${name})
+endforeach()
