@@ -1,0 +1,132 @@
+/* The header is u32 magic, u16 version, u16 header size, u64 size of the entries. Entries follow back
+ * to back, each a header of 64 bytes or more and then a padded payload. */
+#include "image/fatbin.h"
+
+#include <inttypes.h>
+
+enum { HEADER_VERSION = 4, HEADER_LENGTH = 6, HEADER_BODY_SIZE = 8, VERSION = 1 };
+
+enum {
+	ENTRY_KIND = 0,
+	ENTRY_VERSION = 2,
+	ENTRY_HEADER_SIZE = 4,
+	ENTRY_PADDED_SIZE = 8,
+	ENTRY_PACKED_SIZE = 16,
+	ENTRY_SM = 28,
+	ENTRY_FLAGS = 40,
+	ENTRY_UNPACKED_SIZE = 56,
+	ENTRY_MIN_HEADER = 64,
+};
+
+enum { KIND_PTX = 1, KIND_CUBIN = 2, KIND_LTO = 8, USUAL_ENTRY_VERSION = 0x101 };
+enum { FLAG_LZ4 = 0x2000, FLAG_ZSTD = 0x8000, FLAG_ARCH_SPECIFIC = 0x100000, FLAG_FAMILY = 0x200000 };
+
+bool fatbin_has_magic(struct slice bytes)
+{
+	return slice_u32(bytes, 0) == FATBIN_MAGIC;
+}
+
+static enum code_kind kind_of(uint16_t stored)
+{
+	switch (stored) {
+	case KIND_PTX:
+		return CODE_PTX;
+	case KIND_CUBIN:
+		return CODE_CUBIN;
+	case KIND_LTO:
+		return CODE_LTO;
+	default:
+		return CODE_UNKNOWN;
+	}
+}
+
+bool fatbin_is_likely(struct slice bytes)
+{
+	int fields = fatbin_has_magic(bytes) + (slice_u16(bytes, HEADER_VERSION) == VERSION) +
+	             (slice_u16(bytes, HEADER_LENGTH) == FATBIN_HEADER_SIZE);
+
+	return fields == 3 ||
+	       (fields == 2 && kind_of(slice_u16(bytes, FATBIN_HEADER_SIZE + ENTRY_KIND)) != CODE_UNKNOWN &&
+	        slice_u16(bytes, FATBIN_HEADER_SIZE + ENTRY_VERSION) == USUAL_ENTRY_VERSION);
+}
+
+static enum packing packing_of(uint64_t flags, uint32_t packed_size)
+{
+	switch (flags & (FLAG_LZ4 | FLAG_ZSTD)) {
+	case FLAG_LZ4:
+		return PACKING_LZ4;
+	case FLAG_ZSTD:
+		return PACKING_ZSTD;
+	case 0:
+		return packed_size ? PACKING_UNKNOWN : PACKING_NONE;
+	default:
+		return PACKING_UNKNOWN;
+	}
+}
+
+static char suffix_of(uint64_t flags)
+{
+	if (flags & FLAG_ARCH_SPECIFIC)
+		return 'a';
+	return flags & FLAG_FAMILY ? 'f' : '\0';
+}
+
+static bool read_entry(struct fatbin *fatbin, struct code *entry, struct error *err)
+{
+	struct slice bytes = fatbin->bytes;
+	uint64_t at = fatbin->next;
+	uint32_t header_size = slice_u32(bytes, at + ENTRY_HEADER_SIZE);
+	uint64_t padded_size = slice_u64(bytes, at + ENTRY_PADDED_SIZE);
+	uint32_t packed_size = slice_u32(bytes, at + ENTRY_PACKED_SIZE);
+	uint64_t flags = slice_u64(bytes, at + ENTRY_FLAGS);
+
+	*entry = (struct code){.kind = kind_of(slice_u16(bytes, at + ENTRY_KIND)),
+	                       .arch = {slice_u32(bytes, at + ENTRY_SM), suffix_of(flags)},
+	                       .packing = packing_of(flags, packed_size),
+	                       .size = padded_size,
+	                       .offset = at + header_size};
+	if (header_size < ENTRY_MIN_HEADER || !slice_holds(bytes, at, header_size))
+		return FAIL_AT(err, at, "the header of a fatbin entry is cut short or damaged");
+	if (!slice_part(bytes, entry->offset, padded_size, &entry->stored))
+		return FAIL_AT(err, at, "an entry of %" PRIu64 " bytes runs past the end of its fatbin",
+		               padded_size);
+	if (entry->packing != PACKING_NONE) {
+		if (!slice_part(entry->stored, 0, packed_size, &entry->stored))
+			return FAIL_AT(err, at, "a fatbin entry's compressed data is larger than the entry");
+		entry->size = slice_u64(bytes, at + ENTRY_UNPACKED_SIZE);
+	}
+	fatbin->next = entry->offset + padded_size;
+	return true;
+}
+
+bool fatbin_open(struct fatbin *fatbin, struct slice bytes, struct error *err)
+{
+	uint64_t size = slice_u64(bytes, HEADER_BODY_SIZE);
+	struct code entry;
+
+	*fatbin = (struct fatbin){.next = FATBIN_HEADER_SIZE};
+	if (!fatbin_has_magic(bytes))
+		return FAIL_AT(err, 0, "a fatbin's magic number is missing or damaged");
+	if (bytes.size < FATBIN_HEADER_SIZE)
+		return FAIL_AT(err, bytes.size, "the fatbin's header is cut short");
+	if (slice_u16(bytes, HEADER_VERSION) != VERSION ||
+	    slice_u16(bytes, HEADER_LENGTH) != FATBIN_HEADER_SIZE)
+		return FAIL_AT(err, HEADER_VERSION,
+		               "the fatbin's header is damaged, or of an unknown version");
+	if (!slice_holds(bytes, FATBIN_HEADER_SIZE, size))
+		return FAIL_AT(err, HEADER_BODY_SIZE,
+		               "a fatbin of %" PRIu64 " bytes runs past the end (cut short or damaged)",
+		               size);
+	(void)slice_part(bytes, 0, FATBIN_HEADER_SIZE + size, &fatbin->bytes);
+	for (struct fatbin check = *fatbin; check.next < check.bytes.size;)
+		if (!read_entry(&check, &entry, err))
+			return false;
+	return true;
+}
+
+bool fatbin_next(struct fatbin *fatbin, struct code *entry)
+{
+	struct error checked_on_opening;
+
+	return fatbin->next < fatbin->bytes.size && read_entry(fatbin, entry, &checked_on_opening);
+}

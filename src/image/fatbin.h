@@ -1,0 +1,26 @@
+/* A fatbin: the same code compiled for several SMs. Reading one unpacks and allocates nothing. */
+#ifndef WARPGUARD_IMAGE_FATBIN_H
+#define WARPGUARD_IMAGE_FATBIN_H
+
+#include "image/code.h"
+
+#define FATBIN_MAGIC UINT32_C(0xba55ed50)
+
+enum { FATBIN_HEADER_SIZE = 16 };
+
+struct fatbin {
+	struct slice bytes; /* the header and all entries */
+	uint64_t next;
+};
+
+bool fatbin_has_magic(struct slice bytes);
+/* Whether two of the header's three fixed fields and its first entry agree: chance does not do that,
+ * while a fatbin with one damaged field still does. */
+bool fatbin_is_likely(struct slice bytes);
+
+/* Checks the header of the fatbin and of each entry. `bytes` may go on past its end. */
+bool fatbin_open(struct fatbin *fatbin, struct slice bytes, struct error *err);
+/* False after the last entry. Offsets count from the fatbin's start. A copy of `fatbin` reads on its own. */
+bool fatbin_next(struct fatbin *fatbin, struct code *entry);
+
+#endif

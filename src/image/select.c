@@ -1,0 +1,101 @@
+#include "image/select.h"
+
+#include "image/fatbin.h"
+
+bool select_fits(enum code_kind kind, struct arch arch, unsigned device_sm)
+{
+	if (arch.suffix == 'a')
+		return arch.sm == device_sm;
+	if ((kind == CODE_CUBIN || arch.suffix == 'f') && arch.sm / 10 != device_sm / 10)
+		return false;
+	return arch.sm <= device_sm;
+}
+
+/* The kinds are declared in the driver's order of preference. */
+static bool is_better(const struct code *entry, const struct code *best)
+{
+	if (best->kind == CODE_NONE)
+		return true;
+	return entry->kind != best->kind ? entry->kind < best->kind : entry->arch.sm > best->arch.sm;
+}
+
+static bool pick_entry(struct slice image, unsigned device_sm, bool force_ptx, struct code *best,
+                       struct error *err)
+{
+	struct fatbin fatbin;
+	struct code entry;
+
+	if (!fatbin_open(&fatbin, image, err))
+		return false;
+	while (fatbin_next(&fatbin, &entry))
+		if (!(force_ptx && entry.kind == CODE_CUBIN) &&
+		    select_fits(entry.kind, entry.arch, device_sm) && is_better(&entry, best))
+			*best = entry;
+	return true;
+}
+
+static bool pick_bare(struct slice image, unsigned device_sm, struct code *best, struct error *err)
+{
+	struct code code = {.kind = CODE_PTX, .stored = image, .size = image.size};
+	struct elf elf;
+
+	if (code_is_cubin(image)) {
+		if (!elf_open(&elf, image, err))
+			return false;
+		code.kind = CODE_CUBIN;
+		code.arch = code_cubin_arch(&elf);
+		elf_close(&elf);
+	} else if (!code_is_ptx(image, &code.arch)) {
+		return FAIL_AT(err, 0, "not a fatbin, a cubin or PTX text");
+	}
+	if (select_fits(code.kind, code.arch, device_sm))
+		*best = code;
+	return true;
+}
+
+static bool end_text(struct selection *selection, struct error *err)
+{
+	struct buffer *storage = &selection->storage;
+	size_t length = strnlen((const char *)selection->bytes.data, selection->bytes.size);
+
+	if (!storage->data)
+		buffer_append(storage, selection->bytes.data, length);
+	storage->size = length;
+	buffer_append(storage, "", 1);
+	selection->bytes = (struct slice){storage->data, length};
+	return !storage->failed || FAIL_NO_MEMORY(err);
+}
+
+static bool unpack(const struct code *code, struct selection *selection, struct error *err)
+{
+	if (!code_unpack(code, &selection->storage, &selection->bytes, err))
+		return false;
+	if (code->kind == CODE_PTX)
+		return end_text(selection, err);
+	if (!code_is_cubin(selection->bytes))
+		return FAIL_AT(err, code->offset, "a fatbin's cubin entry holds no cubin");
+	return true;
+}
+
+bool select_code(struct slice image, unsigned device_sm, bool force_ptx, struct selection *selection,
+                 struct error *err)
+{
+	struct code best = {.kind = CODE_NONE};
+
+	*selection = (struct selection){0};
+	if (fatbin_has_magic(image) ? !pick_entry(image, device_sm, force_ptx, &best, err)
+	                            : !pick_bare(image, device_sm, &best, err))
+		return false;
+	selection->kind = best.kind;
+	selection->arch = best.arch;
+	if ((best.kind != CODE_CUBIN && best.kind != CODE_PTX) || unpack(&best, selection, err))
+		return true;
+	selection_free(selection);
+	return false;
+}
+
+void selection_free(struct selection *selection)
+{
+	buffer_free(&selection->storage);
+	*selection = (struct selection){0};
+}

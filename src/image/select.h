@@ -1,0 +1,29 @@
+/* Picks, from what a program hands the driver, the code that the driver would load on one device. */
+#ifndef WARPGUARD_IMAGE_SELECT_H
+#define WARPGUARD_IMAGE_SELECT_H
+
+#include "image/code.h"
+
+struct selection {
+	/* CODE_CUBIN and CODE_PTX come with bytes. CODE_LTO and CODE_UNKNOWN: nothing else fits, and we
+	 * cannot read that. CODE_NONE: nothing fits; if the driver loads the image anyway, it runs unchecked.
+	 */
+	enum code_kind kind;
+	struct arch arch;
+	/* Unpacked; a cubin may be borrowed from the image. PTX is followed by a NUL that `size` leaves out.
+	 */
+	struct slice bytes;
+	struct buffer storage;
+};
+
+/* Whether code of this kind, compiled for `arch`, can run on a device. */
+bool select_fits(enum code_kind kind, struct arch arch, unsigned device_sm);
+
+/* `image` is a fatbin, a cubin or PTX text. A cubin comes before PTX, then the nearest SM, then the first
+ * of a tie. `force_ptx` is CUDA_FORCE_PTX_JIT=1: a fatbin's cubins are ignored.
+ * Fails only for a malformed image, and then there is nothing to free. */
+bool select_code(struct slice image, unsigned device_sm, bool force_ptx, struct selection *selection,
+                 struct error *err);
+void selection_free(struct selection *selection);
+
+#endif

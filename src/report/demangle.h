@@ -1,0 +1,14 @@
+/* C++ names as people write them. */
+#ifndef WARPGUARD_REPORT_DEMANGLE_H
+#define WARPGUARD_REPORT_DEMANGLE_H
+
+#include <stdio.h>
+
+/* A string to free; NULL only when memory ran out. A name that is not mangled, or that would grow
+ * without reason, comes back as it is. The result still needs escaping. */
+char *demangle(const char *name);
+
+/* Demangled, then escaped for a terminal. */
+void demangle_print(FILE *out, const char *name);
+
+#endif

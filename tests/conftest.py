@@ -1,0 +1,88 @@
+"""Fixtures for every test. Only pytest is imported, and each tool is looked for when a test asks for it."""
+
+import hashlib
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parent.parent
+
+
+def find_tool(name):
+    path = shutil.which(name)
+    if path is None:
+        # `make test` has installed the tools, so there a missing one is a fault.
+        stop = pytest.fail if os.environ.get("WARPGUARD_REQUIRE_TOOLS") else pytest.skip
+        stop(f"{name} is not on PATH; `make test` installs it")
+    return path
+
+
+@pytest.fixture(scope="session")
+def build_dir():
+    """The folder that holds bin/ and lib/: $WARPGUARD_BUILD, or build/."""
+    return Path(os.environ.get("WARPGUARD_BUILD", ROOT / "build")).resolve()
+
+
+@pytest.fixture(scope="session")
+def warpguard(build_dir):
+    path = build_dir / "bin" / "warpguard"
+    if not path.is_file():
+        pytest.fail(f"{path} is missing; run `make`, or set WARPGUARD_BUILD")
+    return path
+
+
+@pytest.fixture(scope="session")
+def nvcc():
+    return find_tool("nvcc")
+
+
+@pytest.fixture(scope="session")
+def ptxas():
+    return find_tool("ptxas")
+
+
+@pytest.fixture(scope="session")
+def nvdisasm():
+    return find_tool("nvdisasm")
+
+
+@pytest.fixture(scope="session")
+def cuobjdump():
+    return find_tool("cuobjdump")
+
+
+@pytest.fixture(scope="session")
+def cache_dir(build_dir):
+    """Outlives the run, and is shared by the plain and the sanitized build: $WARPGUARD_TEST_CACHE."""
+    path = Path(os.environ.get("WARPGUARD_TEST_CACHE", build_dir / "test-cache")).resolve()
+    path.mkdir(parents=True, exist_ok=True)
+    return path
+
+
+@pytest.fixture(scope="session")
+def compile_cuda(nvcc, cache_dir):
+    """compile_cuda("k.cubin", source, "-cubin", "-arch=sm_90") runs nvcc once and gives the output's path.
+
+    Pass inputs as Paths: their contents, and the headers beside them, are part of the cache's key.
+    The output is shared, so copy it before changing it. It is safe to call from several threads.
+    """
+    version = subprocess.run([nvcc, "--version"], check=True, capture_output=True).stdout
+
+    def compile_once(name, *arguments):
+        key = hashlib.sha256(version + repr([name, *map(str, arguments)]).encode())
+        for source in (a for a in arguments if isinstance(a, Path) and a.is_file()):
+            for path in [source, *sorted(source.parent.glob("*.h")), *sorted(source.parent.glob("*.cuh"))]:
+                key.update(path.read_bytes())
+        output = cache_dir / key.hexdigest()[:24] / name
+        if not output.exists():
+            output.parent.mkdir(exist_ok=True)
+            partial = output.with_name(f"partial-{os.urandom(4).hex()}-{name}")
+            done = subprocess.run([nvcc, *arguments, "-o", partial], capture_output=True, text=True)
+            assert done.returncode == 0, f"nvcc {' '.join(map(str, arguments))}\n{done.stdout}{done.stderr}"
+            partial.rename(output)
+        return output
+
+    return compile_once
