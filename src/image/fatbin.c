@@ -40,14 +40,31 @@ static enum code_kind kind_of(uint16_t stored)
 	}
 }
 
+static bool entry_is_likely(struct slice bytes, uint64_t at)
+{
+	uint32_t header_size = slice_u32(bytes, at + ENTRY_HEADER_SIZE);
+
+	return kind_of(slice_u16(bytes, at + ENTRY_KIND)) != CODE_UNKNOWN &&
+	       slice_u16(bytes, at + ENTRY_VERSION) == USUAL_ENTRY_VERSION &&
+	       header_size >= ENTRY_MIN_HEADER && header_size <= UINT16_MAX && header_size % 8 == 0;
+}
+
 bool fatbin_is_likely(struct slice bytes)
 {
 	int fields = fatbin_has_magic(bytes) + (slice_u16(bytes, HEADER_VERSION) == VERSION) +
 	             (slice_u16(bytes, HEADER_LENGTH) == FATBIN_HEADER_SIZE);
 
-	return fields == 3 ||
-	       (fields == 2 && kind_of(slice_u16(bytes, FATBIN_HEADER_SIZE + ENTRY_KIND)) != CODE_UNKNOWN &&
-	        slice_u16(bytes, FATBIN_HEADER_SIZE + ENTRY_VERSION) == USUAL_ENTRY_VERSION);
+	if (entry_is_likely(bytes, FATBIN_HEADER_SIZE))
+		return fields >= 2;
+	/* A program that writes or checks fatbins holds the first eight bytes as a constant. */
+	return fields == 3 && (slice_u16(bytes, FATBIN_HEADER_SIZE + ENTRY_VERSION) == USUAL_ENTRY_VERSION ||
+	                       (kind_of(slice_u16(bytes, FATBIN_HEADER_SIZE + ENTRY_KIND)) != CODE_UNKNOWN &&
+	                        slice_holds(bytes, FATBIN_HEADER_SIZE, slice_u64(bytes, HEADER_BODY_SIZE))));
+}
+
+bool fatbin_entry_is_likely(struct slice bytes)
+{
+	return entry_is_likely(bytes, 0);
 }
 
 static enum packing packing_of(uint64_t flags, uint32_t packed_size)

@@ -14,9 +14,9 @@ struct fatbin {
 };
 
 bool fatbin_has_magic(struct slice bytes);
-/* Whether two of the header's three fixed fields and its first entry agree: chance does not do that,
- * while a fatbin with one damaged field still does. */
+/* Whether the header and the first entry agree too well for chance. With one damaged field they still do. */
 bool fatbin_is_likely(struct slice bytes);
+bool fatbin_entry_is_likely(struct slice bytes);
 
 /* Checks the header of the fatbin and of each entry. `bytes` may go on past its end. */
 bool fatbin_open(struct fatbin *fatbin, struct slice bytes, struct error *err);

@@ -12,10 +12,8 @@ bool select_fits(enum code_kind kind, struct arch arch, unsigned device_sm)
 }
 
 /* The kinds are declared in the driver's order of preference. */
-static bool is_better(const struct code *entry, const struct code *best)
+bool select_prefers(const struct code *entry, const struct code *best)
 {
-	if (best->kind == CODE_NONE)
-		return true;
 	return entry->kind != best->kind ? entry->kind < best->kind : entry->arch.sm > best->arch.sm;
 }
 
@@ -29,7 +27,8 @@ static bool pick_entry(struct slice image, unsigned device_sm, bool force_ptx, s
 		return false;
 	while (fatbin_next(&fatbin, &entry))
 		if (!(force_ptx && entry.kind == CODE_CUBIN) &&
-		    select_fits(entry.kind, entry.arch, device_sm) && is_better(&entry, best))
+		    select_fits(entry.kind, entry.arch, device_sm) &&
+		    (best->kind == CODE_NONE || select_prefers(&entry, best)))
 			*best = entry;
 	return true;
 }

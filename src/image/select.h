@@ -19,6 +19,9 @@ struct selection {
 /* Whether code of this kind, compiled for `arch`, can run on a device. */
 bool select_fits(enum code_kind kind, struct arch arch, unsigned device_sm);
 
+/* Of two entries that fit, whether the driver takes `entry` over `best`, which comes before it. */
+bool select_prefers(const struct code *entry, const struct code *best);
+
 /* `image` is a fatbin, a cubin or PTX text. A cubin comes before PTX, then the nearest SM, then the first
  * of a tie. `force_ptx` is CUDA_FORCE_PTX_JIT=1: a fatbin's cubins are ignored.
  * Fails only for a malformed image, and then there is nothing to free. */

@@ -1,0 +1,413 @@
+/* Containers (archives, compressed data, host ELF files) are opened by their format, and what they hold is
+ * swept for the start of a fatbin, a cubin, a zstd frame or PTX text. A loose sweep passes over what it does
+ * not recognise, since most of a host file is not GPU code. A strict sweep is for bytes that hold nothing
+ * else: there, anything but padding is damage. The functions recurse, no deeper than FIND_NESTING_LIMIT. */
+#include "image/find.h"
+
+#include <ctype.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "base/array.h"
+#include "image/archive.h"
+#include "image/fatbin.h"
+#include "image/frame.h"
+#include "image/sniff.h"
+
+enum { WITHIN_SIZE = 1024, TEXT_OVERLAP = 16 };
+
+struct finder {
+	const struct find_visitor *visitor;
+	struct frame_probe *probe;
+	ARRAY_OF(struct code) entries;
+	unsigned faults;
+};
+
+struct region {
+	struct finder *finder;
+	struct slice bytes;
+	uint64_t base; /* where it starts in the file; if `unpacked`, where the compressed data does */
+	bool unpacked;
+	unsigned depth;
+	const char *within;
+};
+
+/* NOLINTBEGIN(misc-no-recursion) */
+static void open_file(const struct region *region);
+
+static uint64_t file_offset(const struct region *region, uint64_t at)
+{
+	return region->unpacked ? region->base : region->base + at;
+}
+
+static struct region region_from(const struct region *region, size_t at)
+{
+	struct region rest = *region;
+
+	(void)slice_part(region->bytes, at, region->bytes.size - at, &rest.bytes);
+	rest.base = file_offset(region, at);
+	return rest;
+}
+
+static struct region region_named(const struct region *region, const char *name, char within[WITHIN_SIZE])
+{
+	struct region named = *region;
+
+	(void)snprintf(within, WITHIN_SIZE, "%s%s%s", region->within, region->within[0] ? ": " : "", name);
+	named.within = within;
+	return named;
+}
+
+static bool gave_up(const struct region *region)
+{
+	return region->finder->faults > FIND_FAULT_LIMIT;
+}
+
+static void report(const struct region *region, struct error *fault)
+{
+	const struct find_visitor *visitor = region->finder->visitor;
+
+	if (gave_up(region))
+		return;
+	fault->offset = file_offset(region, fault->offset);
+	fault->has_offset = true;
+	if (++region->finder->faults > FIND_FAULT_LIMIT)
+		error_set_at(fault, fault->offset, "too much damage; the rest of the file was not read");
+	visitor->on_fault(visitor->context, region->within, fault);
+}
+
+static void report_cause(const struct region *region, uint64_t at, const char *cause)
+{
+	struct error fault;
+
+	error_set_at(&fault, at, "%s", cause);
+	report(region, &fault);
+}
+
+static void deliver(const struct region *region, struct code *entries, size_t count)
+{
+	const struct find_visitor *visitor = region->finder->visitor;
+
+	for (size_t i = 0; i < count; i++)
+		entries[i].offset = file_offset(region, entries[i].offset);
+	visitor->on_group(visitor->context,
+	                  &(struct code_group){region->within, region->unpacked, entries, count});
+}
+
+/* Each take_ function reads what the region starts with, and gives its length, or 0 if it could not. */
+static size_t take_fatbin(const struct region *region)
+{
+	struct finder *finder = region->finder;
+	struct fatbin fatbin;
+	struct code entry;
+	struct error fault;
+
+	if (!fatbin_open(&fatbin, region->bytes, &fault)) {
+		report(region, &fault);
+		return 0;
+	}
+	finder->entries.count = 0;
+	while (fatbin_next(&fatbin, &entry)) {
+		uint64_t end = entry.offset + entry.stored.size;
+
+		if (!sniff_is_padding((struct slice){fatbin.bytes.data + end, fatbin.next - end}))
+			report_cause(region, end, "a fatbin entry holds more than its header says");
+		if (!ARRAY_PUSH(&finder->entries, entry))
+			report_cause(region, entry.offset, "out of memory");
+	}
+	deliver(region, finder->entries.items, finder->entries.count);
+	if (fatbin_entry_is_likely(region_from(region, fatbin.bytes.size).bytes))
+		report_cause(region, fatbin.bytes.size,
+		             "an entry lies past the end of its fatbin, whose size is damaged");
+	return fatbin.bytes.size;
+}
+
+static size_t take_cubin(const struct region *region)
+{
+	struct code code = {.kind = CODE_CUBIN};
+	struct error fault;
+	struct elf elf;
+
+	if (!elf_open(&elf, region->bytes, &fault)) {
+		error_add_context(&fault, "a damaged cubin");
+		report(region, &fault);
+		return 0;
+	}
+	code.arch = code_cubin_arch(&elf);
+	code.size = elf.extent;
+	code.stored = (struct slice){region->bytes.data, elf.extent};
+	elf_close(&elf);
+	deliver(region, &code, 1);
+	return code.size;
+}
+
+static size_t take_ptx(const struct region *region, struct slice text)
+{
+	struct code code = {.kind = CODE_PTX, .stored = text, .size = text.size};
+
+	if (!code_is_ptx(text, &code.arch))
+		return 0;
+	deliver(region, &code, 1);
+	return text.size;
+}
+
+static bool mentions(struct slice text, const char *word)
+{
+	return memmem(text.data, text.size, word, strlen(word)) != NULL;
+}
+
+/* Compilers hold the opening lines of PTX as a template. Only text with a function in it is code. */
+static size_t take_embedded_ptx(const struct region *region)
+{
+	struct slice text = {region->bytes.data, 0};
+
+	for (uint8_t c; (c = slice_u8(region->bytes, text.size)) && (c > 0x7f || isprint(c) || isspace(c));)
+		text.size++;
+	if (mentions(text, ".entry") || mentions(text, ".func"))
+		(void)take_ptx(region, text);
+	/* The start of an image that follows with no NUL between can read as text. */
+	return text.size > TEXT_OVERLAP ? text.size - TEXT_OVERLAP : 0;
+}
+
+static bool may_nest(const struct region *region)
+{
+	if (region->depth < FIND_NESTING_LIMIT)
+		return true;
+	report_cause(region, 0, "archives and compressed data are nested more than 4 deep");
+	return false;
+}
+
+static void open_compressed(const struct region *region, const char *name)
+{
+	const struct find_visitor *visitor = region->finder->visitor;
+	struct buffer unpacked = {0};
+	char within[WITHIN_SIZE];
+	struct error fault;
+
+	if (!may_nest(region))
+		return;
+	if (frame_unpack(region->bytes, &unpacked, &fault)) {
+		struct region inner = region_named(region, name, within);
+
+		inner.bytes = buffer_slice(&unpacked);
+		inner.unpacked = true;
+		inner.depth++;
+		open_file(&inner);
+		visitor->on_release(visitor->context);
+	} else {
+		report(region, &fault);
+	}
+	buffer_free(&unpacked);
+}
+
+static size_t take_zstd(const struct region *region)
+{
+	struct code code = {.kind = CODE_CUBIN, .packing = PACKING_ZSTD};
+	struct elf header_only = {0};
+	struct error fault;
+	struct slice head;
+	enum frame_state state = frame_probe(region->finder->probe, region->bytes, &head);
+
+	if (state == FRAME_BROKEN)
+		report_cause(region, 0, "zstd data that may be GPU code is damaged");
+	enum format format = state == FRAME_READABLE ? sniff_file(head) : FORMAT_UNKNOWN;
+	if (format == FORMAT_UNKNOWN || format == FORMAT_ZIP)
+		return 0;
+	if (!frame_measure(region->bytes, &code.stored, &code.size, &fault)) {
+		report(region, &fault);
+		return 0;
+	}
+	if (format == FORMAT_CUBIN && code.size &&
+	    slice_read(head, 0, &header_only.header, sizeof(Elf64_Ehdr))) {
+		code.arch = code_cubin_arch(&header_only);
+		deliver(region, &code, 1);
+	} else {
+		struct region frame = *region;
+
+		frame.bytes = code.stored;
+		open_compressed(&frame, "zstd data");
+	}
+	return code.stored.size;
+}
+
+static size_t take(const struct region *region, enum format format)
+{
+	switch (format) {
+	case FORMAT_FATBIN:
+		return take_fatbin(region);
+	case FORMAT_CUBIN:
+		return take_cubin(region);
+	case FORMAT_ZSTD:
+		return take_zstd(region);
+	default:
+		return take_embedded_ptx(region);
+	}
+}
+
+/* Takes all that starts from `at` to `end`, and gives the place after it, which can be past `end`. */
+static size_t sweep_loosely(const struct region *region, size_t at, size_t end)
+{
+	enum format format;
+
+	while (!gave_up(region) && (format = sniff_next(region->bytes, &at, end)) != FORMAT_UNKNOWN) {
+		struct region rest = region_from(region, at);
+		size_t length = take(&rest, format);
+
+		at += length ? length : 1;
+	}
+	return at > end ? at : end;
+}
+
+static void sweep_strictly(const struct region *region)
+{
+	size_t at = 0;
+
+	while (!gave_up(region) && (at += sniff_zeros(region_from(region, at).bytes)) < region->bytes.size) {
+		struct region rest = region_from(region, at);
+		enum format format = sniff_file(rest.bytes);
+		size_t length = 0;
+
+		if (format == FORMAT_FATBIN || format == FORMAT_CUBIN)
+			length = take(&rest, format);
+		else
+			report_cause(&rest, 0,
+			             "neither a fatbin nor a cubin starts here, where only GPU code belongs");
+		if (!length) {
+			(void)sweep_loosely(region, at + 1, region->bytes.size);
+			return;
+		}
+		at += length;
+	}
+}
+
+static int compare_sections(const void *left, const void *right)
+{
+	const struct elf_section *a = left;
+	const struct elf_section *b = right;
+
+	if (a->header.sh_offset != b->header.sh_offset)
+		return COMPARE(a->header.sh_offset, b->header.sh_offset);
+	return COMPARE(a->header.sh_name, b->header.sh_name);
+}
+
+static size_t sweep_section(const struct region *region, const struct elf_section *section, size_t at)
+{
+	size_t start = section->header.sh_offset;
+	size_t end = start + section->bytes.size;
+	char within[WITHIN_SIZE];
+	struct region named = region_named(region, section->name, within);
+
+	at = sweep_loosely(region, at, start);
+	if (at > start ||
+	    (strcmp(section->name, ".nv_fatbin") != 0 && strcmp(section->name, "__nv_relfatbin") != 0))
+		return sweep_loosely(&named, at, end);
+	named = region_from(&named, start);
+	named.bytes = section->bytes;
+	sweep_strictly(&named);
+	return end;
+}
+
+/* In a file stripped of its section headers, only the segments show that it was cut. */
+static void check_segments(const struct region *region, const Elf64_Ehdr *header)
+{
+	Elf64_Phdr segment;
+
+	for (size_t i = 0; !header->e_shoff && i < header->e_phnum; i++) {
+		if (slice_read(region->bytes, header->e_phoff + i * sizeof(segment), &segment,
+		               sizeof(segment)) &&
+		    segment.p_type == PT_LOAD &&
+		    !slice_holds(region->bytes, segment.p_offset, segment.p_filesz)) {
+			report_cause(region, region->bytes.size,
+			             "a segment runs past the end (cut short or damaged)");
+			return;
+		}
+	}
+}
+
+static void open_host(const struct region *region)
+{
+	struct error fault;
+	struct elf elf = {0};
+	size_t at = 0;
+
+	/* CUDA has no 32-bit or big-endian hosts, but such files lie in the same folders. */
+	bool foreign = slice_u8(region->bytes, EI_CLASS) == ELFCLASS32 ||
+	               slice_u8(region->bytes, EI_DATA) == ELFDATA2MSB;
+	if (!foreign && !elf_open(&elf, region->bytes, &fault))
+		report(region, &fault);
+	check_segments(region, &elf.header);
+	array_sort(elf.sections, elf.section_count, sizeof(*elf.sections), compare_sections);
+	for (uint32_t i = 0; i < elf.section_count; i++)
+		if (elf.sections[i].bytes.size)
+			at = sweep_section(region, &elf.sections[i], at);
+	(void)sweep_loosely(region, at, region->bytes.size);
+	elf_close(&elf);
+}
+
+static void open_archive(const struct region *region)
+{
+	struct archive archive = archive_open(region->bytes);
+	struct archive_member member;
+	char within[WITHIN_SIZE];
+	struct error fault;
+
+	if (!may_nest(region))
+		return;
+	while (!gave_up(region) && !archive_at_end(&archive)) {
+		if (!archive_next(&archive, &member, &fault)) {
+			report(region, &fault);
+			return;
+		}
+		struct region inner = region_named(region, member.name, within);
+		inner.base = file_offset(region, member.offset);
+		inner.bytes = member.bytes;
+		inner.depth++;
+		open_file(&inner);
+	}
+}
+
+static void open_file(const struct region *region)
+{
+	switch (sniff_file(region->bytes)) {
+	case FORMAT_FATBIN:
+	case FORMAT_CUBIN:
+		sweep_strictly(region);
+		break;
+	case FORMAT_PTX:
+		(void)take_ptx(region, region->bytes);
+		break;
+	case FORMAT_HOST_ELF:
+		open_host(region);
+		break;
+	case FORMAT_ARCHIVE:
+		open_archive(region);
+		break;
+	case FORMAT_THIN_ARCHIVE:
+		report_cause(region, 0, "a thin archive holds no code; scan the files that `ar t` lists");
+		break;
+	case FORMAT_ZSTD:
+		open_compressed(region, "zstd data");
+		break;
+	case FORMAT_LZ4:
+		open_compressed(region, "LZ4 data");
+		break;
+	case FORMAT_ZIP:
+	case FORMAT_UNKNOWN:
+		(void)sweep_loosely(region, 0, region->bytes.size);
+		break;
+	}
+}
+/* NOLINTEND(misc-no-recursion) */
+
+void find_code(struct slice file, const struct find_visitor *visitor)
+{
+	struct finder finder = {.visitor = visitor, .probe = frame_probe_new()};
+	struct region whole = {.finder = &finder, .bytes = file, .within = ""};
+
+	if (finder.probe)
+		open_file(&whole);
+	else
+		report_cause(&whole, 0, "out of memory");
+	frame_probe_free(finder.probe);
+	free(finder.entries.items);
+}

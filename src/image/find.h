@@ -1,0 +1,30 @@
+/* Finds all the GPU code in a file, wherever it lies. Fatbin entries and cubins are left packed. */
+#ifndef WARPGUARD_IMAGE_FIND_H
+#define WARPGUARD_IMAGE_FIND_H
+
+#include "image/code.h"
+
+enum { FIND_NESTING_LIMIT = 4, FIND_FAULT_LIMIT = 20 };
+
+/* The entries of one fatbin, or one bare image. All offsets count from the start of the file. */
+struct code_group {
+	const char *within; /* such as "kernels.o: .nv_fatbin"; empty at the top of the file */
+	bool unpacked;      /* it came out of compressed data, and its offsets are those of that data */
+	const struct code *entries;
+	size_t count;
+};
+
+struct find_visitor {
+	/* The group lasts for the call; the bytes of its entries last until on_release(). */
+	void (*on_group)(void *context, const struct code_group *group);
+	/* Damage that may hide code. The search goes on where it can. */
+	void (*on_fault)(void *context, const char *within, const struct error *fault);
+	/* Unpacked bytes are about to be freed. The file's own bytes are never released. */
+	void (*on_release)(void *context);
+	void *context;
+};
+
+/* A file of no known format is searched too, like the data of a host program. */
+void find_code(struct slice file, const struct find_visitor *visitor);
+
+#endif

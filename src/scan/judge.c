@@ -1,0 +1,91 @@
+#include "scan/judge.h"
+
+#include <inttypes.h>
+
+#include "image/sniff.h"
+#include "rewrite/rewrite.h"
+
+static struct slice after(struct slice bytes, size_t at)
+{
+	(void)slice_part(bytes, at, bytes.size - at, &bytes);
+	return bytes;
+}
+
+/* Leaves out the padding, so that a cubin has one digest however it was packed. */
+static bool identify(const struct code *code, struct slice *cubin, struct scan_image *image,
+                     struct error *err)
+{
+	struct elf elf;
+
+	if (!code_is_cubin(*cubin))
+		return FAIL_AT(err, 0, "its ELF header is missing or damaged");
+	if (!elf_open(&elf, *cubin, err))
+		return false;
+	struct arch own = code_cubin_arch(&elf);
+	uint64_t extent = elf.extent;
+	elf_close(&elf);
+	if (own.sm != code->arch.sm)
+		return FAIL_AT(err, offsetof(Elf64_Ehdr, e_flags), "its own header says sm_%u", own.sm);
+	if (!sniff_is_padding(after(*cubin, extent)))
+		return FAIL_AT(err, extent, "more data follows its last section");
+	cubin->size = extent;
+	image->arch = code->arch.suffix ? code->arch : own;
+	image->size = extent;
+	image->sha256 = sha256_of(*cubin);
+	return true;
+}
+
+static void locate(const struct code *code, bool in_place, struct error *err)
+{
+	char arch[ARCH_NAME_SIZE];
+	uint64_t inner = err->has_offset ? err->offset : 0;
+
+	in_place &= code->packing == PACKING_NONE;
+	arch_name(code->arch, arch);
+	if (in_place || !inner)
+		error_add_context(err, "%s cubin", arch);
+	else
+		error_add_context(err, "%s cubin, at 0x%" PRIx64 " once unpacked", arch, inner);
+	err->has_offset = true;
+	err->offset = code->offset + (in_place ? inner : 0);
+}
+
+bool judge_cubin(const struct code *code, bool in_place, struct scan_image *image, bool *unknown_sm,
+                 struct error *err)
+{
+	struct buffer storage = {0};
+	struct slice cubin;
+	bool judged = false;
+
+	*unknown_sm = false;
+	if (code_unpack(code, &storage, &cubin, err)) {
+		judged = identify(code, &cubin, image, err) &&
+		         rewrite_survey(cubin, &image->coverage, unknown_sm, err);
+		if (!judged)
+			locate(code, in_place, err);
+	}
+	buffer_free(&storage);
+	return judged;
+}
+
+static bool check_text(const struct code *code, struct slice text, struct error *err)
+{
+	size_t length = strnlen((const char *)text.data, text.size);
+	struct arch arch;
+
+	if (!code_is_ptx(text, &arch))
+		return FAIL_AT(err, code->offset, "a PTX entry does not start as PTX does");
+	if (!sniff_is_padding(after(text, length)))
+		return FAIL_AT(err, code->offset, "more data follows the end of the PTX text");
+	return true;
+}
+
+bool judge_ptx_is_whole(const struct code *code, struct error *err)
+{
+	struct buffer storage = {0};
+	struct slice text;
+	bool whole = code_unpack(code, &storage, &text, err) && check_text(code, text, err);
+
+	buffer_free(&storage);
+	return whole;
+}

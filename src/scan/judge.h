@@ -1,0 +1,14 @@
+/* The slow part of a scan, for one image: unpack, hash, analyse. Any number of threads may do it. */
+#ifndef WARPGUARD_SCAN_JUDGE_H
+#define WARPGUARD_SCAN_JUDGE_H
+
+#include "report/scan.h"
+
+/* As rewrite_survey(). An error's offset is in the file if `in_place`, which says that code->offset is. */
+bool judge_cubin(const struct code *code, bool in_place, struct scan_image *image, bool *unknown_sm,
+                 struct error *err);
+
+/* PTX has no sites to judge, but damage to it is still damage. */
+bool judge_ptx_is_whole(const struct code *code, struct error *err);
+
+#endif

@@ -1,0 +1,39 @@
+#include "scan/plan.h"
+
+#include "image/select.h"
+
+struct plan plan_group(const struct code_group *group, const struct gpu_list *gpus)
+{
+	struct plan plan = {.gpus = gpus};
+
+	for (size_t i = 0; i < group->count; i++) {
+		const struct code *entry = &group->entries[i];
+
+		plan.has_cubin |= entry->kind == CODE_CUBIN;
+		for (size_t gpu = 0; gpu < gpus->count; gpu++)
+			if (select_fits(entry->kind, entry->arch, gpus->sms[gpu]) &&
+			    (!plan.loaded[gpu] || select_prefers(entry, plan.loaded[gpu])))
+				plan.loaded[gpu] = entry;
+	}
+	return plan;
+}
+
+enum role plan_role(const struct plan *plan, const struct code *entry)
+{
+	enum role role = ROLE_SKIPPED;
+
+	if (plan->gpus->count == 0) {
+		if (entry->kind == CODE_CUBIN)
+			return ROLE_JUDGED;
+		return plan->has_cubin && entry->kind != CODE_UNKNOWN ? ROLE_COMPANION : ROLE_UNJUDGED;
+	}
+	for (size_t gpu = 0; gpu < plan->gpus->count; gpu++) {
+		bool named = entry->arch.sm == plan->gpus->sms[gpu];
+
+		if (named && entry->kind == CODE_CUBIN)
+			return ROLE_JUDGED;
+		if (entry == plan->loaded[gpu] || (named && entry->kind == CODE_UNKNOWN))
+			role = ROLE_UNJUDGED;
+	}
+	return role;
+}

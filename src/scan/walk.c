@@ -1,0 +1,94 @@
+#include "scan/walk.h"
+
+#include <errno.h>
+#include <fts.h>
+#include <search.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "base/array.h"
+
+struct identity {
+	dev_t device;
+	ino_t inode;
+};
+
+struct walk {
+	walk_visitor *visit;
+	void *context;
+	void *seen; /* a tsearch() tree of identities */
+};
+
+static int compare_identities(const void *left, const void *right)
+{
+	const struct identity *a = left;
+	const struct identity *b = right;
+
+	return a->device != b->device ? COMPARE(a->device, b->device) : COMPARE(a->inode, b->inode);
+}
+
+/* With no memory to remember it, a file may be visited twice, which does no harm. */
+static bool is_new(struct walk *walk, const struct stat *status)
+{
+	struct identity key = {status->st_dev, status->st_ino};
+
+	if (tfind(&key, &walk->seen, compare_identities))
+		return false;
+	struct identity *kept = malloc(sizeof(*kept));
+	if (kept) {
+		*kept = key;
+		if (!tsearch(kept, &walk->seen, compare_identities))
+			free(kept);
+	}
+	return true; /* NOLINT(clang-analyzer-unix.Malloc): the tree owns it */
+}
+
+static void visit_unreadable(const struct walk *walk, const char *path, int number)
+{
+	struct error err;
+
+	error_set(&err, "cannot read: %s", strerror(number));
+	walk->visit(walk->context, path, false, &err);
+}
+
+static void visit_entry(struct walk *walk, const FTSENT *entry)
+{
+	struct stat status;
+
+	if (entry->fts_info == FTS_DNR || entry->fts_info == FTS_ERR || entry->fts_info == FTS_NS) {
+		visit_unreadable(walk, entry->fts_path, entry->fts_errno);
+	} else if (stat(entry->fts_path, &status) != 0) {
+		/* A link that leads nowhere holds no code. */
+		if (errno != ENOENT && errno != ELOOP && errno != ENOTDIR)
+			visit_unreadable(walk, entry->fts_path, errno);
+	} else if (S_ISREG(status.st_mode) && is_new(walk, &status)) {
+		walk->visit(walk->context, entry->fts_path, false, NULL);
+	}
+}
+
+static int compare_names(const FTSENT **a, const FTSENT **b)
+{
+	return strcmp((*a)->fts_name, (*b)->fts_name);
+}
+
+void walk_path(char *path, walk_visitor *visit, void *context)
+{
+	struct walk walk = {visit, context, NULL};
+	struct stat status;
+	const FTSENT *entry;
+
+	if (stat(path, &status) != 0 || !S_ISDIR(status.st_mode)) {
+		visit(context, path, true, NULL);
+		return;
+	}
+	FTS *tree =
+		fts_open((char *[]){path, NULL}, FTS_PHYSICAL | FTS_COMFOLLOW | FTS_NOCHDIR, compare_names);
+	while (tree && (errno = 0, entry = fts_read(tree)))
+		visit_entry(&walk, entry);
+	if (errno)
+		visit_unreadable(&walk, path, errno);
+	if (tree)
+		(void)fts_close(tree);
+	tdestroy(walk.seen, free);
+}

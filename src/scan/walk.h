@@ -1,0 +1,14 @@
+/* The files that a command-line argument stands for. */
+#ifndef WARPGUARD_SCAN_WALK_H
+#define WARPGUARD_SCAN_WALK_H
+
+#include "base/error.h"
+
+/* `named`: it is the argument itself. `unreadable` is NULL unless the walk could not look at the path. */
+typedef void walk_visitor(void *context, const char *path, bool named, const struct error *unreadable);
+
+/* A folder gives its regular files, at any depth, sorted by their names' bytes. A file with several names or
+ * links comes once, under the first. Links to folders are not followed. */
+void walk_path(char *path, walk_visitor *visit, void *context);
+
+#endif
