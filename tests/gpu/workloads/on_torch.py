@@ -1,0 +1,126 @@
+"""PyTorch workloads with deterministic results."""
+
+import steps
+import torch
+from torch import nn
+
+
+def random(*shape, dtype=torch.float32):
+    return torch.randn(*shape, device="cuda", dtype=dtype)
+
+
+def make_cnn():
+    def block(inputs, outputs, **options):
+        return nn.Sequential(nn.Conv2d(inputs, outputs, **options), nn.BatchNorm2d(outputs), nn.ReLU())
+
+    return nn.Sequential(
+        block(3, 32, kernel_size=7, stride=2, padding=3),
+        nn.MaxPool2d(2),
+        block(32, 64, kernel_size=3, padding=1),
+        block(64, 64, kernel_size=3, padding=1, groups=64),
+        block(64, 128, kernel_size=1, stride=2),
+        nn.Flatten(),
+        nn.Dropout(0.1),
+        nn.Linear(128 * 8 * 8, 10),
+    ).cuda()
+
+
+def make_transformer():
+    layer = nn.TransformerEncoderLayer(128, 4, 512, activation="gelu", batch_first=True)
+    encoder = nn.TransformerEncoder(layer, 2)
+    return nn.Sequential(nn.Embedding(1000, 128), encoder, nn.Flatten(), nn.Linear(64 * 128, 10)).cuda()
+
+
+def tokens():
+    return torch.randint(1000, (8, 64), device="cuda")
+
+
+def infer_and_train(model, inputs):
+    with torch.no_grad():
+        yield "inference", model.eval()(inputs)
+        with torch.autocast("cuda", torch.bfloat16):
+            yield "inference-bf16", model(inputs).float()
+    optimizer = torch.optim.AdamW(model.train().parameters())
+    labels = torch.arange(len(inputs), device="cuda") % 10
+    for mixed in (False, True):
+        optimizer.zero_grad()
+        with torch.autocast("cuda", torch.bfloat16, enabled=mixed):
+            loss = nn.functional.cross_entropy(model(inputs), labels)
+        loss.backward()
+        optimizer.step()
+        yield "loss", loss
+        yield "weights", nn.utils.parameters_to_vector(model.parameters())
+
+
+def cnn():
+    yield from infer_and_train(make_cnn(), random(8, 3, 64, 64))
+
+
+def transformer():
+    yield from infer_and_train(make_transformer(), tokens())
+
+
+def graphs():
+    model, inputs = make_transformer().eval(), tokens()
+    side, graph = torch.cuda.Stream(), torch.cuda.CUDAGraph()
+    side.wait_stream(torch.cuda.current_stream())
+    with torch.no_grad():
+        with torch.cuda.stream(side):
+            model(inputs)
+        with torch.cuda.graph(graph):
+            # The warm-up left lgamma out, so its code is loaded during the capture.
+            outputs = model(inputs).double().abs().add(1).lgamma()
+    for _ in range(3):
+        inputs.copy_(tokens())
+        graph.replay()
+        yield "replay", outputs
+
+
+def compiled():
+    @torch.compile(options={"deterministic": True})
+    def layer(inputs, weights):
+        return torch.softmax(nn.functional.gelu(inputs @ weights), -1).double().sin() / inputs.double().cosh()
+
+    weights = random(128, 128).requires_grad_()
+    outputs = layer(random(64, 128), weights)
+    outputs.sum().backward()
+    yield "forward", outputs
+    yield "backward", weights.grad
+
+
+def linear_algebra():
+    for dtype in (torch.float32, torch.float64):
+        matrix = random(200, 200, dtype=dtype)
+        positive = matrix @ matrix.T + torch.eye(200, device="cuda")
+        yield "eigh", torch.linalg.eigh(positive).eigenvectors
+        yield "svd", torch.linalg.svd(matrix).U
+        yield "qr", torch.linalg.qr(matrix).Q
+        yield "cholesky", torch.linalg.cholesky(positive)
+        yield "solve", torch.linalg.solve(matrix, positive)
+        yield "fft", torch.fft.rfft2(matrix)
+        yield "fft-prime", torch.fft.fft(random(4, 1009, dtype=dtype))
+
+
+def slow_paths():
+    """Subnormal, huge and wide operands, which the compiler's helper functions handle."""
+    values = random(4096, dtype=torch.float64).abs() + 0.1
+    wide = torch.randint(1 << 40, 1 << 62, (4096,), device="cuda")
+    yield "divide", values * 1e-310 / values.flip(0)
+    yield "divide-float", values.float() * 1e-40 / values.flip(0).float()
+    yield "sqrt", (values * 1e-310).sqrt()
+    yield "sin", (values * 1e300).sin()
+    yield "pow", values.pow(values.flip(0))
+    yield "integers", wide // (wide.flip(0) >> 7) + wide % (wide.flip(0) >> 9)
+    yield "sort", values.sort().values
+    yield "poisson", torch.poisson(values * 50)
+    for name in ("digamma", "erfcx", "i0e", "bessel_j0"):
+        yield name, getattr(torch.special, name)(values * 9)
+
+
+if __name__ == "__main__":
+    torch.manual_seed(0)
+    torch.use_deterministic_algorithms(True)
+    steps.run(
+        [cnn, transformer, graphs, compiled, linear_algebra, slow_paths],
+        lambda tensor: tensor.detach().cpu().numpy(),
+    )
