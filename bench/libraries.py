@@ -1,0 +1,104 @@
+"""Workloads on NVIDIA's libraries, through PyTorch. Reads a workload's name from each line of its input,
+and answers with the seconds that one round took and a digest of its result."""
+
+import hashlib
+import sys
+import time
+from collections.abc import Callable
+from functools import cache
+
+import torch
+from torch import Tensor, nn
+
+Step = Callable[[], Tensor]
+
+
+def random(*shape: int, dtype: torch.dtype = torch.float32) -> Tensor:
+    return torch.randn(*shape, device="cuda", dtype=dtype)
+
+
+def resnet(batch: int) -> Step:
+    import torchvision
+
+    model = torchvision.models.resnet50().cuda().eval().requires_grad_(False)
+    images = random(batch, 3, 224, 224)
+    return lambda: model(images)
+
+
+def encoder() -> nn.Module:
+    layer = nn.TransformerEncoderLayer(512, 8, 2048, dropout=0, activation="gelu", batch_first=True)
+    return nn.TransformerEncoder(layer, 6).to("cuda", torch.bfloat16)
+
+
+def transformer(batch: int, length: int) -> Step:
+    model, inputs = encoder().eval().requires_grad_(False), random(batch, length, 512, dtype=torch.bfloat16)
+    return lambda: model(inputs)
+
+
+def training() -> Step:
+    model, inputs = encoder(), random(32, 512, 512, dtype=torch.bfloat16)
+
+    def step() -> Tensor:
+        gradients = torch.autograd.grad(model(inputs).float().exp().mean(), list(model.parameters()))
+        return gradients[0]
+
+    return step
+
+
+def graph_replay() -> Step:
+    step, graph = transformer(1, 16), torch.cuda.CUDAGraph()
+    step()
+    with torch.cuda.graph(graph):
+        result = step()
+
+    def replay() -> Tensor:
+        graph.replay()
+        return result
+
+    return replay
+
+
+def on_matrix(function: Callable[[Tensor], Tensor], size: int, dtype: torch.dtype) -> Step:
+    matrix = random(size, size, dtype=dtype)
+    return lambda: function(matrix)
+
+
+# Each workload, and how many steps make a round of about a tenth of a second on an H100.
+WORKLOADS: dict[str, tuple[Callable[[], Step], int]] = {
+    "resnet50-batch-64": (lambda: resnet(64), 8),
+    "resnet50-batch-1": (lambda: resnet(1), 20),
+    "transformer": (lambda: transformer(32, 512), 30),
+    "transformer-short": (lambda: transformer(1, 16), 20),
+    "transformer-training": (training, 8),
+    "graph-replay": (graph_replay, 600),
+    "tiny-launches": (lambda: on_matrix(torch.neg, 8, torch.float32), 20000),
+    "matmul": (lambda: on_matrix(lambda m: m @ m, 4096, torch.bfloat16), 400),
+    "fft": (lambda: on_matrix(lambda m: torch.fft.rfft2(m)[:64].real, 4096, torch.float32), 800),
+    "eigh": (lambda: on_matrix(torch.linalg.eigvalsh, 1024, torch.float64), 8),
+    "float64-math": (lambda: on_matrix(lambda m: m.abs().pow(m) / m.cos(), 4096, torch.float64), 150),
+}
+
+
+@cache
+def prepare(name: str) -> Step:
+    torch.manual_seed(0)
+    return WORKLOADS[name][0]()
+
+
+def main() -> None:
+    torch.use_deterministic_algorithms(True)
+    torch.utils.deterministic.fill_uninitialized_memory = False
+    for name in map(str.strip, sys.stdin):
+        step = prepare(name)
+        torch.cuda.synchronize()
+        start = time.perf_counter()
+        for _ in range(WORKLOADS[name][1]):
+            result = step()
+        torch.cuda.synchronize()
+        seconds = time.perf_counter() - start
+        data = result.contiguous().view(torch.uint8).cpu().numpy()
+        print(f"{seconds:.9f} {hashlib.sha1(data).hexdigest()}", flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,134 @@
+"""Times a program natively and under WarpGuard, in turns."""
+
+import json
+import os
+import subprocess
+import tempfile
+import time
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from pathlib import Path
+
+ENVIRONMENT = {**os.environ, "CUBLAS_WORKSPACE_CONFIG": ":4096:8"}
+WARM_UP_ROUNDS = 2
+
+
+class BenchError(Exception):
+    """A measurement could not be made."""
+
+
+@dataclass(frozen=True)
+class Side:
+    """A way to run a program: under WarpGuard with the profile `name`, or natively."""
+
+    name: str
+    warpguard: Path | None = None
+
+    def command(self, program: Sequence[str], folder: Path) -> list[str]:
+        if self.warpguard is None:
+            return list(program)
+        files = ["--report", str(folder / "report.json"), "--cache-dir", str(folder / "cache")]
+        return [str(self.warpguard), "run", "--profile", self.name, *files, "--", *program]
+
+    def objection(self, status: int, folder: Path) -> str | None:
+        """Why a finished run must not count. Code that ran unprotected would flatter the figures."""
+        if status != 0:
+            return f"{self.name} exited with {status}"
+        if self.warpguard is None:
+            return None
+        report = json.loads((folder / "report.json").read_text())
+        if report["verdict"] != "pass" or report["launches"] == 0:
+            return f"verdict {report['verdict']} after {report['launches']} launches"
+        return None
+
+
+NATIVE = Side("native")
+
+
+@dataclass
+class Samples:
+    """One workload on one side. The two lists pair up, round by round."""
+
+    workload: str
+    side: str
+    native_seconds: list[float] = field(default_factory=list)
+    seconds: list[float] = field(default_factory=list)
+    rejected: str | None = None
+
+    def add(self, native: tuple[float, str], own: tuple[float, str]) -> None:
+        if own[1] != native[1]:
+            self.rejected = "results differ from native"
+        self.native_seconds.append(native[0])
+        self.seconds.append(own[0])
+
+
+class Worker:
+    """A live process that times one round of each workload that it is sent."""
+
+    def __init__(self, side: Side, program: Sequence[str], stack: ExitStack) -> None:
+        self.side = side
+        self.folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        command, pipe = side.command(program, self.folder), subprocess.PIPE
+        process = subprocess.Popen(command, stdin=pipe, stdout=pipe, text=True, env=ENVIRONMENT)
+        self.process = stack.enter_context(process)
+
+    def time(self, workload: str) -> tuple[float, str]:
+        assert self.process.stdout is not None
+        print(workload, file=self.process.stdin, flush=True)
+        answer = self.process.stdout.readline().split()
+        if len(answer) != 2:
+            raise BenchError(f"{workload}: the {self.side.name} process gave no result")
+        return float(answer[0]), answer[1]
+
+    def finish(self) -> str | None:
+        self.process.communicate()
+        return self.side.objection(self.process.returncode, self.folder)
+
+
+def rotated(count: int, turn: int) -> list[int]:
+    """Each takes its turn at going first."""
+    return [(turn + index) % count for index in range(count)]
+
+
+def alternate(workers: Sequence[Worker], workload: str, rounds: int) -> list[Samples]:
+    samples = [Samples(workload, worker.side.name) for worker in workers[1:]]
+    for turn in range(-WARM_UP_ROUNDS, rounds):
+        answers = {index: workers[index].time(workload) for index in rotated(len(workers), turn)}
+        if turn >= 0:
+            for index, own in enumerate(samples, 1):
+                own.add(answers[0], answers[index])
+    return samples
+
+
+def steady_state(
+    program: Sequence[str], workloads: Sequence[str], sides: Sequence[Side], rounds: int
+) -> list[Samples]:
+    with ExitStack() as stack:
+        workers = [Worker(side, program, stack) for side in (NATIVE, *sides)]
+        samples = [own for workload in workloads for own in alternate(workers, workload, rounds)]
+        objections = {worker.side.name: worker.finish() for worker in workers}
+    for own in samples:
+        own.rejected = own.rejected or objections[own.side] or objections[NATIVE.name]
+    return samples
+
+
+def whole_run(side: Side, program: Sequence[str], folder: Path) -> tuple[float, str]:
+    start = time.perf_counter()
+    done = subprocess.run(side.command(program, folder), stdout=subprocess.PIPE, text=True, env=ENVIRONMENT)
+    seconds = time.perf_counter() - start
+    if objection := side.objection(done.returncode, folder):
+        raise BenchError(f"start-up: {objection}")
+    return seconds, done.stdout
+
+
+def start_up(program: Sequence[str], side: Side, rounds: int) -> list[Samples]:
+    """From start to exit, with WarpGuard's cache empty and then filled. The native run lies between."""
+    cold, warm = Samples("empty-cache", side.name), Samples("filled-cache", side.name)
+    whole_run(NATIVE, program, Path())  # brings the libraries into the page cache
+    for _ in range(rounds):
+        with tempfile.TemporaryDirectory() as folder:
+            first, native, second = (whole_run(s, program, Path(folder)) for s in (side, NATIVE, side))
+        cold.add(native, first)
+        warm.add(native, second)
+    return [cold, warm]
