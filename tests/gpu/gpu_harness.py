@@ -20,6 +20,7 @@ BUILDS = {
     "ptx": "-gencode=arch=compute_{sm},code=compute_{sm}",
 }
 EXTRA_FLAGS = {
+    "calls": ["--jump-table-density=50"],
     "child_kernels": ["-rdc=true"],
     "full_blocks": ["-maxrregcount=64"],
     "processes": ["-lcuda"],

@@ -1,4 +1,4 @@
-"""Needs no GPU: every CUDA program compiles, and each build holds the kind of code that it is named for."""
+"""Needs no GPU: every CUDA program compiles, and holds the code that it is there to test."""
 
 import subprocess
 
@@ -11,3 +11,10 @@ def test_compiles(binaries, cuobjdump, program, build):
     listing = [cuobjdump, "--list-ptx" if build == "ptx" else "--list-elf", binaries[program, build].result()]
     listed = subprocess.run(listing, check=True, capture_output=True, text=True).stdout
     assert (".ptx" if build == "ptx" else ".cubin") in listed
+
+
+@pytest.mark.parametrize("program", ["calls", "forward_faults"])
+@pytest.mark.parametrize("build", ["whole", "rdc"])
+def test_jump_tables_survive_the_compiler(binaries, cuobjdump, program, build):
+    command = [cuobjdump, "--dump-sass", binaries[program, build].result()]
+    assert " BRX" in subprocess.run(command, check=True, capture_output=True, text=True).stdout
