@@ -52,7 +52,8 @@ class Outcome:
     def __str__(self):
         """The few lines that explain a failure."""
         summary = {key: self.report[key] for key in ("verdict", "launches") if key in self.report}
-        lines = [f"exit {self.status} {summary or ''}: {shlex.join(self.command)}"]
+        workload = self.command[self.command.index("--") + 1 :] if "--" in self.command else self.command
+        lines = [f"exit {self.status} {summary or ''}: {shlex.join(workload)}"]
         lines += [f"out: {line}" for line in self.stdout.splitlines()[-3:]]
         lines += [f"err: {line}" for line in self.stderr.splitlines()[-8:]]
         return "\n".join(line[:240] for line in lines)
