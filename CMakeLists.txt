@@ -47,6 +47,8 @@ file(GLOB cli_sources CONFIGURE_DEPENDS src/cli/*.c)
 add_executable(warpguard ${cli_sources})
 target_link_libraries(warpguard PRIVATE warpguard_core)
 
+add_subdirectory(src/runtime)
+
 if(WARPGUARD_TESTS)
   enable_testing()
   add_subdirectory(tests)

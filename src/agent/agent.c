@@ -1,0 +1,282 @@
+/* The agent's first thread: it drains the rings, follows the process tree, and decides when the run is over.
+ *
+ * A process escapes if it has the driver and not the runtime: it was started behind the C library's back,
+ * or is privileged. A static program that never touches the GPU has escaped nothing, so we look at what
+ * each descendant maps, more often than CUDA can start.
+ */
+#include "agent/agent.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "agent/drain.h"
+#include "agent/keeper.h"
+#include "agent/memfd.h"
+#include "agent/process.h"
+#include "agent/server.h"
+
+enum {
+	DRAIN_INTERVAL_MS = 5,
+	SWEEP_INTERVAL_MS = 50,
+	SWEEP_COST_FACTOR = 20, /* sweeps take at most a twentieth of the time */
+	LINGER_MS = 2000,       /* for what the command leaves behind to exit, or to use the GPU */
+};
+
+struct run {
+	struct agent agent;
+	struct home home;
+	struct keeper keeper;
+	process_list processes;
+	int exec_error;
+	int64_t next_sweep;
+	int64_t give_up_at; /* 0 while the command runs */
+	bool asked_to_end;
+	bool told_of_wait;
+	bool all_gone;
+};
+
+static struct lifeline *hold_lifeline(struct agent *agent, struct error *err)
+{
+	pthread_mutexattr_t attributes;
+	struct lifeline *lifeline;
+	void *memory = NULL;
+
+	agent->lifeline = memfd_shared("warpguard-lifeline", sizeof(*lifeline), &memory, err);
+	if (agent->lifeline < 0)
+		return NULL;
+	lifeline = memory;
+	(void)pthread_mutexattr_init(&attributes);
+	(void)pthread_mutexattr_setpshared(&attributes, PTHREAD_PROCESS_SHARED);
+	(void)pthread_mutexattr_setrobust(&attributes, PTHREAD_MUTEX_ROBUST);
+	if (pthread_mutex_init(&lifeline->held, &attributes) == 0 && pthread_mutex_lock(&lifeline->held) == 0)
+		return lifeline;
+	error_set(err, "this kernel has no robust mutexes");
+	return NULL;
+}
+
+static void read_news(struct run *run)
+{
+	struct run_report *report = run->agent.report;
+
+	while (!run->all_gone) {
+		struct news news = keeper_news(&run->keeper);
+
+		if (news.kind == NEWS_NONE)
+			return;
+		if (news.kind == NEWS_STARTED)
+			run_report_start(report, news.value);
+		if (news.kind == NEWS_CANNOT_EXECUTE)
+			run->exec_error = news.value;
+		if (news.kind == NEWS_CANNOT_START)
+			run_report_failure(report, "cannot start a process: %s", strerror(news.value));
+		if (news.kind == NEWS_EXITED) {
+			report->workload_exit = run->exec_error ? -1 : news.value;
+			run->give_up_at = milliseconds_now() + LINGER_MS;
+		}
+		if (news.kind == NEWS_KEEPER_DIED) {
+			run_report_failure(report, "the process that keeps the workload was killed");
+			process_kill_descendants(getpid());
+		}
+		run->all_gone = news.kind == NEWS_ALL_GONE || news.kind == NEWS_KEEPER_DIED;
+	}
+}
+
+static void read_signals(struct run *run)
+{
+	struct signalfd_siginfo signal;
+
+	while (read(run->keeper.signals, &signal, sizeof(signal)) == sizeof(signal)) {
+		int number = (int)signal.ssi_signo;
+
+		/* As PID 1 we adopt strangers too. The other threads' children are theirs to wait for. */
+		while (number == SIGCHLD && waitpid(-1, NULL, WNOHANG | __WNOTHREAD) > 0)
+			continue;
+		if (number != SIGCHLD)
+			keeper_forward(&run->keeper, &signal);
+		run->asked_to_end |= number == SIGINT || number == SIGTERM || number == SIGQUIT;
+	}
+}
+
+static bool is_client(const struct agent *agent, const struct process *process)
+{
+	for (const struct client *client = agent->clients; client; client = client->next)
+		if (client->pid == process->pid && client->start_time == process->start_time)
+			return true;
+	return false;
+}
+
+static void judge_process(struct agent *agent, struct process *process)
+{
+	enum mapping mapping = process_mapping(process->pid);
+
+	/* A list that was read across an exec or an exit is cut short. */
+	if (mapping == MAPS_NEITHER || (mapping != MAPS_RUNTIME && process_mapping(process->pid) != mapping))
+		return;
+	process->judged = true;
+	(void)pthread_mutex_lock(&agent->lock);
+	if (mapping == MAPS_DRIVER_ALONE)
+		run_report_gap(agent->report, process->pid,
+		               "process %d (%s) uses the driver without WarpGuard's runtime", process->pid,
+		               process->name);
+	else if (mapping == MAPS_HIDDEN && !is_client(agent, process))
+		run_report_gap(agent->report, process->pid,
+		               "process %d (%s) is privileged, and cannot be followed", process->pid,
+		               process->name);
+	(void)pthread_mutex_unlock(&agent->lock);
+}
+
+static void sweep(struct run *run)
+{
+	struct agent *agent = &run->agent;
+	int64_t start = milliseconds_now();
+	int64_t pause;
+
+	process_scan(&run->processes, run->keeper.pid);
+	for (size_t i = 0; i < run->processes.count; i++) {
+		struct process *process = &run->processes.items[i];
+
+		if (process->kinship == KIN_DESCENDANT && process->alive && !process->judged)
+			judge_process(agent, process);
+	}
+	(void)pthread_mutex_lock(&agent->lock);
+	for (struct client *client = agent->clients, *next; client; client = next) {
+		next = client->next;
+		if (!process_lives(client->pid, client->start_time))
+			client_end(agent, client);
+	}
+	(void)pthread_mutex_unlock(&agent->lock);
+	pause = (milliseconds_now() - start) * SWEEP_COST_FACTOR;
+	pause = pause < SWEEP_INTERVAL_MS ? SWEEP_INTERVAL_MS : pause;
+	run->next_sweep = start + (pause > LINGER_MS / 4 ? LINGER_MS / 4 : pause);
+}
+
+static bool must_end(struct run *run)
+{
+	const struct agent_options *options = run->agent.options;
+	struct run_report *report = run->agent.report;
+
+	if (options->strict && run_report_is_incomplete(report))
+		run_report_failure(report, "--strict ends a run that is not covered");
+	return report->failed || (options->mode == MODE_ENFORCE && report->violation_count);
+}
+
+/* After the command has ended, we stay for as long as any of its processes uses the GPU. */
+static bool has_waited_enough(struct run *run, int64_t now)
+{
+	if (!run->give_up_at || now < run->give_up_at)
+		return false;
+	if (!run->agent.clients || run->asked_to_end)
+		return true;
+	if (!run->told_of_wait)
+		run_report_warning(run->agent.report,
+		                   "the command has ended; waiting for process %d, which uses the GPU",
+		                   run->agent.clients->pid);
+	run->told_of_wait = true;
+	run->give_up_at = now + LINGER_MS;
+	return false;
+}
+
+static void report_survivors(struct run *run)
+{
+	process_scan(&run->processes, run->keeper.pid);
+	for (size_t i = 0; i < run->processes.count; i++) {
+		const struct process *process = &run->processes.items[i];
+
+		if (process->kinship == KIN_DESCENDANT && process->alive)
+			run_report_gap(run->agent.report, process->pid, "process %d (%s) outlives the run",
+			               process->pid, process->name);
+	}
+}
+
+/* One turn, under the lock. Gives the milliseconds until the next, or -1 when the run is over. */
+static int step(struct run *run)
+{
+	int64_t now = milliseconds_now();
+	bool armed = false;
+
+	read_signals(run);
+	read_news(run);
+	for (struct client *client = run->agent.clients; client; client = client->next) {
+		drain_poll(&run->agent, client, now);
+		armed |= client->drain.armed;
+	}
+	if (run->all_gone || must_end(run))
+		return -1;
+	if (!has_waited_enough(run, now))
+		return armed ? DRAIN_INTERVAL_MS : SWEEP_INTERVAL_MS;
+	report_survivors(run);
+	return -1;
+}
+
+static void supervise(struct run *run)
+{
+	struct pollfd waits[] = {{run->keeper.channel, POLLIN, 0}, {run->keeper.signals, POLLIN, 0}};
+	struct agent *agent = &run->agent;
+	bool must_kill;
+
+	run->next_sweep = milliseconds_now() + SWEEP_INTERVAL_MS / 2;
+	(void)pthread_mutex_lock(&agent->lock);
+	for (int pause; (pause = step(run)) >= 0; (void)pthread_mutex_lock(&agent->lock)) {
+		(void)pthread_mutex_unlock(&agent->lock);
+		(void)poll(waits, COUNT_OF(waits), pause);
+		if (milliseconds_now() >= run->next_sweep)
+			sweep(run);
+	}
+	must_kill = !run->all_gone && must_end(run);
+	(void)pthread_mutex_unlock(&agent->lock);
+	if (must_kill)
+		process_kill_descendants(run->keeper.pid);
+	(void)pthread_mutex_lock(&agent->lock);
+	for (read_news(run); must_kill && !run->all_gone && poll(waits, 1, LINGER_MS / 4) > 0;)
+		read_news(run);
+	(void)pthread_mutex_unlock(&agent->lock);
+}
+
+/* The lifeline is held until we exit: that ends whatever still counts on us. */
+static void run_workload(struct run *run)
+{
+	struct agent *agent = &run->agent;
+	struct server *server = NULL;
+	struct error err;
+
+	agent->store = store_new(agent);
+	if (!agent->store)
+		(void)FAIL_NO_MEMORY(&err);
+	else if (hold_lifeline(agent, &err))
+		server = server_new(agent, run->home.listener, &err);
+	if (!server)
+		run_report_failure(agent->report, "%s", err.cause);
+	supervise(run);
+	server_free(server);
+	while (agent->clients)
+		client_end(agent, agent->clients);
+	/* The last look at a ring may be the first to find something. */
+	if (!run->all_gone && must_end(run))
+		process_kill_descendants(run->keeper.pid);
+	store_free(agent->store);
+	free(run->processes.items);
+}
+
+int agent_run(const struct agent_options *options, struct run_report *report)
+{
+	struct run run = {.agent = {options, .lock = PTHREAD_MUTEX_INITIALIZER, .report = report}};
+	struct error err;
+
+	if (!process_check_proc(&err) || !home_open(&run.home, &err)) {
+		run_report_failure(report, "%s", err.cause);
+		return 0;
+	}
+	if (keeper_start(&run.keeper, &run.home, options->command, &err)) {
+		run_workload(&run);
+		keeper_dismiss(&run.keeper);
+	} else {
+		run_report_failure(report, "%s", err.cause);
+	}
+	home_close(&run.home);
+	return run.exec_error;
+}

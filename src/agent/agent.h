@@ -1,0 +1,23 @@
+/* Runs a command under protection, and returns when it and all its processes that use the GPU have ended. */
+#ifndef WARPGUARD_AGENT_AGENT_H
+#define WARPGUARD_AGENT_AGENT_H
+
+#include <regex.h>
+
+#include "report/run_report.h"
+
+struct agent_options {
+	char **command;
+	enum mode mode;
+	enum profile profile;
+	bool strict;
+	const char *cache_dir; /* NULL: the user's */
+	const regex_t *exclusions;
+	size_t exclusion_count;
+};
+
+/* All that happens goes into the report, our own failure too. Returns 0, or the errno for which the command
+ * could not be executed. It must be called while the process has one thread, and leaves signals blocked. */
+int agent_run(const struct agent_options *options, struct run_report *report);
+
+#endif

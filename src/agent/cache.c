@@ -1,0 +1,180 @@
+/* An entry is a header, the cubin and the compiler's log. Keys and ring addresses never come here: they
+ * are put in afterwards. When the folder outgrows its bound, the entries written longest ago go. */
+#include "agent/cache.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/array.h"
+#include "base/file.h"
+
+#define MAGIC "wgptx/1"
+#define SUFFIX ".wgptx"
+#define FOLDER_LIMIT (INT64_C(4) << 30)
+
+enum { NAME_SIZE = SHA256_HEX_SIZE + sizeof(SUFFIX) - 1, WRITES_BETWEEN_TRIMS = 256 };
+
+struct header {
+	char magic[sizeof(MAGIC)];
+	struct sha256 key;
+	struct sha256 cubin;
+	struct sha256 log;
+	uint64_t cubin_size;
+};
+
+char *cache_default_folder(void)
+{
+	const char *cache = getenv("XDG_CACHE_HOME");
+	const char *home = getenv("HOME");
+	char *folder;
+
+	if (cache && cache[0] == '/')
+		return asprintf(&folder, "%s/warpguard", cache) < 0 ? NULL : folder;
+	if (home && home[0] == '/')
+		return asprintf(&folder, "%s/.cache/warpguard", home) < 0 ? NULL : folder;
+	return NULL;
+}
+
+bool cache_prepare(const char *folder, struct error *err)
+{
+	char path[PATH_MAX];
+
+	if (!folder)
+		return FAIL(err, "neither HOME nor XDG_CACHE_HOME is set; name a folder with --cache-dir");
+	if (snprintf(path, sizeof(path), "%s/", folder) >= PATH_MAX - NAME_SIZE)
+		return FAIL(err, "the folder's name is too long");
+	for (char *slash = strchr(path + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
+		*slash = '\0';
+		if (access(path, F_OK) != 0 && mkdir(path, 0700) != 0 && errno != EEXIST)
+			return FAIL(err, "%s: %s", path, strerror(errno));
+		*slash = '/';
+	}
+	return access(path, W_OK | X_OK) == 0 || FAIL(err, "%s: %s", folder, strerror(errno));
+}
+
+static bool entry_path(const char *folder, const struct sha256 *key, char path[PATH_MAX])
+{
+	char hex[SHA256_HEX_SIZE];
+
+	sha256_hex(key, hex);
+	return folder && snprintf(path, PATH_MAX, "%s/%s" SUFFIX, folder, hex) < PATH_MAX;
+}
+
+static struct header header_of(const struct sha256 *key, struct slice cubin, struct slice log)
+{
+	return (struct header){MAGIC, *key, sha256_of(cubin), sha256_of(log), cubin.size};
+}
+
+static bool parse(struct slice entry, const struct sha256 *key, struct buffer *cubin, struct buffer *log)
+{
+	struct header stored;
+	struct header expected;
+	struct slice code;
+	struct slice text;
+
+	if (!slice_read(entry, 0, &stored, sizeof(stored)) ||
+	    !slice_part(entry, sizeof(stored), stored.cubin_size, &code) ||
+	    !slice_part(entry, sizeof(stored) + code.size, entry.size - sizeof(stored) - code.size, &text))
+		return false;
+	expected = header_of(key, code, text);
+	if (memcmp(&stored, &expected, sizeof(stored)) != 0)
+		return false;
+	buffer_append(cubin, code.data, code.size);
+	buffer_append(log, text.data, text.size);
+	return !cubin->failed && !log->failed;
+}
+
+bool cache_read(const char *folder, const struct sha256 *key, struct buffer *cubin, struct buffer *log)
+{
+	char path[PATH_MAX];
+	struct slice entry = {0};
+	struct stat status;
+	struct error ignored;
+	int fd = entry_path(folder, key, path) ? open(path, O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK)
+	                                       : -1;
+	bool valid;
+
+	if (fd < 0)
+		return false;
+	/* What is read here will run, so no one else may have written it. */
+	valid = fstat(fd, &status) == 0 && (status.st_uid == geteuid() || status.st_uid == 0) &&
+	        !(status.st_mode & (S_IWGRP | S_IWOTH)) && file_map_fd(fd, &entry, &ignored) &&
+	        parse(entry, key, cubin, log);
+	file_unmap(&entry);
+	(void)close(fd);
+	return valid;
+}
+
+struct listed {
+	char name[NAME_SIZE];
+	time_t written;
+	off_t size;
+};
+
+static int newest_first(const void *a, const void *b)
+{
+	return COMPARE(((const struct listed *)b)->written, ((const struct listed *)a)->written);
+}
+
+static void trim(const char *folder)
+{
+	ARRAY_OF(struct listed) entries = {0};
+	DIR *listing = opendir(folder);
+	int64_t total = 0;
+
+	if (!listing)
+		return;
+	for (const struct dirent *file = readdir(listing); file; file = readdir(listing)) {
+		struct listed entry;
+		struct stat status;
+
+		if (strlen(file->d_name) != NAME_SIZE - 1 ||
+		    strcmp(file->d_name + SHA256_HEX_SIZE - 1, SUFFIX) != 0 ||
+		    fstatat(dirfd(listing), file->d_name, &status, AT_SYMLINK_NOFOLLOW) != 0)
+			continue;
+		entry = (struct listed){.written = status.st_mtime, .size = status.st_size};
+		memcpy(entry.name, file->d_name, NAME_SIZE);
+		if (!ARRAY_PUSH(&entries, entry))
+			break;
+	}
+	array_sort(entries.items, entries.count, sizeof(struct listed), newest_first);
+	for (size_t i = 0; i < entries.count; i++) {
+		total += entries.items[i].size;
+		if (total > FOLDER_LIMIT)
+			(void)unlinkat(dirfd(listing), entries.items[i].name, 0);
+	}
+	free(entries.items);
+	(void)closedir(listing);
+}
+
+bool cache_write(const char *folder, const struct sha256 *key, struct slice cubin, struct slice log,
+                 struct error *err)
+{
+	static _Atomic unsigned writes;
+	struct header header = header_of(key, cubin, log);
+	struct output output;
+	char path[PATH_MAX];
+
+	if (!cache_prepare(folder, err) || !entry_path(folder, key, path))
+		return false;
+	(void)unlink(path); /* an output would follow a link, or wait at a pipe */
+	if (output_open(&output, path, err)) {
+		(void)fchmod(fileno(output.stream), 0600);
+		(void)fwrite(&header, sizeof(header), 1, output.stream);
+		(void)fwrite(cubin.data, 1, cubin.size, output.stream);
+		if (log.size)
+			(void)fwrite(log.data, 1, log.size, output.stream);
+		if (output_commit(&output, err)) {
+			if (writes++ % WRITES_BETWEEN_TRIMS == 0)
+				trim(folder);
+			return true;
+		}
+	}
+	error_add_context(err, "%s", folder);
+	return false;
+}

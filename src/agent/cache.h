@@ -1,0 +1,20 @@
+/* Cubins that ptxas made, kept on disk under a digest of all that went into them. */
+#ifndef WARPGUARD_AGENT_CACHE_H
+#define WARPGUARD_AGENT_CACHE_H
+
+#include "base/buffer.h"
+#include "base/error.h"
+#include "base/sha256.h"
+
+/* $XDG_CACHE_HOME/warpguard or ~/.cache/warpguard, to free; NULL if neither variable is set. */
+char *cache_default_folder(void);
+
+/* Makes the folder and its parents, and checks that it can be written. */
+bool cache_prepare(const char *folder, struct error *err);
+
+/* False for an entry that is missing, damaged, of another version, or not the user's own. */
+bool cache_read(const char *folder, const struct sha256 *key, struct buffer *cubin, struct buffer *log);
+bool cache_write(const char *folder, const struct sha256 *key, struct slice cubin, struct slice log,
+                 struct error *err);
+
+#endif

@@ -1,0 +1,139 @@
+#include "agent/client.h"
+
+#include <stdlib.h>
+#include <sys/mman.h>
+
+#include "agent/drain.h"
+#include "agent/memfd.h"
+#include "agent/process.h"
+
+struct client *client_new(struct agent *agent, int pid, int *memory_fd, struct error *err)
+{
+	struct client *client = calloc(1, sizeof(*client));
+	struct process process;
+	void *memory = NULL;
+
+	if (!client) {
+		(void)FAIL_NO_MEMORY(err);
+		return NULL;
+	}
+	*memory_fd = memfd_shared("warpguard-ring", sizeof(struct session_memory), &memory, err);
+	if (*memory_fd < 0) {
+		free(client);
+		return NULL;
+	}
+	(void)process_read(pid, &process);
+	*client = (struct client){agent->clients, ++agent->last_session, pid, process.start_time,
+	                          memory,         .next_image = 1};
+	agent->clients = client;
+	run_report_process(agent->report, pid, process.name);
+	return client;
+}
+
+struct client *client_find(const struct agent *agent, uint64_t session)
+{
+	struct client *client = agent->clients;
+
+	while (client && client->session != session)
+		client = client->next;
+	return client;
+}
+
+struct load *client_find_load(const struct client *client, uint32_t id)
+{
+	struct load *load = client->loads;
+
+	while (load && load->id != id)
+		load = load->next;
+	return load;
+}
+
+static bool take_slot(struct client *client, struct launched *kernel)
+{
+	if (client->free_slots.count) {
+		kernel->slot = client->free_slots.items[--client->free_slots.count];
+		client->slots.items[kernel->slot] = kernel;
+		return true;
+	}
+	kernel->slot = (uint32_t)client->slots.count;
+	return kernel->slot < SHARED_SLOTS && ARRAY_PUSH(&client->slots, kernel);
+}
+
+struct launched *client_identify(const struct agent *agent, struct client *client, struct load *load,
+                                 const char *symbol)
+{
+	struct launched **list = load ? &load->kernels : &client->unseen;
+	struct launched *kernel;
+
+	for (kernel = *list; kernel; kernel = kernel->next)
+		if (strcmp(kernel->symbol, symbol) == 0)
+			return kernel;
+	kernel = malloc(sizeof(*kernel) + strlen(symbol) + 1);
+	if (!kernel || !take_slot(client, kernel)) {
+		free(kernel);
+		return NULL;
+	}
+	memcpy(kernel->symbol, symbol, strlen(symbol) + 1);
+	kernel->reason = symbol[0] ? "it comes from an image that WarpGuard did not see being loaded"
+	                           : "the driver does not say what it is; run 'warpguard doctor'";
+	kernel->outcome = load ? load_judge_kernel(load, symbol, &kernel->reason) : OUTCOME_UNSEEN;
+	/* Where there was an analysis, it has applied the exclusions. */
+	if ((!load || !load->variant_count) && symbol[0] && kernel_is_excluded(agent->options, symbol))
+		kernel->outcome = OUTCOME_PROFILE_EXCLUDED;
+	kernel->next = *list;
+	*list = kernel;
+	return kernel;
+}
+
+void client_report_kernel(struct agent *agent, const struct client *client, const struct launched *kernel,
+                          uint64_t launches)
+{
+	run_report_kernel(agent->report, client->pid,
+	                  &(struct run_kernel){(char *)kernel->symbol, kernel->outcome,
+	                                       (char *)kernel->reason, launches});
+}
+
+static void retire_kernels(struct agent *agent, struct client *client, struct launched *kernels)
+{
+	for (struct launched *kernel = kernels, *next; kernel; kernel = next) {
+		struct launch_slot *slot = &client->memory->slots[kernel->slot];
+		uint64_t launches = atomic_exchange(&slot->launches, 0);
+
+		next = kernel->next;
+		slot->latest = 0;
+		if (launches)
+			client_report_kernel(agent, client, kernel, launches);
+		client->slots.items[kernel->slot] = NULL;
+		(void)ARRAY_PUSH(&client->free_slots, kernel->slot);
+		free(kernel);
+	}
+}
+
+void client_unload(struct agent *agent, struct client *client, struct load *load)
+{
+	struct load **link = &client->loads;
+
+	while (*link != load)
+		link = &(*link)->next;
+	*link = load->next;
+	retire_kernels(agent, client, load->kernels);
+	load_free(agent->store, load);
+}
+
+void client_end(struct agent *agent, struct client *client)
+{
+	struct client **link = &agent->clients;
+
+	drain_last(agent, client);
+	while (client->loads)
+		client_unload(agent, client, client->loads);
+	retire_kernels(agent, client, client->unseen);
+	agent->report->graph_launches += client->memory->graph_launches;
+	while (*link != client)
+		link = &(*link)->next;
+	*link = client->next;
+	(void)munmap(client->memory, sizeof(struct session_memory));
+	free(client->slots.items);
+	free(client->free_slots.items);
+	free(client);
+}

@@ -1,0 +1,59 @@
+/* A process of the workload that uses the GPU, from its first request until it exits or executes another
+ * program. Everything here needs the agent's lock. */
+#ifndef WARPGUARD_AGENT_CLIENT_H
+#define WARPGUARD_AGENT_CLIENT_H
+
+#include "agent/load.h"
+#include "wire/shared.h"
+
+/* A kernel that the process launched, or put in a graph. */
+struct launched {
+	struct launched *next; /* of its load */
+	uint32_t slot;
+	unsigned outcome;
+	const char *reason;
+	char symbol[];
+};
+
+/* How far the ring has been read. */
+struct drain {
+	bool armed;       /* an image with checks was loaded */
+	uint64_t counted; /* violations, with or without a record */
+	uint64_t reported;
+	uint64_t count_seen;
+	uint64_t read[RING_RECORDS / 64];
+	int64_t torn_since;
+	int64_t scanned_at;
+};
+
+struct client {
+	struct client *next;
+	uint64_t session;
+	int pid;
+	uint64_t start_time;
+	struct session_memory *memory;
+	struct drain drain;
+	uint32_t next_image;
+	struct load *loads;
+	struct launched *unseen;
+	ARRAY_OF(struct launched *) slots;
+	ARRAY_OF(uint32_t) free_slots;
+};
+
+/* Adds it to the agent's list. `*memory_fd` is the caller's to close. */
+struct client *client_new(struct agent *agent, int pid, int *memory_fd, struct error *err);
+struct client *client_find(const struct agent *agent, uint64_t session);
+/* Reads its ring and its counts for the last time, and frees it. */
+void client_end(struct agent *agent, struct client *client);
+
+struct load *client_find_load(const struct client *client, uint32_t id);
+void client_unload(struct agent *agent, struct client *client, struct load *load);
+
+/* `load` is NULL for a kernel from an image that we never saw. NULL when there is no room. */
+struct launched *client_identify(const struct agent *agent, struct client *client, struct load *load,
+                                 const char *symbol);
+/* Tells the report that it ran that many times more. */
+void client_report_kernel(struct agent *agent, const struct client *client, const struct launched *kernel,
+                          uint64_t launches);
+
+#endif

@@ -1,0 +1,102 @@
+#include "agent/explain.h"
+
+#include <inttypes.h>
+#include <stdarg.h>
+#include <stdlib.h>
+
+#include "report/demangle.h"
+
+static char *format(const char *pattern, ...) PRINTF_LIKE(1);
+
+static char *format(const char *pattern, ...)
+{
+	va_list arguments;
+	char *text;
+	int length;
+
+	va_start(arguments, pattern);
+	length = vasprintf(&text, pattern, arguments);
+	va_end(arguments);
+	return length < 0 ? NULL : text;
+}
+
+static char *describe_place(const struct code_place *place)
+{
+	char *name;
+	char *text;
+
+	if (!place->known)
+		return format("0x%" PRIx64, place->address);
+	name = demangle(place->function);
+	text = name ? format("%s+0x%x", name, place->offset) : NULL;
+	free(name);
+	return text;
+}
+
+static char *describe_expected(const struct violation_facts *facts)
+{
+	const struct coverage_site *site = facts->site;
+
+	if (site->kind != SITE_RETURN)
+		return format("one of %u target%s (%s)", site->target_count,
+		              site->target_count == 1 ? "" : "s", target_source_name(site->target_source));
+	if (facts->expected.known)
+		return describe_place(&facts->expected);
+	return strdup("the call that is pending");
+}
+
+/* Kernels of a linked image share functions, and a record does not say which one ran. The best guess is the
+ * one launched last that can reach the site; failing that, the device launched it. */
+static const char *guess_kernel(const struct client *client, const struct load *load,
+                                const struct variant *variant, uint32_t function)
+{
+	const struct rewrite *rewrite = variant->stored->rewrite;
+	const struct coverage *coverage = rewrite_coverage(rewrite);
+	const char *best = NULL;
+	uint64_t best_time = 0;
+	uint32_t index;
+
+	for (const struct launched *kernel = load->kernels; kernel; kernel = kernel->next) {
+		uint64_t time = client->memory->slots[kernel->slot].latest;
+
+		if ((!best || time > best_time) && variant_find_kernel(variant, kernel->symbol, &index) &&
+		    rewrite_kernel_reaches(rewrite, index, function)) {
+			best = kernel->symbol;
+			best_time = time;
+		}
+	}
+	for (index = 0; !best && index < coverage->function_count; index++)
+		if (coverage->functions[index].is_kernel && rewrite_kernel_reaches(rewrite, index, function))
+			best = coverage->functions[index].name;
+	return best ? best : "unknown";
+}
+
+void explain_record(const struct client *client, const struct violation_record *record,
+                    struct run_violation *violation)
+{
+	const struct load *load = client->loads;
+	const struct coverage_function *function;
+	const struct variant *variant;
+	struct violation_facts facts;
+	struct run_violation *v = violation;
+
+	while (load && record->image - load->id >= load->variant_count)
+		load = load->next;
+	variant = load ? &load->variants[record->image - load->id] : NULL;
+	if (!variant || !rewrite_explain(variant->stored->rewrite, &variant->binding, record, &facts))
+		return;
+	function = &rewrite_coverage(variant->stored->rewrite)->functions[facts.site->function];
+	v->kind = facts.site->kind;
+	v->image = variant->stored->digest;
+	memcpy(v->block, record->block, sizeof(v->block));
+	memcpy(v->thread, record->thread, sizeof(v->thread));
+	v->warp = facts.warp;
+	v->lanes = record->lanes;
+	v->symbol = strdup(guess_kernel(client, load, variant, facts.site->function));
+	v->kernel = v->symbol ? demangle(v->symbol) : NULL;
+	v->function = demangle(function->name);
+	v->site = format("%s+0x%x", function->section, facts.site->offset);
+	v->expected = describe_expected(&facts);
+	v->observed = describe_place(&facts.observed);
+	v->explained = v->kernel && v->function && v->site && v->expected && v->observed;
+}

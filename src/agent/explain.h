@@ -1,0 +1,11 @@
+/* Puts a violation record in words. */
+#ifndef WARPGUARD_AGENT_EXPLAIN_H
+#define WARPGUARD_AGENT_EXPLAIN_H
+
+#include "agent/client.h"
+
+/* Leaves the violation unexplained if the record names no checked site of the client's images. */
+void explain_record(const struct client *client, const struct violation_record *record,
+                    struct run_violation *violation);
+
+#endif

@@ -1,0 +1,135 @@
+#include "agent/home.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "base/array.h"
+#include "base/buffer.h"
+#include "wire/message.h"
+
+#define PRELOAD_SEPARATORS ": "
+#define NOT_IN_PRELOAD PRELOAD_SEPARATORS "$"
+
+bool home_find_runtime(char path[PATH_MAX], struct error *err)
+{
+	char folder[PATH_MAX - sizeof("/lib/" WIRE_RUNTIME_NAME)] = "";
+
+	if (readlink("/proc/self/exe", folder, sizeof(folder) - 1) < 0)
+		return FAIL(err, "cannot read /proc/self/exe: %s", strerror(errno));
+	for (int i = 0; i < 2; i++) {
+		char *slash = strrchr(folder, '/');
+
+		if (slash)
+			*slash = '\0';
+	}
+	(void)snprintf(path, PATH_MAX, "%s/lib/" WIRE_RUNTIME_NAME, folder);
+	if (access(path, R_OK) != 0)
+		return FAIL(err, "%s: %s. Keep lib/ beside bin/", path, strerror(errno));
+	return true;
+}
+
+static bool make_folder(struct home *home, struct error *err)
+{
+	const char *const parents[] = {getenv("TMPDIR"), "/tmp", getenv("XDG_RUNTIME_DIR"), "/dev/shm",
+	                               "/var/tmp"};
+
+	for (size_t i = 0; i < COUNT_OF(parents); i++) {
+		const char *parent = parents[i];
+
+		if (parent && parent[0] == '/' && !strpbrk(parent, NOT_IN_PRELOAD) &&
+		    snprintf(home->folder, sizeof(home->folder), "%s/warpguard-XXXXXX", parent) <
+		            (int)sizeof(home->folder) &&
+		    mkdtemp(home->folder))
+			return true;
+	}
+	home->folder[0] = '\0';
+	return FAIL(err, "cannot make a private folder in /tmp or /dev/shm: %s. Set TMPDIR", strerror(errno));
+}
+
+static bool fill_folder(struct home *home, struct error *err)
+{
+	(void)snprintf(home->address.sun_path, sizeof(home->address.sun_path), "%s/agent", home->folder);
+	home->listener = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+	if (home->listener < 0 ||
+	    bind(home->listener, (const struct sockaddr *)&home->address, sizeof(home->address)) != 0 ||
+	    listen(home->listener, SOMAXCONN) != 0)
+		return FAIL(err, "cannot listen at %s: %s", home->address.sun_path, strerror(errno));
+	if (!strpbrk(home->runtime, NOT_IN_PRELOAD))
+		return true;
+	(void)snprintf(home->link, sizeof(home->link), "%s/" WIRE_RUNTIME_NAME, home->folder);
+	return symlink(home->runtime, home->link) == 0 || FAIL(err, "%s: %s", home->link, strerror(errno));
+}
+
+bool home_open(struct home *home, struct error *err)
+{
+	*home = (struct home){.address = {.sun_family = AF_UNIX}, .listener = -1};
+	if (home_find_runtime(home->runtime, err) && make_folder(home, err) && fill_folder(home, err))
+		return true;
+	home_close(home);
+	return false;
+}
+
+/* The user's libraries come first, so that ours is nearest to the driver. An outer run's is left out. */
+static bool set_preload(const char *runtime)
+{
+	const char *list = getenv("LD_PRELOAD");
+	struct buffer value = {0};
+	bool set;
+
+	while (list && *list) {
+		size_t length = strcspn(list, PRELOAD_SEPARATORS);
+
+		if (length && !memmem(list, length, WIRE_RUNTIME_NAME, strlen(WIRE_RUNTIME_NAME))) {
+			buffer_append(&value, list, length);
+			buffer_append(&value, ":", 1);
+		}
+		list += length + (list[length] != '\0');
+	}
+	buffer_append(&value, runtime, strlen(runtime) + 1);
+	set = !value.failed && setenv("LD_PRELOAD", (const char *)value.data, 1) == 0;
+	buffer_free(&value);
+	return set;
+}
+
+/* Otherwise a program built with AddressSanitizer refuses to start behind any preloaded library. */
+static bool calm_sanitizer(void)
+{
+	const char *options = getenv("ASAN_OPTIONS");
+	char *value;
+	bool set;
+
+	if (asprintf(&value, "verify_asan_link_order=0%s%s", options ? ":" : "", options ? options : "") < 0)
+		return false;
+	set = setenv("ASAN_OPTIONS", value, 1) == 0;
+	free(value);
+	return set;
+}
+
+bool home_set_environment(const struct home *home)
+{
+	return set_preload(home->link[0] ? home->link : home->runtime) && calm_sanitizer() &&
+	       setenv(WIRE_SOCKET_VARIABLE, home->address.sun_path, 1) == 0;
+}
+
+void home_remove(const struct home *home)
+{
+	if (!home->folder[0])
+		return;
+	(void)unlink(home->address.sun_path);
+	if (home->link[0])
+		(void)unlink(home->link);
+	(void)rmdir(home->folder);
+}
+
+void home_close(struct home *home)
+{
+	if (home->listener >= 0)
+		(void)close(home->listener);
+	home_remove(home);
+	home->listener = -1;
+	home->folder[0] = '\0';
+}

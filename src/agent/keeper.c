@@ -1,0 +1,253 @@
+/* Agent, keeper and workload share a process group, so a terminal treats them as one job.
+ *
+ * A signal sent to the group has reached the workload already, and must not be passed on; one sent to the
+ * agent alone must. They look the same to the agent. The keeper blocks every signal, and so can tell:
+ * it holds a copy of the first kind, and none of the second.
+ */
+#include "agent/keeper.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "agent/process.h"
+
+/* Long enough for each process that uses the GPU to see that the agent is gone, and exit with 125. */
+enum { GRACE_MS = 400, STATUS_FAILED = 125 };
+
+struct order {
+	int signal; /* 0 dismisses the keeper */
+	int sender;
+	bool from_terminal;
+};
+
+struct post {
+	const struct home *home;
+	char **command;
+	sigset_t mask; /* these two as the agent was started, for the workload */
+	struct sigaction on_child;
+	int channel;
+	int agent;
+	int workload; /* 0 once it has ended */
+	bool agent_stopped;
+};
+
+static void tell(const struct post *post, enum news_kind kind, int value)
+{
+	(void)send(post->channel, &(struct news){kind, value}, sizeof(struct news), MSG_NOSIGNAL);
+}
+
+static _Noreturn void become_workload(const struct post *post)
+{
+	if (!home_set_environment(post->home)) {
+		tell(post, NEWS_CANNOT_START, errno);
+		_exit(STATUS_FAILED);
+	}
+	tell(post, NEWS_STARTED, getpid());
+	(void)sigaction(SIGCHLD, &post->on_child, NULL);
+	(void)sigprocmask(SIG_SETMASK, &post->mask, NULL);
+	(void)execvp(post->command[0], post->command);
+	tell(post, NEWS_CANNOT_EXECUTE, errno);
+	_exit(STATUS_FAILED);
+}
+
+/* The shell sees only the agent, so the agent stops and goes on with the job. */
+static void follow_workload(struct post *post, int status)
+{
+	if (WIFSTOPPED(status)) {
+		post->agent_stopped = WSTOPSIG(status) != SIGSTOP && kill(post->agent, SIGSTOP) == 0;
+		return;
+	}
+	if (post->agent_stopped)
+		(void)kill(post->agent, SIGCONT);
+	post->agent_stopped = false;
+	if (!WIFCONTINUED(status)) {
+		tell(post, NEWS_EXITED, WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status));
+		post->workload = 0;
+	}
+}
+
+/* False when no child is left. */
+static bool reap(struct post *post)
+{
+	int status;
+	int pid;
+
+	while ((pid = waitpid(-1, &status, WNOHANG | WUNTRACED | WCONTINUED)) > 0)
+		if (pid == post->workload)
+			follow_workload(post, status);
+	return pid == 0;
+}
+
+static void pass_on(const struct post *post, const struct order *order)
+{
+	siginfo_t copy;
+	sigset_t one;
+	bool to_group;
+
+	(void)sigemptyset(&one);
+	(void)sigaddset(&one, order->signal);
+	to_group = sigtimedwait(&one, &copy, &(struct timespec){0}) > 0 && copy.si_pid == order->sender;
+	if (post->workload && !order->from_terminal && (!to_group || getpgid(post->workload) != getpgrp()))
+		(void)kill(post->workload, order->signal);
+}
+
+static _Noreturn void end_all(struct post *post)
+{
+	post->workload = 0;
+	home_remove(post->home);
+	for (int waited = 0; waited < GRACE_MS && reap(post); waited += 10)
+		(void)usleep(10 * 1000);
+	process_kill_descendants(getpid());
+	(void)reap(post);
+	_exit(STATUS_FAILED);
+}
+
+/* `pkill warpguard` must not look like a signal to the group. */
+static void change_name(char **command)
+{
+	char *start = program_invocation_name;
+	char *end = start;
+
+	for (; *command; command++)
+		end = *command + strlen(*command);
+	if (end > start) {
+		memset(start, 0, (size_t)(end - start));
+		memcpy(start, "wg-keeper",
+		       (size_t)(end - start) < sizeof("wg-keeper") ? 0 : sizeof("wg-keeper"));
+	}
+	(void)prctl(PR_SET_NAME, "wg-keeper");
+}
+
+static _Noreturn void keep(struct post *post, int children)
+{
+	struct pollfd waits[] = {{post->channel, POLLIN, 0}, {children, POLLIN, 0}};
+	struct signalfd_siginfo unused;
+	struct order order;
+
+	for (;;) {
+		if (poll(waits, COUNT_OF(waits), -1) <= 0)
+			continue;
+		if (waits[1].revents && read(children, &unused, sizeof(unused)) > 0 && !reap(post))
+			tell(post, NEWS_ALL_GONE, 0);
+		if (!waits[0].revents)
+			continue;
+		if (recv(post->channel, &order, sizeof(order), 0) != sizeof(order))
+			end_all(post);
+		if (!order.signal)
+			_exit(0);
+		pass_on(post, &order);
+	}
+}
+
+static _Noreturn void become_keeper(struct post *post)
+{
+	sigset_t signals;
+	int children;
+
+	(void)sigfillset(&signals);
+	(void)sigprocmask(SIG_SETMASK, &signals, NULL);
+	(void)sigemptyset(&signals);
+	(void)sigaddset(&signals, SIGCHLD);
+	(void)close(post->home->listener);
+	children = signalfd(-1, &signals, SFD_CLOEXEC);
+	post->workload = children >= 0 && prctl(PR_SET_CHILD_SUBREAPER, 1) == 0 ? fork() : -1;
+	if (post->workload < 0) {
+		tell(post, NEWS_CANNOT_START, errno);
+		_exit(STATUS_FAILED);
+	}
+	if (post->workload == 0)
+		become_workload(post);
+	change_name(post->command);
+	for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+		(void)close(fd);
+	keep(post, children);
+}
+
+static int block_signals(struct post *post)
+{
+	static const int watched[] = {SIGHUP,   SIGINT,  SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM,
+	                              SIGWINCH, SIGTSTP, SIGTTIN, SIGTTOU, SIGCONT, SIGCHLD, SIGXCPU};
+	sigset_t signals;
+	int fd;
+
+	(void)sigemptyset(&signals);
+	for (size_t i = 0; i < COUNT_OF(watched); i++)
+		(void)sigaddset(&signals, watched[i]);
+	for (int signal = SIGRTMIN; signal <= SIGRTMAX; signal++)
+		(void)sigaddset(&signals, signal);
+	fd = signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK);
+	/* These two come of our own writes, which then fail with an error. */
+	(void)sigaddset(&signals, SIGPIPE);
+	(void)sigaddset(&signals, SIGXFSZ);
+	(void)sigprocmask(SIG_BLOCK, &signals, &post->mask);
+	(void)sigaction(SIGCHLD, &(struct sigaction){.sa_handler = SIG_DFL}, &post->on_child);
+	return fd;
+}
+
+bool keeper_start(struct keeper *keeper, const struct home *home, char **command, struct error *err)
+{
+	struct post post = {.home = home, .command = command, .agent = getpid()};
+	int ends[2] = {-1, -1};
+
+	*keeper = (struct keeper){.pid = -1, .signals = block_signals(&post)};
+	if (keeper->signals >= 0 && prctl(PR_SET_CHILD_SUBREAPER, 1) == 0 &&
+	    socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) == 0)
+		keeper->pid = fork();
+	if (keeper->pid == 0) {
+		(void)close(ends[0]);
+		post.channel = ends[1];
+		become_keeper(&post);
+	}
+	if (keeper->pid < 0)
+		error_set(err, "cannot start a process: %s", strerror(errno));
+	keeper->channel = ends[0];
+	(void)close(ends[1]);
+	if (keeper->pid < 0)
+		keeper_dismiss(keeper);
+	return keeper->pid > 0;
+}
+
+struct news keeper_news(const struct keeper *keeper)
+{
+	struct news news;
+	ssize_t size = recv(keeper->channel, &news, sizeof(news), MSG_DONTWAIT);
+
+	if (size == sizeof(news))
+		return news;
+	return (struct news){size < 0 && (errno == EAGAIN || errno == EINTR) ? NEWS_NONE : NEWS_KEEPER_DIED,
+	                     0};
+}
+
+void keeper_forward(const struct keeper *keeper, const struct signalfd_siginfo *signal)
+{
+	struct order order = {0};
+
+	order.signal = (int)signal->ssi_signo;
+	order.sender = (int)signal->ssi_pid;
+	/* A hang-up goes to the session's leader alone, and an alarm to one process. */
+	order.from_terminal =
+		signal->ssi_code == SI_KERNEL && order.signal != SIGHUP && order.signal != SIGALRM;
+	if (order.sender != keeper->pid)
+		(void)send(keeper->channel, &order, sizeof(order), MSG_NOSIGNAL | MSG_DONTWAIT);
+}
+
+void keeper_dismiss(struct keeper *keeper)
+{
+	static const struct order dismissal;
+
+	if (keeper->pid > 0 && send(keeper->channel, &dismissal, sizeof(dismissal), MSG_NOSIGNAL) > 0) {
+		(void)kill(keeper->pid, SIGCONT);
+		(void)waitpid(keeper->pid, NULL, 0);
+	}
+	(void)close(keeper->channel);
+	(void)close(keeper->signals);
+	keeper->channel = keeper->signals = -1;
+}

@@ -1,0 +1,38 @@
+/* The keeper: a small process between the agent and the workload. It starts the command, adopts orphans,
+ * passes signals on, and ends them all if the agent dies. */
+#ifndef WARPGUARD_AGENT_KEEPER_H
+#define WARPGUARD_AGENT_KEEPER_H
+
+#include <sys/signalfd.h>
+
+#include "agent/home.h"
+
+struct keeper {
+	int pid;
+	int channel; /* readable when there is news */
+	int signals; /* a signalfd, with all that is to be passed on, and SIGCHLD */
+};
+
+enum news_kind {
+	NEWS_NONE,
+	NEWS_STARTED,        /* value: its process number */
+	NEWS_CANNOT_EXECUTE, /* errno */
+	NEWS_CANNOT_START,   /* errno */
+	NEWS_EXITED,         /* its status, as a shell gives it */
+	NEWS_ALL_GONE,
+	NEWS_KEEPER_DIED,
+};
+
+struct news {
+	enum news_kind kind;
+	int value;
+};
+
+bool keeper_start(struct keeper *keeper, const struct home *home, char **command, struct error *err);
+/* Does not wait. */
+struct news keeper_news(const struct keeper *keeper);
+void keeper_forward(const struct keeper *keeper, const struct signalfd_siginfo *signal);
+/* The keeper exits, and lets be whatever still runs. */
+void keeper_dismiss(struct keeper *keeper);
+
+#endif

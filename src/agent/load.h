@@ -1,0 +1,41 @@
+/* One image as one process loaded it: a cubin for each SM, bound to that process. */
+#ifndef WARPGUARD_AGENT_LOAD_H
+#define WARPGUARD_AGENT_LOAD_H
+
+#include "agent/store.h"
+
+struct variant {
+	struct stored *stored;
+	struct arch arch;
+	struct binding binding;
+	bool reused;
+};
+
+struct load {
+	struct load *next;
+	uint32_t id; /* its variants' image numbers count up from this */
+	/* With no variant the program's own image runs, and `uncovered` says why. */
+	struct variant variants[WIRE_MAX_SMS];
+	size_t variant_count;
+	struct error uncovered;
+	struct launched *kernels;
+};
+
+/* `output` gets what the driver is to load, unless the image is uncovered. NULL when memory or randomness
+ * ran out. It may take long, and needs no lock. */
+struct load *load_new(struct store *store, uint32_t id, struct slice image, const struct load_target *target,
+                      struct buffer *output);
+/* From now on it is uncovered. The caller has set the cause. */
+void load_drop_variants(struct store *store, struct load *load);
+void load_free(struct store *store, struct load *load);
+
+bool load_is_checked(const struct load *load);
+struct stack_need load_stack_need(const struct load *load);
+
+/* The kernel's worst outcome on any SM. `*reason` lives as long as the load. */
+unsigned load_judge_kernel(const struct load *load, const char *symbol, const char **reason);
+
+/* The kernel's index among the coverage's functions. */
+bool variant_find_kernel(const struct variant *variant, const char *symbol, uint32_t *index);
+
+#endif

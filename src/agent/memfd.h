@@ -1,0 +1,13 @@
+/* Files in memory. Each gives a descriptor, or -1. */
+#ifndef WARPGUARD_AGENT_MEMFD_H
+#define WARPGUARD_AGENT_MEMFD_H
+
+#include "base/error.h"
+#include "base/slice.h"
+
+/* Nobody can change it. */
+int memfd_sealed(const char *name, struct slice bytes, struct error *err);
+/* Zeroed and mapped. Nobody can change its size. */
+int memfd_shared(const char *name, size_t size, void **memory, struct error *err);
+
+#endif

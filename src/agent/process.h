@@ -1,0 +1,41 @@
+/* Processes, as /proc shows them. */
+#ifndef WARPGUARD_AGENT_PROCESS_H
+#define WARPGUARD_AGENT_PROCESS_H
+
+#include <stdint.h>
+
+#include "base/array.h"
+#include "base/error.h"
+
+enum kinship { KIN_UNKNOWN, KIN_DESCENDANT, KIN_STRANGER };
+
+struct process {
+	int pid;
+	int parent;
+	uint64_t start_time;  /* tells it from a later one with its number */
+	uint64_t start_stack; /* changes at an exec */
+	bool alive;
+	char name[16];
+	enum kinship kinship;
+	bool judged; /* the caller's mark, which lasts until an exec */
+};
+
+/* All processes, by number. A zeroed one is empty; free(family.items) releases it. */
+typedef ARRAY_OF(struct process) process_list;
+
+/* Fails unless /proc numbers processes as we do. */
+bool process_check_proc(struct error *err);
+
+bool process_read(int pid, struct process *process);
+bool process_lives(int pid, uint64_t start_time);
+
+/* Brings the list up to date. It reads only what is new, and the descendants of `root`. */
+void process_scan(process_list *list, int root);
+/* Kills the descendants of `root`, and waits a while for them to die. */
+void process_kill_descendants(int root);
+
+enum mapping { MAPS_NEITHER, MAPS_RUNTIME, MAPS_DRIVER_ALONE, MAPS_HIDDEN };
+
+enum mapping process_mapping(int pid);
+
+#endif

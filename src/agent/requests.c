@@ -1,0 +1,225 @@
+#include "agent/requests.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+
+#include "agent/client.h"
+#include "agent/drain.h"
+#include "agent/memfd.h"
+#include "base/file.h"
+
+static bool greet(struct agent *agent, struct exchange *exchange, struct error *err)
+{
+	struct attachments *sent = &exchange->sent;
+	struct client *client;
+
+	/* An earlier client with this number has exited, or has executed this one. */
+	for (client = agent->clients; client && client->pid != exchange->pid;)
+		client = client->next;
+	if (client)
+		client_end(agent, client);
+	client = client_new(agent, exchange->pid, &sent->fds[0], err);
+	if (!client)
+		return false;
+	sent->fds[1] = fcntl(agent->lifeline, F_DUPFD_CLOEXEC, 0);
+	sent->fd_count = sent->fds[1] < 0 ? 1 : 2;
+	exchange->reply.session = client->session;
+	exchange->reply.flags = agent->options->strict ? REPLY_STRICT : 0;
+	return sent->fd_count == 2 || FAIL(err, "%s", strerror(errno));
+}
+
+/* Runs without the agent's lock. */
+static struct load *make_load(struct agent *agent, uint32_t id, struct exchange *exchange, struct error *err)
+{
+	const int fixed = F_SEAL_SHRINK | F_SEAL_WRITE;
+	int source = exchange->received.fd_count ? exchange->received.fds[0] : -1;
+	int seals = fcntl(source, F_GET_SEALS);
+	struct buffer output = {0};
+	struct slice image;
+	struct load *load;
+
+	if (seals < 0 || (seals & fixed) != fixed) {
+		error_set(err, "it sent an image that is not sealed");
+		return NULL;
+	}
+	if (!file_map_fd(source, &image, err))
+		return NULL;
+	load = load_new(agent->store, id, image, &exchange->request.target, &output);
+	file_unmap(&image);
+	if (!load) {
+		(void)FAIL_NO_MEMORY(err);
+	} else if (output.size) {
+		exchange->reply.image_size = output.size;
+		exchange->sent.fds[0] = memfd_sealed("warpguard-image", buffer_slice(&output), err);
+		exchange->sent.fd_count = exchange->sent.fds[0] >= 0;
+		if (!exchange->sent.fd_count) {
+			load_free(agent->store, load);
+			load = NULL;
+		}
+	}
+	buffer_free(&output);
+	return load;
+}
+
+static void report_load(struct agent *agent, int pid, const struct load *load)
+{
+	agent->report->images_loaded++;
+	if (!load->variant_count)
+		run_report_fallback(agent->report, pid, load->uncovered.cause);
+	for (size_t i = 0; i < load->variant_count; i++) {
+		const struct variant *variant = &load->variants[i];
+		const struct stored *stored = variant->stored;
+
+		run_report_image(agent->report,
+		                 &(struct run_image){pid, &stored->digest, variant->arch.sm,
+		                                     stored->compiled.size != 0,
+		                                     rewrite_size(stored->rewrite) != 0, variant->reused});
+	}
+}
+
+/* Numbers wrap in a very long run. */
+static uint32_t next_load_id(struct client *client)
+{
+	uint32_t id;
+
+	do {
+		id = client->next_image;
+		client->next_image += WIRE_MAX_SMS;
+	} while (client_find_load(client, id));
+	return id;
+}
+
+static bool load_image(struct agent *agent, struct client *client, struct exchange *exchange,
+                       struct error *err)
+{
+	uint32_t id = next_load_id(client);
+	struct reply *reply = &exchange->reply;
+	struct load *load;
+
+	(void)pthread_mutex_unlock(&agent->lock);
+	load = make_load(agent, id, exchange, err);
+	(void)pthread_mutex_lock(&agent->lock);
+	if (!load)
+		return false;
+	client = client_find(agent, exchange->request.session);
+	if (!client) { /* it died meanwhile */
+		load_free(agent->store, load);
+		return true;
+	}
+	load->next = client->loads;
+	client->loads = load;
+	client->drain.armed |= load_is_checked(load);
+	report_load(agent, client->pid, load);
+	reply->load = id;
+	reply->flags = load_is_checked(load) ? REPLY_CHECKED : 0;
+	reply->stack_fixed = load_stack_need(load).fixed;
+	reply->stack_per_256 = load_stack_need(load).per_256;
+	if (load->variant_count && load->variants[0].stored->compiled.size) {
+		const struct buffer *log = &load->variants[0].stored->log;
+
+		reply->flags |= REPLY_COMPILED;
+		exchange->sent.text = log->failed ? NULL : strdup((const char *)log->data);
+	}
+	return true;
+}
+
+static bool note_refusal(struct agent *agent, const struct client *client, struct load *load,
+                         struct error *err)
+{
+	if (!load || load->kernels)
+		return FAIL(err, "it named an image that it was not loading");
+	error_set(&load->uncovered, "the driver refused %s, and took the original",
+	          load_is_checked(load) ? "its rewritten image"
+	                                : "the cubin that was picked or compiled for it");
+	load_drop_variants(agent->store, load);
+	run_report_fallback(agent->report, client->pid, load->uncovered.cause);
+	return true;
+}
+
+static bool identify(const struct agent *agent, struct client *client, struct load *load,
+                     struct exchange *exchange, struct error *err)
+{
+	const struct launched *kernel = client_identify(agent, client, load, exchange->received.text);
+
+	if (!kernel)
+		return FAIL(err, "there is no room for another kernel");
+	exchange->reply.slot = kernel->slot;
+	exchange->reply.flags = (load && load_is_checked(load) ? REPLY_CHECKED : 0) |
+	                        (kernel_outcome_is_uncovered(kernel->outcome) ? REPLY_UNCOVERED : 0);
+	return true;
+}
+
+static void note_uncovered(struct agent *agent, const struct client *client, uint32_t slot)
+{
+	const struct launched *kernel = slot < client->slots.count ? client->slots.items[slot] : NULL;
+
+	if (kernel && kernel_outcome_is_uncovered(kernel->outcome))
+		client_report_kernel(agent, client, kernel, 0);
+	else
+		run_report_gap(agent->report, client->pid,
+		               "process %d launched a kernel of an unloaded image", client->pid);
+	if (agent->options->strict)
+		run_report_failure(agent->report, "--strict refused a launch that is not covered");
+}
+
+static bool serve_client(struct agent *agent, struct client *client, struct exchange *exchange,
+                         struct error *err)
+{
+	struct load *load = client_find_load(client, exchange->request.load);
+
+	switch (exchange->request.kind) {
+	case REQUEST_LOAD:
+		return load_image(agent, client, exchange, err);
+	case REQUEST_REFUSED:
+		return note_refusal(agent, client, load, err);
+	case REQUEST_UNLOAD:
+		drain_poll(agent, client, milliseconds_now());
+		if (load)
+			client_unload(agent, client, load);
+		return true;
+	case REQUEST_IDENTIFY:
+		return identify(agent, client, load, exchange, err);
+	case REQUEST_UNCOVERED:
+		note_uncovered(agent, client, exchange->request.slot);
+		return true;
+	case REQUEST_GAP:
+		run_report_gap(agent->report, client->pid, "%s", exchange->received.text);
+		return true;
+	case REQUEST_WARNING:
+		run_report_warning(agent->report, "%s", exchange->received.text);
+		return true;
+	default:
+		return FAIL(err, "it sent an unknown request");
+	}
+}
+
+static bool serve(struct agent *agent, struct exchange *exchange, struct error *err)
+{
+	const struct request *request = &exchange->request;
+	struct client *client = client_find(agent, request->session);
+
+	if (request->version != WIRE_VERSION)
+		return FAIL(err, "its " WIRE_RUNTIME_NAME " is of another version");
+	if (request->kind == REQUEST_FAILURE)
+		return FAIL(err, "%s", exchange->received.text);
+	if (request->kind == REQUEST_HELLO)
+		return greet(agent, exchange, err);
+	/* A request can outlive its sender. It is not accepted, and that is no failure. */
+	return !client || serve_client(agent, client, exchange, err);
+}
+
+void request_answer(struct agent *agent, struct exchange *exchange)
+{
+	struct run_report *report = agent->report;
+	struct error err;
+
+	(void)pthread_mutex_lock(&agent->lock);
+	if (!serve(agent, exchange, &err))
+		run_report_failure(report, "process %d cannot be protected: %s", exchange->pid, err.cause);
+	if (agent->options->strict && run_report_is_incomplete(report))
+		run_report_failure(report, "--strict ends a run that is not covered");
+	exchange->reply.accepted =
+		!report->failed && (exchange->reply.session || client_find(agent, exchange->request.session));
+	(void)pthread_mutex_unlock(&agent->lock);
+}

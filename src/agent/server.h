@@ -1,0 +1,11 @@
+/* Takes the runtimes' connections, and answers each on a thread of its own. */
+#ifndef WARPGUARD_AGENT_SERVER_H
+#define WARPGUARD_AGENT_SERVER_H
+
+#include "agent/state.h"
+
+struct server *server_new(struct agent *agent, int listener, struct error *err);
+/* Sets the agent's `stopping`, and waits for the requests under way. */
+void server_free(struct server *server);
+
+#endif

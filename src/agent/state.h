@@ -1,0 +1,31 @@
+/* What the agent's threads share. */
+#ifndef WARPGUARD_AGENT_STATE_H
+#define WARPGUARD_AGENT_STATE_H
+
+#include <pthread.h>
+#include <stdatomic.h>
+#include <time.h>
+
+#include "agent/agent.h"
+
+struct agent {
+	const struct agent_options *options;
+	struct store *store;
+	int lifeline;
+	atomic_bool stopping;
+
+	pthread_mutex_t lock; /* of all below; never held while an image is worked on */
+	struct run_report *report;
+	struct client *clients;
+	uint64_t last_session;
+};
+
+static inline int64_t milliseconds_now(void)
+{
+	struct timespec now;
+
+	(void)clock_gettime(CLOCK_MONOTONIC, &now);
+	return (int64_t)now.tv_sec * 1000 + now.tv_nsec / 1000000;
+}
+
+#endif

@@ -1,0 +1,35 @@
+/* Rewritten images by digest, shared by all processes. Each is made once: whoever asks meanwhile waits. */
+#ifndef WARPGUARD_AGENT_STORE_H
+#define WARPGUARD_AGENT_STORE_H
+
+#include "agent/ptxas.h"
+#include "agent/state.h"
+
+/* It does not change once store_get() has returned it. */
+struct stored {
+	struct rewrite *rewrite; /* NULL if it could not be made, and `failure` says why */
+	struct error failure;
+	struct sha256 digest; /* of the cubin before rewriting */
+	bool launches_children;
+	struct buffer compiled; /* these two for PTX */
+	struct buffer log;      /* with a NUL at its end */
+
+	/* The store's own. */
+	struct sha256 key;
+	struct stored *next;
+	size_t users;
+	size_t weight;
+	bool ready;
+};
+
+struct store *store_new(struct agent *agent);
+void store_free(struct store *store);
+
+/* Give a cubin or a job. NULL only when memory ran out. */
+struct stored *store_get(struct store *store, struct slice cubin, const struct ptxas_job *job, bool *reused);
+void store_release(struct store *store, struct stored *stored);
+
+/* Matches the name as it is in the image, and as people write it. */
+bool kernel_is_excluded(const struct agent_options *options, const char *symbol);
+
+#endif

@@ -1,0 +1,198 @@
+#include "report/run_json.h"
+
+#include <jansson.h>
+#include <stdlib.h>
+#include <time.h>
+
+#include "report/demangle.h"
+#include "report/json_write.h"
+
+static json_t *text(const char *bytes)
+{
+	return bytes ? json_write_text(bytes) : json_null();
+}
+
+static json_int_t number(uint64_t value)
+{
+	return value > INT64_MAX ? INT64_MAX : (json_int_t)value;
+}
+
+static json_t *digest_json(const struct sha256 *digest)
+{
+	char hex[SHA256_HEX_SIZE];
+
+	sha256_hex(digest, hex);
+	return json_string(hex);
+}
+
+static json_t *triple(const uint32_t values[3])
+{
+	return json_pack("[III]", number(values[0]), number(values[1]), number(values[2]));
+}
+
+/* Frees the array if the element cannot be added. */
+static json_t *append(json_t *array, json_t *element)
+{
+	if (json_array_append_new(array, element) == 0)
+		return array;
+	json_decref(array);
+	return NULL;
+}
+
+static json_t *merge(json_t *object, json_t *more)
+{
+	bool merged = json_object_update(object, more) == 0;
+
+	json_decref(more);
+	if (merged)
+		return object;
+	json_decref(object);
+	return NULL;
+}
+
+static json_t *violation_json(const struct run_violation *v)
+{
+	if (!v->explained)
+		return json_pack("{ss ss ss ss ss si}", "class", "B", "kernel", "unknown", "site", "unknown",
+		                 "expected", "unknown", "observed", "unknown", "pid", v->pid);
+	return json_pack("{ss so so so so si ss so so so so so sI sI}", "class", "B", "kernel",
+	                 text(v->kernel), "site", text(v->site), "expected", text(v->expected), "observed",
+	                 text(v->observed), "pid", v->pid, "kind", site_kind_name(v->kind), "symbol",
+	                 text(v->symbol), "function", text(v->function), "image", digest_json(&v->image),
+	                 "block", triple(v->block), "thread", triple(v->thread), "warp", number(v->warp),
+	                 "lanes", number(v->lanes));
+}
+
+static json_t *kernel_json(const struct run_kernel *kernel)
+{
+	char *name = demangle(kernel->symbol);
+	json_t *object =
+		json_pack("{so so ss so}", "kernel", text(name), "symbol", text(kernel->symbol), "outcome",
+	                  kernel_outcome_name(kernel->outcome), "reason", text(kernel->reason));
+
+	free(name);
+	return object;
+}
+
+static json_t *settings_json(const struct run_report *report)
+{
+	json_t *command = json_array();
+
+	for (char **argument = report->command; *argument; argument++)
+		command = append(command, text(*argument));
+	return json_pack("{ss so ss ss sb}", "version", WARPGUARD_VERSION, "command", command, "mode",
+	                 report->mode == MODE_ENFORCE ? "enforce" : "detect", "profile",
+	                 report->profile == PROFILE_FULL ? "full" : "default", "strict", report->strict);
+}
+
+static json_t *totals_json(const struct run_report *report)
+{
+	return json_pack(
+		"{ss so sI sI sI si so}", "verdict", run_report_verdict(report), "workload_exit",
+		report->workload_exit < 0 ? json_null() : json_integer(report->workload_exit), "launches",
+		number(report->launches), "graph_launches", number(report->graph_launches), "gpu_records",
+		number(report->violation_count), "host_events", 0, "checks",
+		report->profile == PROFILE_FULL ? json_integer(number(report->checks)) : json_null());
+}
+
+static json_t *details_json(const struct run_report *report)
+{
+	json_t *violations = json_array();
+	json_t *gaps = json_array();
+	json_t *counts = json_object();
+	json_t *kernels = json_array();
+
+	for (size_t i = 0; i < report->violations.count; i++)
+		violations = append(violations, violation_json(&report->violations.items[i]));
+	for (size_t i = 0; i < report->gaps.count; i++)
+		gaps = append(gaps, json_pack("{si so}", "pid", report->gaps.items[i].pid, "reason",
+		                              text(report->gaps.items[i].reason)));
+	for (unsigned i = 0; i < KERNEL_OUTCOME_COUNT; i++)
+		if (i != OUTCOME_PROTECTABLE)
+			counts = merge(counts, json_pack("{sI}", kernel_outcome_name(i),
+			                                 number(report->kernel_counts[i])));
+	for (size_t i = 0; i < report->kernels.count; i++) {
+		const struct run_kernel *kernel = &report->kernels.items[i];
+
+		kernels = append(kernels, merge(kernel_json(kernel),
+		                                json_pack("{sI}", "launches", number(kernel->launches))));
+	}
+	return json_pack(
+		"{so sI s{sI sI sI} sI so sI so so so}", "failure", text(report->failure), "processes",
+		number(report->processes), "images", "loaded", number(report->images_loaded), "analysed",
+		number(report->images_analysed), "rewritten", number(report->images_rewritten),
+		"violation_count", number(report->violation_count), "violations", violations, "gap_count",
+		number(report->gap_count), "gaps", gaps, "kernel_counts", counts, "kernels", kernels);
+}
+
+bool run_json_write(FILE *out, const struct run_report *report)
+{
+	json_t *root = json_pack("{ss}", "schema", "warpguard.report/1");
+	bool built;
+
+	root = merge(merge(merge(root, totals_json(report)), settings_json(report)), details_json(report));
+	built = root != NULL;
+	(void)json_dumpf(root, out, JSON_INDENT(2) | JSON_ENSURE_ASCII);
+	(void)fputc('\n', out);
+	json_decref(root);
+	return built;
+}
+
+static void emit(const struct run_report *report, const char *event, int pid, json_t *members)
+{
+	char seconds[32];
+	struct timespec now;
+	struct tm parts;
+	json_t *line;
+
+	if (!report->events) {
+		json_decref(members);
+		return;
+	}
+	(void)clock_gettime(CLOCK_REALTIME, &now);
+	(void)strftime(seconds, sizeof(seconds), "%Y-%m-%dT%H:%M:%S", gmtime_r(&now.tv_sec, &parts));
+	line = json_pack("{ss so ss so*}", "schema", "warpguard.event/1", "time",
+	                 json_sprintf("%s.%03ldZ", seconds, now.tv_nsec / 1000000), "event", event, "pid",
+	                 pid ? json_integer(pid) : NULL);
+	line = merge(line, members);
+	if (line) {
+		(void)json_dumpf(line, report->events, JSON_ENSURE_ASCII);
+		(void)fputc('\n', report->events);
+		(void)fflush(report->events);
+	}
+	json_decref(line);
+}
+
+void run_event_start(const struct run_report *report, int pid)
+{
+	emit(report, "start", pid, settings_json(report));
+}
+
+void run_event_message(const struct run_report *report, const char *event, int pid, const char *key,
+                       const char *message)
+{
+	emit(report, event, pid, json_pack("{so}", key, text(message)));
+}
+
+void run_event_image(const struct run_report *report, const struct run_image *image)
+{
+	emit(report, "image", image->pid,
+	     json_pack("{so so sb sb sb}", "sha256", digest_json(image->digest), "arch",
+	               json_sprintf("sm_%u", image->sm), "from_ptx", image->from_ptx, "rewritten",
+	               image->rewritten, "reused", image->reused));
+}
+
+void run_event_violation(const struct run_report *report, const struct run_violation *violation)
+{
+	emit(report, "violation", violation->pid, violation_json(violation));
+}
+
+void run_event_uncovered(const struct run_report *report, int pid, const struct run_kernel *kernel)
+{
+	emit(report, "uncovered", pid, kernel_json(kernel));
+}
+
+void run_event_end(const struct run_report *report)
+{
+	emit(report, "end", 0, totals_json(report));
+}

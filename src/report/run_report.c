@@ -1,0 +1,230 @@
+#include "report/run_report.h"
+
+#include <stdarg.h>
+#include <stdlib.h>
+
+#include "report/run_json.h"
+#include "report/run_text.h"
+
+enum { MESSAGE_SIZE = 1000, SHOWN = 10, KEPT_WARNINGS = 100 };
+
+#define FORMAT_MESSAGE(message, format)                                                                      \
+	do {                                                                                                 \
+		va_list arguments;                                                                           \
+		va_start(arguments, format);                                                                 \
+		(void)vsnprintf(message, sizeof(message), format, arguments);                                \
+		va_end(arguments);                                                                           \
+	} while (0)
+
+const char *kernel_outcome_name(unsigned outcome)
+{
+	return outcome == OUTCOME_UNSEEN ? "unseen" : outcome_name((enum outcome)outcome);
+}
+
+bool kernel_outcome_is_uncovered(unsigned outcome)
+{
+	return outcome == OUTCOME_UNSEEN || outcome_is_uncovered((enum outcome)outcome);
+}
+
+static uint64_t count_uncovered(const struct run_report *report)
+{
+	uint64_t count = 0;
+
+	for (unsigned outcome = 0; outcome < KERNEL_OUTCOME_COUNT; outcome++)
+		count += kernel_outcome_is_uncovered(outcome) ? report->kernel_counts[outcome] : 0;
+	return count;
+}
+
+bool run_report_is_incomplete(const struct run_report *report)
+{
+	return report->failed || report->gap_count || count_uncovered(report);
+}
+
+const char *run_report_verdict(const struct run_report *report)
+{
+	if (report->violation_count)
+		return "violation";
+	return run_report_is_incomplete(report) ? "incomplete" : "pass";
+}
+
+void run_report_start(struct run_report *report, int pid)
+{
+	run_event_start(report, pid);
+}
+
+void run_report_process(struct run_report *report, int pid, const char *name)
+{
+	report->processes++;
+	run_event_message(report, "process", pid, "name", name);
+}
+
+void run_report_image(struct run_report *report, const struct run_image *image)
+{
+	report->images_analysed += !image->reused;
+	report->images_rewritten += image->rewritten;
+	run_event_image(report, image);
+}
+
+void run_report_fallback(struct run_report *report, int pid, const char *reason)
+{
+	run_event_message(report, "fallback", pid, "reason", reason);
+}
+
+static void violation_free(struct run_violation *violation)
+{
+	free(violation->symbol);
+	free(violation->kernel);
+	free(violation->function);
+	free(violation->site);
+	free(violation->expected);
+	free(violation->observed);
+}
+
+/* Every warp of a grid may fail at one site. */
+static bool is_repeat(const struct run_report *report, const struct run_violation *violation)
+{
+	for (size_t i = 0; i < report->violations.count; i++) {
+		const struct run_violation *earlier = &report->violations.items[i];
+
+		if (earlier->explained == violation->explained &&
+		    (!earlier->explained || (sha256_equal(&earlier->image, &violation->image) &&
+		                             strcmp(earlier->site, violation->site) == 0)))
+			return true;
+	}
+	return false;
+}
+
+void run_report_violation(struct run_report *report, struct run_violation *violation)
+{
+	if (report->violations.count < RUN_KEPT_VIOLATIONS) {
+		if (report->violations_shown < SHOWN && !is_repeat(report, violation)) {
+			report->violations_shown++;
+			run_text_violation(report, violation);
+		}
+		run_event_violation(report, violation);
+		if (ARRAY_PUSH(&report->violations, *violation))
+			return;
+	}
+	violation_free(violation);
+}
+
+/* Where the kernel is, or belongs. */
+static bool find_kernel(const struct run_report *report, const struct run_kernel *kernel, size_t *place)
+{
+	size_t high = report->kernels.count;
+
+	for (*place = 0; *place < high;) {
+		size_t middle = *place + (high - *place) / 2;
+		const struct run_kernel *other = &report->kernels.items[middle];
+		int order = strcmp(kernel->symbol, other->symbol);
+
+		order = order ? order : COMPARE(kernel->outcome, other->outcome);
+		if (order == 0) {
+			*place = middle;
+			return true;
+		}
+		if (order < 0)
+			high = middle;
+		else
+			*place = middle + 1;
+	}
+	return false;
+}
+
+static void insert_kernel(struct run_report *report, const struct run_kernel *kernel, size_t place)
+{
+	struct run_kernel copy = {strdup(kernel->symbol), kernel->outcome, strdup(kernel->reason),
+	                          kernel->launches};
+
+	if (!copy.symbol || !copy.reason || !ARRAY_PUSH(&report->kernels, copy)) {
+		free(copy.symbol);
+		free(copy.reason);
+		return;
+	}
+	memmove(&report->kernels.items[place + 1], &report->kernels.items[place],
+	        (report->kernels.count - 1 - place) * sizeof(copy));
+	report->kernels.items[place] = copy;
+}
+
+void run_report_kernel(struct run_report *report, int pid, const struct run_kernel *kernel)
+{
+	size_t place;
+
+	report->launches += kernel->launches;
+	if (find_kernel(report, kernel, &place)) {
+		report->kernels.items[place].launches += kernel->launches;
+		return;
+	}
+	report->kernel_counts[kernel->outcome]++;
+	if (!kernel_outcome_is_uncovered(kernel->outcome)) {
+		if (report->kernels.count - report->uncovered_kept < RUN_KEPT_KERNELS)
+			insert_kernel(report, kernel, place);
+	} else if (report->uncovered_kept < RUN_KEPT_KERNELS) {
+		if (report->uncovered_kept++ < SHOWN)
+			run_text_uncovered(report, kernel);
+		run_event_uncovered(report, pid, kernel);
+		insert_kernel(report, kernel, place);
+	}
+}
+
+void run_report_gap(struct run_report *report, int pid, const char *format, ...)
+{
+	char message[MESSAGE_SIZE];
+	struct run_gap gap = {pid, NULL};
+
+	FORMAT_MESSAGE(message, format);
+	if (report->gap_count++ < SHOWN)
+		run_text_message(report, "not covered: ", message);
+	if (report->gaps.count == RUN_KEPT_GAPS)
+		return;
+	run_event_message(report, "gap", pid, "reason", message);
+	gap.reason = strdup(message);
+	if (gap.reason && !ARRAY_PUSH(&report->gaps, gap))
+		free(gap.reason);
+}
+
+void run_report_warning(struct run_report *report, const char *format, ...)
+{
+	char message[MESSAGE_SIZE];
+
+	FORMAT_MESSAGE(message, format);
+	if (report->warnings++ >= KEPT_WARNINGS)
+		return;
+	run_text_message(report, "warning: ", message);
+	run_event_message(report, "warning", 0, "message", message);
+}
+
+void run_report_failure(struct run_report *report, const char *format, ...)
+{
+	char message[MESSAGE_SIZE];
+
+	FORMAT_MESSAGE(message, format);
+	if (report->failed)
+		return;
+	report->failed = true;
+	report->failure = strdup(message);
+	run_text_message(report, "", message);
+	run_event_message(report, "failure", 0, "message", message);
+}
+
+void run_report_end(struct run_report *report)
+{
+	run_text_summary(report);
+	run_event_end(report);
+}
+
+void run_report_free(struct run_report *report)
+{
+	for (size_t i = 0; i < report->violations.count; i++)
+		violation_free(&report->violations.items[i]);
+	for (size_t i = 0; i < report->gaps.count; i++)
+		free(report->gaps.items[i].reason);
+	for (size_t i = 0; i < report->kernels.count; i++) {
+		free(report->kernels.items[i].symbol);
+		free(report->kernels.items[i].reason);
+	}
+	free(report->violations.items);
+	free(report->gaps.items);
+	free(report->kernels.items);
+	free(report->failure);
+}

@@ -1,0 +1,108 @@
+/* What happened in one run. Each fact goes to the user and the events file as it comes, and is kept, up to
+ * a bound, for the report. The caller serialises all calls. */
+#ifndef WARPGUARD_REPORT_RUN_REPORT_H
+#define WARPGUARD_REPORT_RUN_REPORT_H
+
+#include <stdio.h>
+
+#include "base/array.h"
+#include "base/sha256.h"
+#include "rewrite/rewrite.h"
+
+enum { RUN_KEPT_VIOLATIONS = 1000, RUN_KEPT_GAPS = 1000, RUN_KEPT_KERNELS = 10000 };
+
+/* A kernel's outcome is an enum outcome, or this. */
+enum { OUTCOME_UNSEEN = OUTCOME_COUNT, KERNEL_OUTCOME_COUNT };
+
+struct run_violation {
+	int pid;
+	bool explained; /* false: the record was torn or names no site, and only `pid` holds */
+	enum site_kind kind;
+	struct sha256 image;
+	uint32_t block[3];
+	uint32_t thread[3];
+	uint32_t warp;
+	uint32_t lanes;
+	/* Owned, and not escaped. All but `symbol` are demangled. */
+	char *symbol;
+	char *kernel;
+	char *function;
+	char *site;
+	char *expected;
+	char *observed;
+};
+
+struct run_kernel {
+	char *symbol;
+	unsigned outcome;
+	char *reason;
+	uint64_t launches;
+};
+
+struct run_gap {
+	int pid;
+	char *reason;
+};
+
+struct run_image {
+	int pid;
+	const struct sha256 *digest;
+	unsigned sm;
+	bool from_ptx;
+	bool rewritten;
+	bool reused;
+};
+
+struct run_report {
+	FILE *text;
+	FILE *events; /* may be NULL */
+	char **command;
+	enum mode mode;
+	enum profile profile;
+	bool strict;
+
+	int workload_exit; /* -1 until it is known */
+	char *failure;     /* the first reason for which WarpGuard gave up */
+	bool failed;
+	uint64_t processes;
+	uint64_t launches;
+	uint64_t graph_launches;
+	uint64_t checks;
+	uint64_t images_loaded;
+	uint64_t images_analysed;
+	uint64_t images_rewritten;
+	uint64_t violation_count;
+	uint64_t gap_count;
+	uint64_t kernel_counts[KERNEL_OUTCOME_COUNT];
+	size_t violations_shown;
+	size_t uncovered_kept;
+	size_t warnings;
+	ARRAY_OF(struct run_violation) violations;
+	ARRAY_OF(struct run_gap) gaps;
+	ARRAY_OF(struct run_kernel) kernels; /* by symbol, then outcome */
+};
+
+void run_report_start(struct run_report *report, int pid);
+void run_report_process(struct run_report *report, int pid, const char *name);
+void run_report_image(struct run_report *report, const struct run_image *image);
+/* An image was loaded as it is. That matters only if a kernel of it is launched. */
+void run_report_fallback(struct run_report *report, int pid, const char *reason);
+/* Takes over the violation's strings. The caller counts it, as it does those that have no record. */
+void run_report_violation(struct run_report *report, struct run_violation *violation);
+/* The kernel ran, or was refused, in process `pid`. Its launches add up over calls. */
+void run_report_kernel(struct run_report *report, int pid, const struct run_kernel *kernel);
+/* Something may have run where we could not see it. */
+void run_report_gap(struct run_report *report, int pid, const char *format, ...) PRINTF_LIKE(3);
+void run_report_warning(struct run_report *report, const char *format, ...) PRINTF_LIKE(2);
+void run_report_failure(struct run_report *report, const char *format, ...) PRINTF_LIKE(2);
+void run_report_end(struct run_report *report);
+void run_report_free(struct run_report *report);
+
+bool run_report_is_incomplete(const struct run_report *report);
+/* "pass", "violation" or "incomplete". */
+const char *run_report_verdict(const struct run_report *report);
+
+const char *kernel_outcome_name(unsigned outcome);
+bool kernel_outcome_is_uncovered(unsigned outcome);
+
+#endif

@@ -1,0 +1,13 @@
+/* A run, for the person at the terminal. */
+#ifndef WARPGUARD_REPORT_RUN_TEXT_H
+#define WARPGUARD_REPORT_RUN_TEXT_H
+
+#include "report/run_report.h"
+
+void run_text_message(const struct run_report *report, const char *label, const char *message);
+void run_text_violation(const struct run_report *report, const struct run_violation *violation);
+void run_text_uncovered(const struct run_report *report, const struct run_kernel *kernel);
+/* Says nothing of a run that never used the GPU. */
+void run_text_summary(const struct run_report *report);
+
+#endif

@@ -1,0 +1,10 @@
+# The preloaded library. It loads into programs built without sanitizers, so it takes only the checks
+# that need no library of their own. Its dlsym() depends on a tail call, so it is always optimised.
+file(GLOB runtime_sources CONFIGURE_DEPENDS *.c)
+add_library(warpguard-runtime SHARED ${runtime_sources} ../wire/message.c ../base/array.c)
+target_compile_options(warpguard-runtime PRIVATE -O2 -foptimize-sibling-calls)
+target_link_options(warpguard-runtime PRIVATE -Wl,-Bsymbolic-functions,--no-undefined,-z,nodelete)
+target_link_libraries(warpguard-runtime PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
+if(WARPGUARD_SANITIZE)
+  target_compile_options(warpguard-runtime PRIVATE -fsanitize=undefined -fsanitize-undefined-trap-on-error)
+endif()

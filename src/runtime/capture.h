@@ -1,0 +1,19 @@
+/* Stream capture: a launch into a capturing stream only adds a node to a graph. */
+#ifndef WARPGUARD_RUNTIME_CAPTURE_H
+#define WARPGUARD_RUNTIME_CAPTURE_H
+
+#include <stdbool.h>
+
+#include "runtime/driver_api.h"
+
+/* Whether any stream may be capturing. None begins to while runtime_lock() is held. */
+bool capture_is_active(void);
+bool capture_holds(CUstream stream);
+
+/* What a stream means to a _ptsz call, said so that any call understands it. */
+static inline CUstream per_thread(CUstream stream)
+{
+	return stream ? stream : (CUstream)STREAM_PER_THREAD;
+}
+
+#endif

@@ -1,0 +1,27 @@
+/* What a context needs before a kernel with checks runs in it: the ring, and enough stack. */
+#ifndef WARPGUARD_RUNTIME_CONTEXT_H
+#define WARPGUARD_RUNTIME_CONTEXT_H
+
+#include <stdbool.h>
+
+#include "runtime/driver_api.h"
+
+/* The stream's context; the current one for a default stream. NULL if there is none. */
+CUcontext context_of(CUstream stream);
+
+/* Takes no lock once it has been done. Ends the process if the kernel could run without its ring. */
+void context_prepare(CUcontext handle);
+/* The same, where a failure can wait until a kernel needs it. */
+void context_prepare_early(CUcontext handle);
+
+/* Between these the context is current, and our calls do not disturb a capture. */
+struct context_visit {
+	bool pushed;
+	bool relaxed;
+	CUstreamCaptureMode mode;
+};
+
+struct context_visit context_enter(CUcontext handle);
+void context_leave(struct context_visit *visit);
+
+#endif

@@ -1,0 +1,227 @@
+/* The part of the CUDA driver's interface that we use, so that we build without the toolkit.
+ * A test includes this after cuda.h, where any difference is a compile error. */
+#ifndef WARPGUARD_RUNTIME_DRIVER_API_H
+#define WARPGUARD_RUNTIME_DRIVER_API_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+enum {
+	DRIVER_OK = 0,
+	DRIVER_NOT_INITIALIZED = 3,
+	DRIVER_DEINITIALIZED = 4,
+	DRIVER_INVALID_CONTEXT = 201,
+	DRIVER_NOT_FOUND = 500,
+	DRIVER_ILLEGAL_ADDRESS = 700,
+	DRIVER_CONTEXT_DESTROYED = 709,
+	DRIVER_ASSERT = 710,
+	DRIVER_ALREADY_REGISTERED = 712,
+	DRIVER_STACK_ERROR = 714,
+	DRIVER_LAUNCH_FAILED = 719,
+
+	DEVICE_SM_MAJOR = 75,
+	DEVICE_SM_MINOR = 76,
+	LIMIT_STACK_SIZE = 0,
+	REGISTER_PORTABLE = 1,
+	REGISTER_DEVICE_MAP = 2,
+	CAPTURE_MODE_RELAXED = 2,
+	CAPTURE_STATUS_NONE = 0,
+	STREAM_LEGACY = 1,
+	STREAM_PER_THREAD = 2,
+	LIBRARY_BINARY_IS_PRESERVED = 1,
+	NODE_KERNEL = 0,
+	NODE_GRAPH = 4,
+	NODE_CONDITIONAL = 13,
+	INSTANTIATE_DEVICE_LAUNCH = 4,
+
+	JIT_MAX_REGISTERS = 0,
+	JIT_THREADS_PER_BLOCK = 1,
+	JIT_WALL_TIME = 2,
+	JIT_INFO_LOG = 3,
+	JIT_INFO_LOG_SIZE = 4,
+	JIT_ERROR_LOG = 5,
+	JIT_ERROR_LOG_SIZE = 6,
+	JIT_OPTIMIZATION_LEVEL = 7,
+	JIT_TARGET = 9,
+	JIT_DEBUG_INFO = 11,
+	JIT_LOG_VERBOSE = 12,
+	JIT_LINE_INFO = 13,
+	JIT_CACHE_MODE = 14,
+	JIT_POSITION_INDEPENDENT = 30,
+	JIT_MIN_BLOCKS = 31,
+	JIT_MAX_THREADS = 32,
+	JIT_OVERRIDE_DIRECTIVES = 33,
+
+	/* The first driver that can say which library a kernel came from. */
+	DRIVER_MINIMUM_VERSION = 12050,
+};
+
+typedef struct CUctx_st *CUcontext;
+typedef struct CUgreenCtx_st *CUgreenCtx;
+typedef struct CUmod_st *CUmodule;
+typedef struct CUlib_st *CUlibrary;
+typedef struct CUfunc_st *CUfunction;
+typedef struct CUkern_st *CUkernel;
+typedef struct CUstream_st *CUstream;
+typedef struct CUgraph_st *CUgraph;
+typedef struct CUgraphNode_st *CUgraphNode;
+typedef struct CUgraphExec_st *CUgraphExec;
+typedef struct CUgraphEdgeData_st CUgraphEdgeData;
+typedef struct CUgraphExecUpdateResultInfo_st CUgraphExecUpdateResultInfo;
+typedef int CUdevice;
+
+/* Of launch_config and instantiate_params, only the start. */
+struct launch_config {
+	unsigned shape[7];
+	CUstream stream;
+};
+
+struct device_launch {
+	CUfunction function;
+	unsigned shape[7];
+	CUstream stream;
+	void **arguments;
+};
+
+struct kernel_node {
+	CUfunction function;
+	unsigned shape[7];
+	void **arguments;
+	void **extra;
+	CUkernel kernel; /* these two are not in version 1, and count only when `function` is NULL */
+	CUcontext context;
+};
+
+struct node_params {
+	unsigned type;
+	int reserved[3];
+	union {
+		struct kernel_node kernel;
+		CUgraph child;
+		struct {
+			uint64_t handle;
+			unsigned type;
+			unsigned size;
+			CUgraph *bodies;
+		} conditional;
+	};
+};
+
+struct instantiate_params {
+	uint64_t flags;
+};
+
+#ifndef CUDA_VERSION
+typedef unsigned CUresult, CUjit_option, CUlibraryOption, CUlimit, CUdevice_attribute, CUgraphNodeType,
+	CUstreamCaptureMode, CUstreamCaptureStatus, CUgraphExecUpdateResult, CUdriverProcAddressQueryResult;
+typedef struct launch_config CUlaunchConfig;
+typedef struct device_launch CUDA_LAUNCH_PARAMS;
+typedef struct kernel_node CUDA_KERNEL_NODE_PARAMS_v1, CUDA_KERNEL_NODE_PARAMS_v2;
+typedef struct node_params CUgraphNodeParams;
+typedef struct instantiate_params CUDA_GRAPH_INSTANTIATE_PARAMS;
+#endif
+
+/* clang-format off */
+#define LAUNCH_PARAMETERS CUfunction function, unsigned grid_x, unsigned grid_y, unsigned grid_z, \
+	unsigned block_x, unsigned block_y, unsigned block_z, unsigned shared, CUstream stream, void **arguments
+#define LIBRARY_PARAMETERS CUjit_option *jit_options, void **jit_values, unsigned jit_count, \
+	CUlibraryOption *options, void **values, unsigned count
+#define ALSO_PER_THREAD(X, name, ...) X(name, __VA_ARGS__) X(name##_ptsz, __VA_ARGS__)
+
+/* Code cannot reach the GPU but through one of these. */
+#define DRIVER_GATES(X) \
+	X(cuGetProcAddress, const char *name, void **function, int version, uint64_t flags) \
+	X(cuGetProcAddress_v2, const char *name, void **function, int version, uint64_t flags, \
+	  CUdriverProcAddressQueryResult *status) \
+	ALSO_PER_THREAD(X, cuLaunchKernel, LAUNCH_PARAMETERS, void **extra) \
+	ALSO_PER_THREAD(X, cuLaunchCooperativeKernel, LAUNCH_PARAMETERS) \
+	ALSO_PER_THREAD(X, cuLaunchKernelEx, const CUlaunchConfig *config, CUfunction function, \
+			void **arguments, void **extra) \
+	X(cuLaunchCooperativeKernelMultiDevice, CUDA_LAUNCH_PARAMS *list, unsigned count, unsigned flags) \
+	X(cuLaunch, CUfunction function) \
+	X(cuLaunchGrid, CUfunction function, int width, int height) \
+	X(cuLaunchGridAsync, CUfunction function, int width, int height, CUstream stream) \
+	ALSO_PER_THREAD(X, cuGraphLaunch, CUgraphExec exec, CUstream stream) \
+	X(cuGraphExecKernelNodeSetParams, CUgraphExec exec, CUgraphNode node, \
+	  const CUDA_KERNEL_NODE_PARAMS_v1 *params) \
+	X(cuGraphExecKernelNodeSetParams_v2, CUgraphExec exec, CUgraphNode node, \
+	  const CUDA_KERNEL_NODE_PARAMS_v2 *params) \
+	X(cuGraphExecNodeSetParams, CUgraphExec exec, CUgraphNode node, CUgraphNodeParams *params) \
+	X(cuGraphExecChildGraphNodeSetParams, CUgraphExec exec, CUgraphNode node, CUgraph child) \
+	X(cuGraphExecUpdate, CUgraphExec exec, CUgraph graph, CUgraphNode *culprit, \
+	  CUgraphExecUpdateResult *outcome) \
+	X(cuGraphExecUpdate_v2, CUgraphExec exec, CUgraph graph, CUgraphExecUpdateResultInfo *outcome)
+
+/* All that we interpose. */
+#define DRIVER_HOOKS(X) DRIVER_GATES(X) \
+	X(cuModuleLoad, CUmodule *module, const char *path) \
+	X(cuModuleLoadData, CUmodule *module, const void *image) \
+	X(cuModuleLoadDataEx, CUmodule *module, const void *image, unsigned count, CUjit_option *options, \
+	  void **values) \
+	X(cuModuleLoadFatBinary, CUmodule *module, const void *image) \
+	X(cuModuleUnload, CUmodule module) \
+	X(cuLibraryLoadData, CUlibrary *library, const void *image, LIBRARY_PARAMETERS) \
+	X(cuLibraryLoadFromFile, CUlibrary *library, const char *path, LIBRARY_PARAMETERS) \
+	X(cuLibraryUnload, CUlibrary library) \
+	X(cuCtxDestroy, CUcontext context) \
+	X(cuCtxDestroy_v2, CUcontext context) \
+	X(cuCtxDetach, CUcontext context) \
+	X(cuGreenCtxDestroy, CUgreenCtx green) \
+	X(cuDevicePrimaryCtxRelease, CUdevice device) \
+	X(cuDevicePrimaryCtxRelease_v2, CUdevice device) \
+	X(cuDevicePrimaryCtxReset, CUdevice device) \
+	X(cuDevicePrimaryCtxReset_v2, CUdevice device) \
+	X(cuCtxSetLimit, CUlimit limit, size_t value) \
+	X(cuCtxGetLimit, size_t *value, CUlimit limit) \
+	ALSO_PER_THREAD(X, cuStreamBeginCapture, CUstream stream) \
+	ALSO_PER_THREAD(X, cuStreamBeginCapture_v2, CUstream stream, CUstreamCaptureMode mode) \
+	ALSO_PER_THREAD(X, cuStreamBeginCaptureToGraph, CUstream stream, CUgraph graph, \
+			const CUgraphNode *after, const CUgraphEdgeData *edges, size_t count, \
+			CUstreamCaptureMode mode) \
+	ALSO_PER_THREAD(X, cuStreamEndCapture, CUstream stream, CUgraph *graph) \
+	X(cuGraphAddNode, CUgraphNode *node, CUgraph graph, const CUgraphNode *after, size_t count, \
+	  CUgraphNodeParams *params) \
+	X(cuGraphAddNode_v2, CUgraphNode *node, CUgraph graph, const CUgraphNode *after, \
+	  const CUgraphEdgeData *edges, size_t count, CUgraphNodeParams *params) \
+	X(cuGraphDestroy, CUgraph graph) \
+	X(cuGraphInstantiate, CUgraphExec *exec, CUgraph graph, CUgraphNode *culprit, char *log, size_t size) \
+	X(cuGraphInstantiate_v2, CUgraphExec *exec, CUgraph graph, CUgraphNode *culprit, char *log, size_t size) \
+	X(cuGraphInstantiateWithFlags, CUgraphExec *exec, CUgraph graph, unsigned long long flags) \
+	ALSO_PER_THREAD(X, cuGraphInstantiateWithParams, CUgraphExec *exec, CUgraph graph, \
+			CUDA_GRAPH_INSTANTIATE_PARAMS *params) \
+	X(cuGraphNodeSetEnabled, CUgraphExec exec, CUgraphNode node, unsigned enabled) \
+	X(cuGraphExecDestroy, CUgraphExec exec)
+
+/* All that we only call. */
+#define DRIVER_QUERIES(X) \
+	X(cuDeviceGetCount, int *count) \
+	X(cuDeviceGet, CUdevice *device, int ordinal) \
+	X(cuDeviceGetAttribute, int *value, CUdevice_attribute attribute, CUdevice device) \
+	X(cuDevicePrimaryCtxGetState, CUdevice device, unsigned *flags, int *active) \
+	X(cuDevicePrimaryCtxRetain, CUcontext *context, CUdevice device) \
+	X(cuCtxGetCurrent, CUcontext *context) \
+	X(cuCtxGetDevice, CUdevice *device) \
+	X(cuCtxPushCurrent_v2, CUcontext context) \
+	X(cuCtxPopCurrent_v2, CUcontext *context) \
+	X(cuCtxFromGreenCtx, CUcontext *context, CUgreenCtx green) \
+	X(cuMemHostRegister_v2, void *memory, size_t size, unsigned flags) \
+	X(cuMemHostGetDevicePointer_v2, unsigned long long *address, void *memory, unsigned flags) \
+	X(cuThreadExchangeStreamCaptureMode, CUstreamCaptureMode *mode) \
+	X(cuStreamIsCapturing, CUstream stream, CUstreamCaptureStatus *status) \
+	X(cuStreamGetCtx, CUstream stream, CUcontext *context) \
+	X(cuFuncGetModule, CUmodule *module, CUfunction function) \
+	X(cuFuncGetName, const char **name, CUfunction function) \
+	X(cuKernelGetLibrary, CUlibrary *library, CUkernel kernel) \
+	X(cuKernelGetName, const char **name, CUkernel kernel) \
+	X(cuLibraryGetKernel, CUkernel *kernel, CUlibrary library, const char *name) \
+	X(cuLibraryGetModule, CUmodule *module, CUlibrary library) \
+	X(cuGraphGetNodes, CUgraph graph, CUgraphNode *nodes, size_t *count) \
+	X(cuGraphNodeGetType, CUgraphNode node, CUgraphNodeType *type) \
+	X(cuGraphKernelNodeGetParams_v2, CUgraphNode node, CUDA_KERNEL_NODE_PARAMS_v2 *params) \
+	X(cuGraphChildGraphNodeGetGraph, CUgraphNode node, CUgraph *child)
+/* clang-format on */
+
+#define EXPORTED __attribute__((visibility("default")))
+#define DECLARE_DRIVER_FUNCTION(name, ...) EXPORTED CUresult name(__VA_ARGS__);
+
+#endif

@@ -1,0 +1,295 @@
+/* Keeps the runtime in every program that this one starts, whatever environment it is given.
+ *
+ * The C library's own calls cannot be interposed, so each way to start a program has a wrapper. They may
+ * run after vfork(), so they allocate only on the stack.
+ */
+#include <alloca.h>
+#include <dlfcn.h>
+#include <errno.h>
+#include <limits.h>
+#include <spawn.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "runtime/driver_api.h"
+#include "runtime/loader.h"
+#include "runtime/session.h"
+
+#define PRELOAD "LD_PRELOAD="
+#define SOCKET WIRE_SOCKET_VARIABLE "="
+
+/* Older C libraries lack the declaration. */
+EXPORTED int execveat(int fd, const char *path, char *const argv[], char *const envp[],
+                      int flags); /* NOLINT */
+
+enum starter { EXECVE, EXECVPE, FEXECVE, EXECVEAT, SPAWN, SPAWNP, SYSTEM, POPEN, STARTER_COUNT };
+
+struct start {
+	enum starter starter;
+	const char *path;
+	char *const *argv;
+	char *const *envp;
+	int fd;
+	int flags;
+	pid_t *pid;
+	const posix_spawn_file_actions_t *actions;
+	const posix_spawnattr_t *attributes;
+};
+
+static pthread_once_t once = PTHREAD_ONCE_INIT;
+static uintptr_t next_functions[STARTER_COUNT];
+static const char *our_path = "";
+
+#define NEXT(starter, name) ((__typeof__(&(name)))next_functions[starter])
+
+static void find_functions(void)
+{
+	static const char *const names[] = {"execve",      "execvpe",      "fexecve", "execveat",
+	                                    "posix_spawn", "posix_spawnp", "system",  "popen"};
+	Dl_info info;
+
+	for (size_t i = 0; i < STARTER_COUNT; i++)
+		next_functions[i] = (uintptr_t)loader_dlsym()(RTLD_NEXT, names[i]);
+	(void)dlerror();
+	if (dladdr(&once, &info) && info.dli_fname)
+		our_path = info.dli_fname;
+}
+
+__attribute__((constructor)) static void set_up(void)
+{
+	(void)pthread_once(&once, find_functions);
+}
+
+struct environment {
+	size_t count;
+	const char *preload; /* the last value, as the loader takes it */
+	bool has_runtime;
+	bool has_socket;
+};
+
+static bool starts_with(const char *text, const char *prefix)
+{
+	return strncmp(text, prefix, strlen(prefix)) == 0;
+}
+
+static struct environment survey(char *const *envp)
+{
+	struct environment found = {.preload = ""};
+
+	set_up();
+	for (; envp && envp[found.count]; found.count++) {
+		const char *entry = envp[found.count];
+
+		if (starts_with(entry, PRELOAD))
+			found.preload = entry + strlen(PRELOAD);
+		found.has_socket |= starts_with(entry, SOCKET) && entry[strlen(SOCKET)];
+	}
+	found.has_runtime = strstr(found.preload, WIRE_RUNTIME_NAME) != NULL;
+	return found;
+}
+
+static bool is_intact(const struct environment *found)
+{
+	return (found->has_runtime && found->has_socket) || !session_socket_path()[0];
+}
+
+static int call_next(const struct start *s, char *const *envp)
+{
+	switch (s->starter) {
+	case EXECVE:
+		return NEXT(EXECVE, execve)(s->path, s->argv, envp);
+	case EXECVPE:
+		return NEXT(EXECVPE, execvpe)(s->path, s->argv, envp);
+	case FEXECVE:
+		return NEXT(FEXECVE, fexecve)(s->fd, s->argv, envp);
+	case EXECVEAT:
+		errno = ENOSYS;
+		return next_functions[EXECVEAT]
+		               ? NEXT(EXECVEAT, execveat)(s->fd, s->path, s->argv, envp, s->flags)
+		               : -1;
+	default:
+		return NEXT(s->starter, posix_spawn)(s->pid, s->path, s->actions, s->attributes, s->argv,
+		                                     envp);
+	}
+}
+
+/* We go last among preloaded libraries, nearest to the driver. */
+static int start(const struct start *s)
+{
+	struct environment found = survey(s->envp);
+	size_t count = 0;
+	char **envp;
+	char *end;
+
+	if (is_intact(&found))
+		return call_next(s, s->envp);
+	envp = alloca((found.count + 3) * sizeof(*envp));
+	for (size_t i = 0; i < found.count; i++)
+		if ((found.has_runtime || !starts_with(s->envp[i], PRELOAD)) &&
+		    (found.has_socket || !starts_with(s->envp[i], SOCKET)))
+			envp[count++] = s->envp[i];
+	if (!found.has_runtime) {
+		envp[count] = alloca(sizeof(PRELOAD) + strlen(found.preload) + 1 + strlen(our_path));
+		end = stpcpy(stpcpy(envp[count++], PRELOAD), found.preload);
+		(void)stpcpy(stpcpy(end, found.preload[0] ? ":" : ""), our_path);
+	}
+	if (!found.has_socket) {
+		envp[count] = alloca(sizeof(SOCKET) + strlen(session_socket_path()));
+		(void)stpcpy(stpcpy(envp[count++], SOCKET), session_socket_path());
+	}
+	envp[count] = NULL;
+	return call_next(s, envp);
+}
+
+EXPORTED int execve(const char *path, char *const argv[], char *const envp[])
+{
+	return start(&(struct start){EXECVE, path, argv, .envp = envp});
+}
+
+EXPORTED int execv(const char *path, char *const argv[])
+{
+	return execve(path, argv, environ);
+}
+
+EXPORTED int execvpe(const char *file, char *const argv[], char *const envp[])
+{
+	return start(&(struct start){EXECVPE, file, argv, .envp = envp});
+}
+
+EXPORTED int execvp(const char *file, char *const argv[])
+{
+	return execvpe(file, argv, environ);
+}
+
+EXPORTED int fexecve(int fd, char *const argv[], char *const envp[])
+{
+	return start(&(struct start){FEXECVE, NULL, argv, envp, .fd = fd});
+}
+
+int execveat(int fd, const char *path, char *const argv[], char *const envp[], int flags)
+{
+	return start(&(struct start){EXECVEAT, path, argv, envp, fd, .flags = flags});
+}
+
+EXPORTED int posix_spawn(pid_t *pid, const char *path, const posix_spawn_file_actions_t *file_actions,
+                         const posix_spawnattr_t *attrp, char *const argv[], char *const envp[])
+{
+	return start(&(struct start){SPAWN, path, argv, envp, 0, 0, pid, file_actions, attrp});
+}
+
+EXPORTED int posix_spawnp(pid_t *pid, const char *file, const posix_spawn_file_actions_t *file_actions,
+                          const posix_spawnattr_t *attrp, char *const argv[], char *const envp[])
+{
+	return start(&(struct start){SPAWNP, file, argv, envp, 0, 0, pid, file_actions, attrp});
+}
+
+static int start_list(enum starter starter, const char *path, const char *first, va_list *rest, bool has_envp)
+{
+	size_t count = 1;
+	va_list counting;
+	char **argv;
+
+	va_copy(counting, *rest);
+	for (const char *argument = first; argument; argument = va_arg(counting, const char *))
+		count++;
+	va_end(counting);
+	argv = alloca(count * sizeof(*argv));
+	argv[0] = (char *)first;
+	for (size_t i = 1; i < count; i++)
+		argv[i] = va_arg(*rest, char *);
+	return start(
+		&(struct start){starter, path, argv, .envp = has_envp ? va_arg(*rest, char **) : environ});
+}
+
+EXPORTED int execl(const char *path, const char *arg, ...)
+{
+	va_list rest;
+	int result;
+
+	va_start(rest, arg);
+	result = start_list(EXECVE, path, arg, &rest, false);
+	va_end(rest);
+	return result;
+}
+
+EXPORTED int execlp(const char *file, const char *arg, ...)
+{
+	va_list rest;
+	int result;
+
+	va_start(rest, arg);
+	result = start_list(EXECVPE, file, arg, &rest, false);
+	va_end(rest);
+	return result;
+}
+
+EXPORTED int execle(const char *path, const char *arg, ...)
+{
+	va_list rest;
+	int result;
+
+	va_start(rest, arg);
+	result = start_list(EXECVE, path, arg, &rest, true);
+	va_end(rest);
+	return result;
+}
+
+static void put_quoted(FILE *out, const char *text)
+{
+	(void)fputc('\'', out);
+	for (; *text; text++)
+		if (*text == '\'')
+			(void)fputs("'\\''", out);
+		else
+			(void)fputc(*text, out);
+	(void)fputc('\'', out);
+}
+
+/* system() and popen() use the process's own environment, which other threads may be reading. So a first
+ * shell mends it, and becomes the one that runs the command. NULL if the command can run as it is. */
+static char *mend_command(const char *command)
+{
+	struct environment found = survey(environ);
+	char *mended = NULL;
+	size_t size;
+	FILE *out;
+
+	if (!command || is_intact(&found))
+		return NULL;
+	out = session_must_have(open_memstream(&mended, &size));
+	if (!found.has_runtime) {
+		(void)fputs("export " PRELOAD "\"${LD_PRELOAD:+$LD_PRELOAD:}\"", out);
+		put_quoted(out, our_path);
+		(void)fputs("; ", out);
+	}
+	if (!found.has_socket) {
+		(void)fputs("export " SOCKET, out);
+		put_quoted(out, session_socket_path());
+		(void)fputs("; ", out);
+	}
+	(void)fputs("exec /bin/sh -c -- ", out);
+	put_quoted(out, command);
+	(void)fputs(" sh", out);
+	return session_must_have(fclose(out) == 0 ? mended : NULL);
+}
+
+EXPORTED int system(const char *command)
+{
+	char *mended = mend_command(command);
+	int status = NEXT(SYSTEM, system)(mended ? mended : command);
+
+	free(mended);
+	return status;
+}
+
+EXPORTED FILE *popen(const char *command, const char *modes)
+{
+	char *mended = mend_command(command);
+	FILE *stream = NEXT(POPEN, popen)(mended ? mended : command, modes);
+
+	free(mended);
+	return stream;
+}

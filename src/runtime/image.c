@@ -1,0 +1,131 @@
+#include "runtime/image.h"
+
+#include <stdlib.h>
+#include <sys/mman.h>
+
+#include "runtime/driver.h"
+#include "runtime/kernel.h"
+#include "runtime/session.h"
+#include "runtime/table.h"
+
+static struct image *image_in(uint64_t value)
+{
+	return (struct image *)(uintptr_t)value;
+}
+
+void image_free(struct image *image)
+{
+	if (!image)
+		return;
+	(void)session_call((struct request){.kind = REQUEST_UNLOAD, .load = image->load}, NULL, NULL);
+	if (image->bytes)
+		(void)munmap(image->bytes, image->size);
+	free(image);
+}
+
+struct image *image_take(const void *handle)
+{
+	struct image *image = table_get_pointer(TABLE_IMAGES, handle);
+
+	table_remove(TABLE_IMAGES, handle);
+	kernel_forget(image ? image->load : 0);
+	return image;
+}
+
+void image_add(struct image *image)
+{
+	/* If the handle is still here, its owner went in a way that we did not see. */
+	image_free(image_take(image->handle));
+	table_put(TABLE_IMAGES, image->handle, (uintptr_t)image);
+	if (image->stack_fixed || image->stack_per_256)
+		table_sweep(TABLE_READY_CONTEXTS, NULL, NULL);
+}
+
+static bool free_if_in(uint64_t value, void *context)
+{
+	if (image_in(value)->context != context)
+		return false;
+	image_free(image_in(value));
+	return true;
+}
+
+void image_free_modules_of(CUcontext context)
+{
+	table_sweep(TABLE_IMAGES, free_if_in, context);
+}
+
+static bool disown_if_in(uint64_t value, void *context)
+{
+	if (image_in(value)->context == context)
+		image_in(value)->context = NULL;
+	return false;
+}
+
+void image_keep_modules_of(CUcontext context)
+{
+	table_sweep(TABLE_IMAGES, disown_if_in, context);
+}
+
+struct owner_search {
+	CUmodule module;
+	const char *name;
+	const struct image *found;
+};
+
+/* Asks by name first, since asking for a library's module loads it. */
+static bool test_library(uint64_t value, void *argument)
+{
+	struct owner_search *search = argument;
+	const struct image *image = image_in(value);
+	CUkernel kernel;
+	CUmodule module;
+
+	if (!search->found && image->is_library &&
+	    DRIVER(cuLibraryGetKernel)(&kernel, image->handle, search->name) == DRIVER_OK &&
+	    DRIVER(cuLibraryGetModule)(&module, image->handle) == DRIVER_OK && module == search->module)
+		search->found = image;
+	return false;
+}
+
+uint32_t image_of_kernel(CUfunction function, const char **name)
+{
+	struct owner_search search = {NULL, "", NULL};
+	CUlibrary library;
+
+	if (DRIVER(cuKernelGetLibrary)(&library, (CUkernel)function) == DRIVER_OK) {
+		(void)DRIVER(cuKernelGetName)(&search.name, (CUkernel)function);
+		search.found = table_get_pointer(TABLE_IMAGES, library);
+	} else if (DRIVER(cuFuncGetModule)(&search.module, function) == DRIVER_OK) {
+		(void)DRIVER(cuFuncGetName)(&search.name, function);
+		search.found = table_get_pointer(TABLE_IMAGES, search.module);
+		if (!search.found)
+			table_sweep(TABLE_IMAGES, test_library, &search);
+	}
+	*name = search.name;
+	return search.found ? search.found->load : 0;
+}
+
+struct stack_search {
+	CUcontext context;
+	size_t asked;
+	size_t needed;
+};
+
+static bool add_stack_need(uint64_t value, void *argument)
+{
+	struct stack_search *search = argument;
+	const struct image *image = image_in(value);
+	size_t needed = search->asked + search->asked * image->stack_per_256 / 256 + image->stack_fixed;
+
+	if ((!image->context || image->context == search->context) && needed > search->needed)
+		search->needed = needed;
+	return false;
+}
+
+size_t image_stack_limit(CUcontext context, size_t limit)
+{
+	struct stack_search search = {context, limit, limit};
+
+	table_sweep(TABLE_IMAGES, add_stack_need, &search);
+	return search.needed;
+}

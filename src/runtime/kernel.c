@@ -1,0 +1,119 @@
+/* A kernel's first launch asks the driver where it came from, and the agent whether it is covered. Each
+ * later one is a look-up with no lock and two additions in shared memory. */
+#include "runtime/kernel.h"
+
+#include <string.h>
+
+#include "runtime/context.h"
+#include "runtime/image.h"
+#include "runtime/session.h"
+#include "runtime/table.h"
+
+_Static_assert(sizeof(struct kernel) == sizeof(uint64_t), "a kernel is a table's value");
+
+static struct kernel unpack(uint64_t value)
+{
+	struct kernel kernel;
+
+	memcpy(&kernel, &value, sizeof(kernel));
+	return kernel;
+}
+
+static uint64_t pack(struct kernel kernel)
+{
+	uint64_t value;
+
+	memcpy(&value, &kernel, sizeof(value));
+	return value;
+}
+
+static struct kernel ask_agent(uint32_t load, const char *name)
+{
+	struct reply reply = session_call((struct request){.kind = REQUEST_IDENTIFY, .load = load},
+	                                  &(struct attachments){.text = (char *)name}, NULL);
+
+	return (struct kernel){load, reply.slot & (SHARED_SLOTS - 1), (reply.flags & REPLY_CHECKED) != 0,
+	                       (reply.flags & REPLY_UNCOVERED) != 0};
+}
+
+static struct kernel identify(CUfunction function, CUstream stream)
+{
+	struct context_visit visit = context_enter(context_of(stream));
+	const char *name;
+	uint32_t load = image_of_kernel(function, &name);
+
+	context_leave(&visit);
+	return ask_agent(load, name);
+}
+
+struct kernel kernel_find(CUfunction function, CUstream stream)
+{
+	uint64_t value;
+
+	if (table_peek(TABLE_KERNELS, function, &value))
+		return unpack(value);
+	runtime_lock();
+	if (!table_get(TABLE_KERNELS, function, &value)) {
+		value = pack(identify(function, stream));
+		table_put(TABLE_KERNELS, function, value);
+	}
+	runtime_unlock();
+	return unpack(value);
+}
+
+struct kernel kernel_unknown(const char *what)
+{
+	return ask_agent(0, what);
+}
+
+static bool is_from(uint64_t value, void *load)
+{
+	return unpack(value).load == 0 || unpack(value).load == *(uint32_t *)load;
+}
+
+void kernel_forget(uint32_t load)
+{
+	table_sweep(TABLE_KERNELS, is_from, &load);
+}
+
+void kernel_report_if_uncovered(struct kernel *kernel)
+{
+	if (!kernel->unreported)
+		return;
+	(void)session_call((struct request){.kind = REQUEST_UNCOVERED, .slot = kernel->slot}, NULL, NULL);
+	kernel->unreported = false;
+}
+
+/* The count comes first: a violation may reach the agent before the driver returns. */
+void kernel_before_launch(struct kernel *kernel)
+{
+	struct session_memory *memory = session_memory();
+	struct launch_slot *slot = &memory->slots[kernel->slot];
+
+	if (kernel->unreported && session_is_strict())
+		kernel_report_if_uncovered(kernel);
+	atomic_fetch_add_explicit(&slot->launches, 1, memory_order_relaxed);
+	if (kernel->checked)
+		atomic_store_explicit(&slot->latest, ++memory->clock, memory_order_relaxed);
+}
+
+void kernel_after_launch(struct kernel *kernel, CUfunction function, bool launched)
+{
+	uint64_t before = pack(*kernel);
+	uint64_t now;
+
+	if (!launched)
+		session_memory()->slots[kernel->slot].launches--;
+	if (!kernel->unreported)
+		return;
+	if (launched)
+		kernel_report_if_uncovered(kernel);
+	if (!function)
+		return;
+	runtime_lock();
+	if (!launched) /* it may have been no handle at all, and become one later */
+		table_remove(TABLE_KERNELS, function);
+	else if (table_get(TABLE_KERNELS, function, &now) && now == before)
+		table_put(TABLE_KERNELS, function, pack(*kernel));
+	runtime_unlock();
+}

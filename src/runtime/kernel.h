@@ -1,0 +1,30 @@
+/* What we know of a kernel, and what happens around each of its launches. */
+#ifndef WARPGUARD_RUNTIME_KERNEL_H
+#define WARPGUARD_RUNTIME_KERNEL_H
+
+#include <stdbool.h>
+
+#include "runtime/driver_api.h"
+
+/* Small enough to copy out of a table with no lock. */
+struct kernel {
+	uint32_t load; /* 0: from an image that we never saw */
+	uint32_t slot : 30;
+	uint32_t checked : 1;
+	uint32_t unreported : 1; /* uncovered, and the agent has not heard that it ran */
+};
+
+/* `function` is a CUfunction or a CUkernel. `stream` tells its context, and may be NULL. */
+struct kernel kernel_find(CUfunction function, CUstream stream);
+/* Stands for code that we cannot name. `what` appears in the report. */
+struct kernel kernel_unknown(const char *what);
+/* Drops those of one load, and all unseen ones, whose handles may now be reused. Needs runtime_lock(). */
+void kernel_forget(uint32_t load);
+
+/* Counts the launch. Under --strict it does not return for an uncovered kernel. */
+void kernel_before_launch(struct kernel *kernel);
+/* `function` may be NULL, if `kernel` is the caller's own copy to keep. */
+void kernel_after_launch(struct kernel *kernel, CUfunction function, bool launched);
+void kernel_report_if_uncovered(struct kernel *kernel);
+
+#endif

@@ -1,0 +1,126 @@
+/* We replace both functions that look a symbol up, so we find the real ones in the hash tables ourselves. */
+#include "runtime/loader.h"
+
+#include <dlfcn.h>
+#include <link.h>
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stddef.h>
+
+#include "runtime/text.h"
+
+static const void *dynamic_entry(const struct link_map *object, Elf64_Sxword tag)
+{
+	for (const Elf64_Dyn *entry = object->l_ld; entry && entry->d_tag != DT_NULL; entry++) {
+		uintptr_t address = entry->d_un.d_ptr;
+
+		/* The loader relocates these in place, unless they are read-only. */
+		if (entry->d_tag == tag)
+			return (const void *)(address < object->l_addr ? address + object->l_addr : address);
+	}
+	return NULL;
+}
+
+static uint32_t gnu_hash(const char *name)
+{
+	uint32_t hash = 5381;
+
+	for (; *name; name++)
+		hash = hash * 33 + (unsigned char)*name;
+	return hash;
+}
+
+static void *find_in(const struct link_map *object, const char *name)
+{
+	const uint32_t *header = dynamic_entry(object, DT_GNU_HASH);
+	const Elf64_Sym *symbols = dynamic_entry(object, DT_SYMTAB);
+	const char *strings = dynamic_entry(object, DT_STRTAB);
+	const uint32_t *buckets;
+
+	if (!header || !symbols || !strings || !header[0])
+		return NULL;
+	buckets = header + 4 + 2 * (size_t)header[2];
+	for (uint32_t i = buckets[gnu_hash(name) % header[0]]; i && i >= header[1]; i++) {
+		if (symbols[i].st_shndx != SHN_UNDEF && ELF64_ST_TYPE(symbols[i].st_info) == STT_FUNC &&
+		    text_equal(strings + symbols[i].st_name, name))
+			return (void *)(object->l_addr + symbols[i].st_value);
+		if (buckets[header[0] + i - header[1]] & 1)
+			break;
+	}
+	return NULL;
+}
+
+/* Only the C library has dlinfo(); other objects with a dlsym() are interposers, which may call ours. */
+static uintptr_t find_in_libc(_Atomic uintptr_t *cache, const char *name)
+{
+	for (const struct link_map *object = _r_debug.r_map; !*cache && object; object = object->l_next)
+		if (find_in(object, "dlinfo"))
+			*cache = (uintptr_t)find_in(object, name);
+	return *cache;
+}
+
+dlsym_function loader_dlsym(void)
+{
+	static _Atomic uintptr_t cache;
+
+	return (dlsym_function)find_in_libc(&cache, "dlsym");
+}
+
+dlvsym_function loader_dlvsym(void)
+{
+	static _Atomic uintptr_t cache;
+
+	return (dlvsym_function)find_in_libc(&cache, "dlvsym");
+}
+
+static const struct link_map *object_at(const void *address)
+{
+	void *object = NULL;
+	Dl_info info;
+
+	return dladdr1(address, &info, &object, RTLD_DL_LINKMAP) ? object : NULL;
+}
+
+struct search {
+	const struct link_map *after;
+	const struct link_map *ours;
+	const char *name;
+	void *found;
+};
+
+/* A callback only so that the list of objects is locked. */
+static int search_objects(struct dl_phdr_info *info, size_t size, void *argument)
+{
+	struct search *search = argument;
+
+	(void)info;
+	(void)size;
+	for (const struct link_map *object = search->after->l_next; object && !search->found;
+	     object = object->l_next)
+		if (object != search->ours)
+			search->found = find_in(object, search->name);
+	return 1;
+}
+
+void *loader_find_after(const void *address, const char *name)
+{
+	static const char here = 0;
+	struct search search = {object_at(address), object_at(&here), name, NULL};
+
+	if (search.after)
+		(void)dl_iterate_phdr(search_objects, &search);
+	return search.found;
+}
+
+void *loader_find_below(const void *address, const char *name)
+{
+	const struct link_map *object = object_at(address);
+	void *handle = object && object->l_name[0] ? dlopen(object->l_name, RTLD_LAZY | RTLD_NOLOAD) : NULL;
+	void *function;
+
+	if (!handle)
+		return NULL;
+	function = loader_dlsym()(handle, name);
+	(void)dlclose(handle);
+	return function == find_in(object, name) ? NULL : function;
+}

@@ -1,0 +1,29 @@
+/* This process's tie to the agent, made when it first needs one. Whatever goes wrong with it ends the
+ * process with status 125: no caller has a way to go on unprotected. */
+#ifndef WARPGUARD_RUNTIME_SESSION_H
+#define WARPGUARD_RUNTIME_SESSION_H
+
+#include "base/error.h"
+#include "wire/message.h"
+#include "wire/shared.h"
+
+/* Guards all the runtime's tables. It is recursive, and the steady launch path never takes it. */
+void runtime_lock(void);
+void runtime_unlock(void);
+
+/* What the agent put in the environment, as it was when the process began. Empty if it did not. */
+const char *session_socket_path(void);
+
+struct session_memory *session_memory(void);
+bool session_is_strict(void);
+
+/* `sent` and `received` may be NULL. */
+struct reply session_call(struct request request, const struct attachments *sent,
+                          struct attachments *received);
+void session_tell(enum request_kind kind, const char *format, ...) PRINTF_LIKE(2);
+_Noreturn void session_fail(const char *format, ...) PRINTF_LIKE(1);
+
+/* Gives `memory` back, unless it is NULL. */
+void *session_must_have(void *memory);
+
+#endif

@@ -1,0 +1,70 @@
+/* dlsym() and dlvsym(), which is how nearly every program reaches the driver.
+ *
+ * What RTLD_NEXT and RTLD_DEFAULT find depends on who asks, and the loader learns that from the return
+ * address. So every name that is none of our business goes on by a tail call. For the rest we work out
+ * what the caller would have found without us, and wrap that.
+ */
+#include <dlfcn.h>
+
+#include "runtime/driver.h"
+#include "runtime/loader.h"
+#include "runtime/text.h"
+
+static void *find_natively(void *handle, const char *name, const void *caller)
+{
+	void *function;
+
+	if (handle == RTLD_NEXT) {
+		function = loader_find_after(caller, name);
+	} else {
+		function = loader_dlsym()(handle, name);
+		if (!driver_is_wrapper(function))
+			return function;
+		function = loader_dlsym()(RTLD_NEXT, name);
+	}
+	if (!function && (handle == RTLD_NEXT || handle == RTLD_DEFAULT))
+		function = loader_find_below(caller, name);
+	if (function)
+		(void)dlerror();
+	else /* leaves the message that dlerror() owes the caller */
+		(void)loader_dlvsym()(RTLD_NEXT, name, "none");
+	return function;
+}
+
+__attribute__((noinline)) static void *find_hooked(void *handle, const char *name, const void *caller)
+{
+	return driver_wrap(find_natively(handle, name, caller));
+}
+
+/* Whoever asks for the real dlsym() would find the driver with it. */
+static void *our_lookup(const char *name)
+{
+	if (text_equal(name, "dlsym"))
+		return (void *)(uintptr_t)dlsym;
+	return text_equal(name, "dlvsym") ? (void *)(uintptr_t)dlvsym : NULL;
+}
+
+EXPORTED void *dlsym(void *handle, const char *name)
+{
+	if (driver_is_hooked(name))
+		return find_hooked(handle, name, __builtin_return_address(0));
+	if (our_lookup(name))
+		return our_lookup(name);
+	return loader_dlsym()(handle, name);
+}
+
+__attribute__((noinline)) static void *find_versioned(void *handle, const char *name, const char *version)
+{
+	void *function = loader_dlvsym()(handle, name, version);
+
+	if (driver_is_wrapper(function))
+		function = loader_dlvsym()(RTLD_NEXT, name, version);
+	return function && our_lookup(name) ? our_lookup(name) : driver_wrap(function);
+}
+
+EXPORTED void *dlvsym(void *handle, const char *name, const char *version)
+{
+	if (driver_is_hooked(name) || our_lookup(name))
+		return find_versioned(handle, name, version);
+	return loader_dlvsym()(handle, name, version);
+}

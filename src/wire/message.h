@@ -1,0 +1,104 @@
+/* What the runtime asks of the agent, over a stream socket in a private folder.
+ *
+ * Each request has a connection of its own, so threads wait for no one, a fork shares nothing, and a
+ * program may close any descriptor between two calls. Both ends come from one build: the version only
+ * turns a mix-up into a clear error.
+ */
+#ifndef WARPGUARD_WIRE_MESSAGE_H
+#define WARPGUARD_WIRE_MESSAGE_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#define WIRE_SOCKET_VARIABLE "WARPGUARD_SOCKET"
+#define WIRE_RUNTIME_NAME "libwarpguard-runtime.so"
+
+enum { WIRE_VERSION = 1, WIRE_MAX_FDS = 2, WIRE_MAX_SMS = 16, WIRE_MAX_TEXT = 1 << 20 };
+
+#define WIRE_MAX_IMAGE (UINT64_C(2) << 30)
+
+enum request_kind {
+	REQUEST_HELLO,     /* -> session; its memory and the lifeline as descriptors */
+	REQUEST_LOAD,      /* target, and the image as a descriptor -> load, and perhaps an image to use */
+	REQUEST_REFUSED,   /* load: the driver would not take our image, and took the original */
+	REQUEST_UNLOAD,    /* load */
+	REQUEST_IDENTIFY,  /* load (0: unseen), and a kernel's name as text -> slot, flags */
+	REQUEST_UNCOVERED, /* slot: the kernel runs. Under --strict no reply lets it */
+	REQUEST_GAP,       /* text: something may run that we cannot see */
+	REQUEST_WARNING,   /* text */
+	REQUEST_FAILURE,   /* text: the process cannot be protected, and ends */
+};
+
+/* The JIT options that change the code. Zero is the default of each. */
+struct jit_options {
+	uint32_t max_registers;
+	uint32_t min_threads;
+	uint32_t max_threads;
+	uint32_t min_blocks;
+	uint32_t level_plus_one;
+	uint32_t target; /* a CUjit_target */
+	uint32_t cache_mode;
+	uint32_t debug;
+	uint32_t line_info;
+	uint32_t verbose;
+	uint32_t position_independent;
+	uint32_t override_directives;
+};
+
+enum {
+	TARGET_FORCE_PTX = 1,  /* CUDA_FORCE_PTX_JIT */
+	TARGET_NO_JIT = 2,     /* CUDA_DISABLE_PTX_JIT */
+	TARGET_NEEDS_LINK = 4, /* its PTX is only a part of the program */
+};
+
+struct load_target {
+	uint64_t ring;
+	uint32_t flags;
+	uint32_t sm_count;
+	uint32_t sms[WIRE_MAX_SMS]; /* distinct */
+	struct jit_options jit;
+};
+
+struct request {
+	uint32_t version;
+	uint32_t kind;
+	uint64_t session;
+	uint32_t pid;
+	uint32_t load;
+	uint32_t slot;
+	uint32_t unused;
+	struct load_target target;
+};
+
+enum {
+	REPLY_STRICT = 1,    /* hello */
+	REPLY_CHECKED = 2,   /* load, identify: the image holds checks, which write to the ring */
+	REPLY_UNCOVERED = 4, /* identify */
+	REPLY_COMPILED = 8,  /* load: it was PTX, and the text is the compiler's log */
+};
+
+struct reply {
+	uint32_t accepted; /* if not, the process must end */
+	uint32_t flags;
+	uint64_t session;
+	uint64_t image_size;
+	uint32_t load;
+	uint32_t slot;
+	uint32_t stack_fixed;
+	uint32_t stack_per_256;
+};
+
+/* What travels with a request or a reply. */
+struct attachments {
+	int fds[WIRE_MAX_FDS];
+	size_t fd_count;
+	char *text; /* may be NULL when sent; never once received */
+};
+
+/* Both return false with errno set, or with 0 there if the peer hung up. Longer text is cut. */
+bool message_send(int connection, const void *body, size_t size, const struct attachments *attachments);
+bool message_receive(int connection, void *body, size_t size, struct attachments *attachments);
+void attachments_free(struct attachments *attachments);
+
+#endif

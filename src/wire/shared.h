@@ -1,0 +1,36 @@
+/* The memory that the agent shares with a workload's process. */
+#ifndef WARPGUARD_WIRE_SHARED_H
+#define WARPGUARD_WIRE_SHARED_H
+
+#include <pthread.h>
+#include <stdatomic.h>
+
+#include "wire/ring.h"
+
+enum { SHARED_SLOTS = 1 << 18, SHARED_PAGE = 1 << 16 /* the largest page of any host */ };
+
+#define SHARED_RING_SIZE ((sizeof(struct ring) + SHARED_PAGE - 1) / SHARED_PAGE * SHARED_PAGE)
+
+/* One for each kernel that the process has asked about. */
+struct launch_slot {
+	_Atomic uint64_t launches;
+	_Atomic uint64_t latest; /* the value of `clock` at its last launch */
+};
+
+/* One for each process. The GPU sees only the ring. The rest is statistics: no verdict depends on it. */
+struct session_memory {
+	union {
+		struct ring ring;
+		char ring_pages[SHARED_RING_SIZE];
+	};
+	_Atomic uint64_t clock;
+	_Atomic uint64_t graph_launches;
+	struct launch_slot slots[SHARED_SLOTS];
+};
+
+/* A robust mutex that the agent holds all its life, so that the kernel tells of its death. */
+struct lifeline {
+	pthread_mutex_t held;
+};
+
+#endif
