@@ -34,3 +34,19 @@ void array_sort(void *items, size_t count, size_t item_size, int (*compare)(cons
 	if (count > 1)
 		qsort(items, count, item_size, compare);
 }
+
+size_t array_lower_bound(const void *items, size_t count, size_t item_size, const void *key,
+                         int (*compare)(const void *, const void *))
+{
+	size_t low = 0;
+
+	while (low < count) {
+		size_t middle = low + (count - low) / 2;
+
+		if (compare((const char *)items + middle * item_size, key) < 0)
+			low = middle + 1;
+		else
+			count = middle;
+	}
+	return low;
+}

@@ -26,6 +26,10 @@ bool array_reserve(void *items, size_t *capacity, size_t wanted, size_t item_siz
 void *array_new(size_t count, size_t item_size);
 void array_sort(void *items, size_t count, size_t item_size, int (*compare)(const void *, const void *));
 
+/* The index of the first sorted item that is not less than `key`. */
+size_t array_lower_bound(const void *items, size_t count, size_t item_size, const void *key,
+                         int (*compare)(const void *, const void *));
+
 #define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
 
 #endif

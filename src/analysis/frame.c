@@ -1,0 +1,37 @@
+#include "analysis/frame.h"
+
+#include "sass/computation.h"
+#include "sass/operands.h"
+
+struct frame frame_of(const struct program *program, const struct function *function)
+{
+	struct frame frame = {0};
+	struct operands operands;
+	bool in_prologue = true;
+
+	for (uint32_t i = function->begin; i < function->end; i++) {
+		struct instruction word = program_word(program, function, i);
+
+		if (transfer_decode(program->generation, word, i).kind != TRANSFER_NONE)
+			in_prologue = false;
+		if (get_field(word, FIELD_DESTINATION) > STACK_POINTER)
+			continue;
+		operands_decode(program->generation, word, &operands);
+		if (!operands_write(&operands, STACK_POINTER))
+			continue;
+		struct computation value = computation_decode(program->generation, word, STACK_POINTER);
+		bool certain = in_prologue && get_field(word, FIELD_GUARD) == PT;
+		if (function->is_kernel && certain && !frame.moves && value.kind == COMPUTES_CONSTANT &&
+		    value.bank == 0 && value.source == RZ && value.number == program->generation->stack_top) {
+			frame.loads_pointer = true;
+			frame.load_index = i;
+			continue;
+		}
+		if (value.kind != COMPUTES_SUM || value.source != STACK_POINTER)
+			frame.dynamic = true;
+		else if (certain && !frame.moves && value.number > INT32_MAX)
+			frame.size = -value.number;
+		frame.moves = true;
+	}
+	return frame;
+}

@@ -1,0 +1,14 @@
+/* The steps of program_analyse(), in order. Each is false only when memory ran out. */
+#ifndef WARPGUARD_ANALYSIS_PASSES_H
+#define WARPGUARD_ANALYSIS_PASSES_H
+
+#include "analysis/program.h"
+#include "analysis/trace.h"
+
+bool find_functions(struct program *program);
+bool find_sites(struct program *program);
+bool find_call_targets(struct program *program, struct tracer *tracer);
+bool build_call_graph(struct program *program);
+void prove_sites(struct program *program, struct tracer *tracer);
+
+#endif

@@ -1,0 +1,131 @@
+/* A cubin's code as functions, branches, sites and calls, with each site's outcome.
+ * Places inside a section are instruction indexes unless a name says `offset`. */
+#ifndef WARPGUARD_ANALYSIS_PROGRAM_H
+#define WARPGUARD_ANALYSIS_PROGRAM_H
+
+#include "analysis/coverage.h"
+#include "image/cubin.h"
+#include "sass/registers.h"
+#include "sass/transfer.h"
+
+#define NO_FUNCTION UINT32_MAX
+
+/* A stretch of one of the program's arrays. */
+struct run {
+	uint32_t first;
+	uint32_t count;
+};
+
+#define FOR_RUN(i, run) for (uint32_t i = (run).first; (i) < (run).first + (run).count; (i)++)
+
+struct edge {
+	uint32_t to;
+	uint32_t from;
+};
+
+struct site {
+	uint32_t function;
+	uint32_t index;
+	enum site_kind kind;
+	struct transfer transfer;
+	bool is_branch;     /* a CALL that only jumps: compilers for sm_8x leave loops this way */
+	struct run targets; /* a call's functions, or a jump's places */
+	enum target_source target_source;
+	enum outcome outcome;
+	const char *reason;
+};
+
+struct function {
+	const char *name;
+	uint32_t symbol;  /* 0 if it has none */
+	uint32_t section; /* 0 if the driver provides it, as it does vprintf */
+	uint32_t begin;
+	uint32_t end;
+	bool is_kernel;
+	bool address_taken; /* in a linked image */
+	bool called_indirectly;
+	bool escapes;          /* it may have callers that we do not know */
+	const char *irregular; /* why its control flow cannot be trusted, or NULL */
+	struct run sites;
+	struct run edges;   /* sorted by `to` */
+	struct run callers; /* sites */
+	uint32_t group;
+};
+
+/* Functions that can all call one another. Groups are ordered callees first. */
+struct group {
+	struct run members;
+	bool recursive;
+	struct registers writes; /* by the members and all that they call; not kept for kernels */
+};
+
+struct program {
+	const struct cubin *cubin;
+	const struct generation *generation;
+	bool linked;
+	ARRAY_OF(struct function) functions; /* by section and place; the driver's come last */
+	uint32_t own_function_count;
+	uint32_t *function_of_symbol;
+	ARRAY_OF(struct site) sites;
+	ARRAY_OF(struct edge) edges;
+	ARRAY_OF(uint32_t) targets;
+	uint32_t *callers;
+	ARRAY_OF(struct group) groups;
+	uint32_t *members;
+};
+
+/* A site that needs a check comes out `protectable`. The program borrows the cubin. */
+bool program_analyse(struct program *program, const struct cubin *cubin, struct error *err);
+void program_free(struct program *program);
+
+static inline struct instruction program_word(const struct program *program, const struct function *function,
+                                              uint32_t index)
+{
+	return instruction_at(program->cubin->elf.sections[function->section].bytes, index);
+}
+
+static inline bool site_is_call(const struct site *site)
+{
+	return site->kind == SITE_INDIRECT_CALL || (site->kind == SITE_DIRECT_CALL && !site->is_branch);
+}
+
+/* A call whose callees we do not know may do anything. */
+static inline bool site_is_blind_call(const struct site *site)
+{
+	return site_is_call(site) && site->targets.count == 0;
+}
+
+/* The functions that a site may call; none for a return or a jump. */
+static inline struct run site_callees(const struct site *site)
+{
+	return site_is_call(site) ? site->targets : (struct run){0, 0};
+}
+
+static inline void site_decide(struct site *site, enum outcome outcome, const char *reason)
+{
+	site->outcome = outcome;
+	site->reason = reason;
+}
+
+/* The function that holds a place, or NO_FUNCTION. */
+uint32_t program_function_at(const struct program *program, uint32_t section, uint64_t index);
+/* The function that starts at a byte offset, or NO_FUNCTION. */
+uint32_t program_entry_at(const struct program *program, uint32_t section, uint64_t offset);
+const struct site *program_site_at(const struct program *program, const struct function *function,
+                                   uint32_t index);
+struct run program_edges_to(const struct program *program, const struct function *function, uint32_t index);
+/* Whether control can pass from the instruction to the next one. */
+bool program_falls_through(const struct program *program, const struct function *function, uint32_t index);
+/* The relocation of an instruction, or NULL. */
+const struct relocation *program_relocation(const struct program *program, const struct function *function,
+                                            uint32_t index);
+
+/* Each extends a set of groups, one flag for each, along the call graph. */
+void spread_to_callees(const struct program *program, bool *flags);
+void spread_to_callers(const struct program *program, bool *flags);
+
+/* What the driver's functions read, and what they do not preserve. */
+struct registers driver_function_reads(void);
+struct registers driver_function_writes(void);
+
+#endif

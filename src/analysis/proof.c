@@ -1,0 +1,167 @@
+/* Decides which returns and jumps no write to memory can divert. When in doubt, a site is not proven. */
+#include "analysis/passes.h"
+
+enum { BANK_TABLES = 2, TABLE_ENTRY_SIZE = 4 };
+
+enum finding {
+	EXACT,     /* on every path, the address after the pending call */
+	UNCERTAIN, /* it may have been in memory */
+	IRREGULAR, /* a constant that is not that address: our call graph is wrong */
+	UNREACHABLE,
+};
+
+static enum finding judge_origin(struct tracer *tracer, const struct site *ret, const struct origin *origin,
+                                 bool high)
+{
+	const struct program *program = tracer->program;
+	const struct function *function = &program->functions.items[ret->function];
+
+	if (origin->kind == ORIGIN_ENTRY) {
+		FOR_RUN (i, function->callers) {
+			if (!trace_holds_return_address(tracer, &program->sites.items[program->callers[i]],
+			                                origin->computation.source, high, &ret->transfer))
+				return UNCERTAIN;
+		}
+		return EXACT;
+	}
+	if (origin->kind != ORIGIN_NUMBER || ret->transfer.absolute)
+		return UNCERTAIN;
+	if (high)
+		return origin->number == 0 ? EXACT : IRREGULAR;
+	/* A helper with one caller may hold the address itself. */
+	FOR_RUN (i, function->callers) {
+		const struct site *call = &program->sites.items[program->callers[i]];
+
+		if (origin->number + ret->transfer.base != ((int64_t)call->index + 1) * INSTRUCTION_SIZE)
+			return IRREGULAR;
+	}
+	return EXACT;
+}
+
+static enum finding judge_half(struct tracer *tracer, const struct site *ret, bool high)
+{
+	const struct function *function = &tracer->program->functions.items[ret->function];
+	enum finding worst = EXACT;
+	struct origins origins;
+
+	if (!trace_origins(tracer, function, ret->index, ret->transfer.reg + (high ? 1U : 0U), &origins))
+		return UNCERTAIN;
+	for (unsigned i = 0; i < origins.count; i++) {
+		enum finding finding = judge_origin(tracer, ret, &origins.items[i], high);
+
+		if (finding > worst)
+			worst = finding;
+	}
+	return origins.count ? worst : UNREACHABLE;
+}
+
+static void prove_return(struct tracer *tracer, struct site *site)
+{
+	enum finding low = judge_half(tracer, site, false);
+	enum finding high = judge_half(tracer, site, true);
+
+	if (tracer->program->functions.items[site->function].is_kernel)
+		site_decide(site, OUTCOME_UNSUPPORTED,
+		            "a return in a kernel's own body: we missed a function");
+	else if (low == UNREACHABLE)
+		site_decide(site, OUTCOME_UNSUPPORTED, "no path that we know leads to this return");
+	else if (low == IRREGULAR || high == IRREGULAR)
+		site_decide(site, OUTCOME_UNSUPPORTED, "it returns elsewhere than to its call");
+	else if (low == EXACT && high == EXACT)
+		site_decide(site, OUTCOME_PROVEN,
+		            "the return address is an immediate that never leaves registers");
+	else
+		site->reason = "the return address may pass through memory";
+}
+
+static int compare_places(const void *a, const void *b)
+{
+	return COMPARE(*(const uint32_t *)a, *(const uint32_t *)b);
+}
+
+static bool is_target(const struct program *program, const struct site *site, int64_t offset)
+{
+	const uint32_t *places = &program->targets.items[site->targets.first];
+	uint32_t place = (uint32_t)(offset / INSTRUCTION_SIZE);
+	size_t found = array_lower_bound(places, site->targets.count, sizeof(place), &place, compare_places);
+
+	return found < site->targets.count && (int64_t)places[found] * INSTRUCTION_SIZE == offset;
+}
+
+/* Whether the register's every value is an entry of the compiler's table that is one of the site's targets.
+ */
+static bool reads_own_table(struct tracer *tracer, const struct site *site, uint32_t index, unsigned reg)
+{
+	const struct program *program = tracer->program;
+	const struct function *function = &program->functions.items[site->function];
+	uint32_t section = program->cubin->companions[function->section].tables;
+	struct slice table = program->cubin->elf.sections[section].bytes;
+	struct origins origins;
+	struct range offsets;
+	size_t relocated;
+
+	(void)cubin_relocations(program->cubin, section, 0, table.size, &relocated);
+	if (relocated || !trace_origins(tracer, function, index, reg, &origins))
+		return false;
+	for (unsigned i = 0; i < origins.count; i++) {
+		if (!trace_bank_offsets(tracer, function, &origins.items[i], &offsets) ||
+		    origins.items[i].computation.bank != BANK_TABLES ||
+		    !slice_holds(table, offsets.high, TABLE_ENTRY_SIZE))
+			return false;
+		for (uint64_t at = offsets.low; at <= offsets.high; at += offsets.step) {
+			uint32_t entry = slice_u32(table, at);
+
+			if (!tracer->steps_left || at % TABLE_ENTRY_SIZE || entry > INT32_MAX ||
+			    !is_target(program, site, entry + site->transfer.base))
+				return false;
+			tracer->steps_left--;
+		}
+	}
+	return origins.count > 0;
+}
+
+static bool high_half_is_zero(struct tracer *tracer, const struct site *site)
+{
+	const struct function *function = &tracer->program->functions.items[site->function];
+	struct origins origins;
+
+	if (!trace_origins(tracer, function, site->index, site->transfer.reg + 1U, &origins))
+		return false;
+	for (unsigned i = 0; i < origins.count; i++) {
+		const struct origin *origin = &origins.items[i];
+		bool zero = origin->kind == ORIGIN_NUMBER && origin->number == 0;
+
+		if (!zero && !(origin->computation.kind == COMPUTES_SIGN &&
+		               reads_own_table(tracer, site, origin->index, origin->computation.source)))
+			return false;
+	}
+	return true;
+}
+
+static void prove_jump(struct tracer *tracer, struct site *site)
+{
+	if (reads_own_table(tracer, site, site->index, site->transfer.reg) && high_half_is_zero(tracer, site))
+		site_decide(site, OUTCOME_PROVEN,
+		            "the target is an entry of the compiler's table, at a bounded index");
+	else if (site->transfer.base != 0)
+		site_decide(site, OUTCOME_UNSUPPORTED, "a form of indirect jump that we do not know");
+	else
+		site->reason = "checked against the jump-target attribute";
+}
+
+void prove_sites(struct program *program, struct tracer *tracer)
+{
+	for (size_t i = 0; i < program->sites.count; i++) {
+		struct site *site = &program->sites.items[i];
+		const char *irregular = program->functions.items[site->function].irregular;
+
+		if (site->kind == SITE_DIRECT_CALL)
+			continue;
+		if (irregular)
+			site_decide(site, OUTCOME_UNSUPPORTED, irregular);
+		else if (site->kind == SITE_RETURN)
+			prove_return(tracer, site);
+		else if (site->kind == SITE_INDIRECT_JUMP)
+			prove_jump(tracer, site);
+	}
+}

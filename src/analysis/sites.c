@@ -1,0 +1,187 @@
+/* Lists each function's sites and branches: its control-flow graph. */
+#include <stdlib.h>
+
+#include "analysis/passes.h"
+
+struct finder {
+	struct program *program;
+	ARRAY_OF(struct jump_list) jumps; /* of the section at hand */
+	const char *image_irregular;
+};
+
+static int compare_jumps(const void *a, const void *b)
+{
+	return COMPARE(((const struct jump_list *)a)->offset, ((const struct jump_list *)b)->offset);
+}
+
+static bool read_jump_lists(struct finder *finder, uint32_t section)
+{
+	const struct cubin *cubin = finder->program->cubin;
+	struct attribute attribute;
+	struct jump_list list;
+
+	finder->jumps.count = 0;
+	for (uint64_t position = 0;
+	     cubin_next_attribute(cubin, cubin->companions[section].info, &position, &attribute);)
+		for (uint64_t at = 0; cubin_next_jump_list(&attribute, &at, &list);)
+			if (!ARRAY_PUSH(&finder->jumps, list))
+				return false;
+	array_sort(finder->jumps.items, finder->jumps.count, sizeof(list), compare_jumps);
+	return true;
+}
+
+static bool add_edge(struct program *program, struct function *function, uint32_t from, int64_t offset)
+{
+	int64_t to = offset / INSTRUCTION_SIZE;
+
+	if (offset % INSTRUCTION_SIZE || to < function->begin || to >= function->end) {
+		function->irregular = "a branch in this section leaves its function";
+		return true;
+	}
+	return ARRAY_PUSH(&program->edges, (struct edge){(uint32_t)to, from});
+}
+
+static int compare_numbers(const void *a, const void *b)
+{
+	return COMPARE(*(const uint32_t *)a, *(const uint32_t *)b);
+}
+
+static bool add_jump_targets(struct finder *finder, struct function *function, struct site *site)
+{
+	struct program *program = finder->program;
+	struct jump_list key = {.offset = site->index * INSTRUCTION_SIZE};
+	const struct jump_list *list =
+		finder->jumps.count
+			? bsearch(&key, finder->jumps.items, finder->jumps.count, sizeof(key), compare_jumps)
+			: NULL;
+
+	if (!list || !list->targets.size || site->transfer.absolute) {
+		function->irregular = "an indirect jump in this section has no list of targets";
+		return true;
+	}
+	site->targets.first = (uint32_t)program->targets.count;
+	for (uint64_t at = 0; at < list->targets.size; at += sizeof(uint32_t))
+		if (!ARRAY_PUSH(&program->targets, slice_u32(list->targets, at)))
+			return false;
+	uint32_t *places = &program->targets.items[site->targets.first];
+	size_t listed = program->targets.count - site->targets.first;
+	array_sort(places, listed, sizeof(*places), compare_numbers);
+	for (size_t i = 0; i < listed; i++) {
+		if (site->targets.count && places[site->targets.count - 1] == places[i] / INSTRUCTION_SIZE)
+			continue;
+		if (!add_edge(program, function, site->index, places[i]))
+			return false;
+		places[site->targets.count++] = places[i] / INSTRUCTION_SIZE;
+	}
+	program->targets.count = site->targets.first + site->targets.count;
+	site->target_source = TARGETS_ATTRIBUTE;
+	return true;
+}
+
+static bool add_transfer(struct finder *finder, uint32_t owner, uint32_t index, struct transfer transfer)
+{
+	struct program *program = finder->program;
+	struct function *function = &program->functions.items[owner];
+	struct site site = {
+		.function = owner, .index = index, .transfer = transfer, .outcome = OUTCOME_PROTECTABLE};
+
+	switch (transfer.kind) {
+	case TRANSFER_BRANCH:
+		if (!transfer.absolute)
+			return add_edge(program, function, index, transfer.base);
+		finder->image_irregular = "the image has a jump to an absolute address";
+		return true;
+	case TRANSFER_CALL:
+		site.kind = SITE_DIRECT_CALL;
+		site.is_branch =
+			!transfer.absolute &&
+			program_entry_at(program, function->section, (uint64_t)transfer.base) == NO_FUNCTION;
+		if (site.is_branch && !add_edge(program, function, index, transfer.base))
+			return false;
+		break;
+	case TRANSFER_CALL_INDIRECT:
+		site.kind = SITE_INDIRECT_CALL;
+		break;
+	case TRANSFER_JUMP_INDIRECT:
+		site.kind = SITE_INDIRECT_JUMP;
+		if (!add_jump_targets(finder, function, &site))
+			return false;
+		break;
+	case TRANSFER_UNKNOWN:
+		site.kind = SITE_INDIRECT_JUMP;
+		function->irregular = "this section has a control instruction that we do not know";
+		break;
+	case TRANSFER_RETURN:
+		site.kind = SITE_RETURN;
+		program->linked |= transfer.absolute && function->begin == 0;
+		break;
+	default:
+		return true;
+	}
+	return ARRAY_PUSH(&program->sites, site);
+}
+
+static int compare_edges(const void *left, const void *right)
+{
+	const struct edge *a = left;
+	const struct edge *b = right;
+
+	return a->to != b->to ? COMPARE(a->to, b->to) : COMPARE(a->from, b->from);
+}
+
+static bool scan_function(struct finder *finder, uint32_t index)
+{
+	struct program *program = finder->program;
+	struct function *function = &program->functions.items[index];
+	struct slice code = program->cubin->elf.sections[function->section].bytes;
+
+	function->sites.first = (uint32_t)program->sites.count;
+	function->edges.first = (uint32_t)program->edges.count;
+	for (uint32_t i = function->begin; i < function->end; i++) {
+		struct instruction word = instruction_at(code, i);
+
+		if (may_transfer(word) &&
+		    !add_transfer(finder, index, i, transfer_decode(program->generation, word, i)))
+			return false;
+	}
+	function->sites.count = (uint32_t)program->sites.count - function->sites.first;
+	function->edges.count = (uint32_t)program->edges.count - function->edges.first;
+	if (function->edges.count)
+		array_sort(&program->edges.items[function->edges.first], function->edges.count,
+		           sizeof(struct edge), compare_edges);
+	return true;
+}
+
+/* A branch that we cannot follow may land anywhere in its section. */
+static void spread_irregularity(struct program *program, const char *image_irregular)
+{
+	struct function *functions = program->functions.items;
+
+	for (uint32_t first = 0, end = 0; first < program->own_function_count; first = end) {
+		const char *irregular = image_irregular;
+
+		for (;
+		     end < program->own_function_count && functions[end].section == functions[first].section;
+		     end++)
+			if (functions[end].irregular)
+				irregular = functions[end].irregular;
+		for (uint32_t i = first; i < end; i++)
+			functions[i].irregular = irregular;
+	}
+}
+
+bool find_sites(struct program *program)
+{
+	struct finder finder = {.program = program};
+	bool done = true;
+
+	for (uint32_t i = 0; done && i < program->own_function_count; i++) {
+		const struct function *function = &program->functions.items[i];
+
+		done = (function->begin > 0 || read_jump_lists(&finder, function->section)) &&
+		       scan_function(&finder, i);
+	}
+	free(finder.jumps.items);
+	spread_irregularity(program, finder.image_irregular);
+	return done;
+}

@@ -1,0 +1,275 @@
+#include "analysis/trace.h"
+
+#include <stdlib.h>
+
+#include "sass/operands.h"
+
+enum { STEPS_PER_BYTE = 4, SPARE_STEPS = 1 << 20, MARKS_PER_PLACE = 4, RANGE_DEPTH = 8 };
+
+void tracer_init(struct tracer *tracer, const struct program *program)
+{
+	*tracer = (struct tracer){.program = program,
+	                          .steps_left = STEPS_PER_BYTE * program->cubin->elf.extent + SPARE_STEPS};
+}
+
+void tracer_free(struct tracer *tracer)
+{
+	free(tracer->pending.items);
+	free(tracer->marks.items);
+	*tracer = (struct tracer){0};
+}
+
+static bool add_origin(struct origins *origins, struct origin origin)
+{
+	for (unsigned i = 0; i < origins->count; i++) {
+		const struct origin *old = &origins->items[i];
+
+		if (old->kind == origin.kind && old->number == origin.number &&
+		    old->function == origin.function && old->index == origin.index &&
+		    old->computation.source == origin.computation.source &&
+		    old->computation.number == origin.computation.number)
+			return true;
+	}
+	if (origins->count == ORIGIN_LIMIT)
+		return false;
+	origins->items[origins->count++] = origin;
+	return true;
+}
+
+/* Asks for the value of `reg` just before an instruction. */
+static bool follow(struct tracer *tracer, uint32_t index, unsigned reg, struct origins *origins)
+{
+	if (reg == RZ || reg == (unsigned)UR0 + tracer->program->generation->uniform_zero)
+		return add_origin(origins, (struct origin){.kind = ORIGIN_NUMBER});
+	if (!ARRAY_PUSH(&tracer->pending, (struct trace_step){index, (uint16_t)reg}))
+		tracer->out_of_memory = true;
+	return !tracer->out_of_memory;
+}
+
+static bool call_may_write(const struct program *program, const struct site *call, unsigned reg)
+{
+	if (!program->groups.count || site_is_blind_call(call) || reg >= UR0)
+		return true;
+	FOR_RUN (i, call->targets) {
+		const struct function *callee = &program->functions.items[program->targets.items[i]];
+
+		if (registers_has(&program->groups.items[callee->group].writes, reg))
+			return true;
+	}
+	return false;
+}
+
+static bool add_relocated(const struct program *program, const struct relocation *relocation,
+                          struct origins *origins)
+{
+	uint32_t function = program->function_of_symbol[relocation->symbol];
+	uint64_t offset = program->cubin->symbols[relocation->symbol].value + (uint64_t)relocation->addend;
+
+	if (function == NO_FUNCTION || offset > UINT32_MAX ||
+	    (relocation->type != RELOCATION_LOW && relocation->type != RELOCATION_HIGH))
+		return false;
+	return add_origin(origins, (struct origin){.kind = relocation->type == RELOCATION_LOW ? ORIGIN_LOW
+	                                                                                      : ORIGIN_HIGH,
+	                                           .number = (uint32_t)offset,
+	                                           .function = function});
+}
+
+static bool add_definition(struct tracer *tracer, const struct function *function, uint32_t index,
+                           unsigned reg, struct origins *origins)
+{
+	const struct program *program = tracer->program;
+	const struct relocation *relocation = program_relocation(program, function, index);
+	struct computation value =
+		computation_decode(program->generation, program_word(program, function, index), reg);
+
+	if (relocation)
+		return value.kind == COMPUTES_NUMBER && value.number == 0 &&
+		       add_relocated(program, relocation, origins);
+	switch (value.kind) {
+	case COMPUTES_UNKNOWN:
+		return false;
+	case COMPUTES_COPY:
+		return follow(tracer, index, value.source, origins);
+	case COMPUTES_NUMBER:
+		return add_origin(origins, (struct origin){.kind = ORIGIN_NUMBER, .number = value.number});
+	case COMPUTES_ADDRESS_LOW:
+	case COMPUTES_ADDRESS_HIGH:
+		return add_origin(
+			origins,
+			(struct origin){.kind = value.kind == COMPUTES_ADDRESS_LOW ? ORIGIN_LOW : ORIGIN_HIGH,
+		                        .number = index * INSTRUCTION_SIZE + value.number,
+		                        .function = (uint32_t)(function - program->functions.items)});
+	default:
+		return add_origin(
+			origins,
+			(struct origin){.kind = ORIGIN_COMPUTED, .index = index, .computation = value});
+	}
+}
+
+/* Steps back over one instruction. */
+static bool cross(struct tracer *tracer, const struct function *function, uint32_t index, unsigned reg,
+                  struct origins *origins)
+{
+	const struct program *program = tracer->program;
+	struct instruction word = program_word(program, function, index);
+	const struct site *site = may_transfer(word) ? program_site_at(program, function, index) : NULL;
+	struct operands operands;
+
+	if (site && site_is_call(site) && call_may_write(program, site, reg))
+		return false;
+	operands_decode(program->generation, word, &operands);
+	if (!operands_write(&operands, reg))
+		return follow(tracer, index, reg, origins);
+	if (!add_definition(tracer, function, index, reg, origins))
+		return false;
+	return get_field(word, FIELD_GUARD) == PT || follow(tracer, index, reg, origins);
+}
+
+enum visit { FIRST_VISIT, SEEN, CROWDED };
+
+/* Paths meet only where a branch lands, so only those places are marked. */
+static enum visit visit(struct tracer *tracer, uint32_t edge, unsigned reg)
+{
+	struct trace_mark *marks = &tracer->marks.items[(size_t)edge * MARKS_PER_PLACE];
+
+	for (unsigned i = 0; i < MARKS_PER_PLACE; i++) {
+		if (marks[i].walk != tracer->walk) {
+			marks[i] = (struct trace_mark){tracer->walk, (uint16_t)reg};
+			return FIRST_VISIT;
+		}
+		if (marks[i].reg == reg)
+			return SEEN;
+	}
+	return CROWDED;
+}
+
+static bool take_step(struct tracer *tracer, const struct function *function, struct trace_step step,
+                      struct origins *origins)
+{
+	const struct program *program = tracer->program;
+	struct run edges = program_edges_to(program, function, step.index);
+	enum visit seen = edges.count ? visit(tracer, edges.first, step.reg) : FIRST_VISIT;
+
+	if (seen != FIRST_VISIT)
+		return seen == SEEN;
+	if (tracer->steps_left <= edges.count)
+		return false;
+	tracer->steps_left -= edges.count + 1;
+	FOR_RUN (i, edges) {
+		if (!follow(tracer, program->edges.items[i].from, step.reg, origins))
+			return false;
+	}
+	if (step.index == function->begin)
+		return add_origin(origins,
+		                  (struct origin){.kind = ORIGIN_ENTRY, .computation.source = step.reg});
+	return !program_falls_through(program, function, step.index - 1) ||
+	       cross(tracer, function, step.index - 1, step.reg, origins);
+}
+
+bool trace_origins(struct tracer *tracer, const struct function *function, uint32_t index, unsigned reg,
+                   struct origins *origins)
+{
+	origins->count = 0;
+	if (!tracer->marks.items)
+		tracer->marks.items =
+			array_new(tracer->program->edges.count * MARKS_PER_PLACE, sizeof(struct trace_mark));
+	tracer->out_of_memory |= !tracer->marks.items;
+	tracer->pending.count = 0;
+	tracer->walk++;
+	if (tracer->out_of_memory || function->irregular || !follow(tracer, index, reg, origins))
+		return false;
+	while (tracer->pending.count)
+		if (!take_step(tracer, function, tracer->pending.items[--tracer->pending.count], origins))
+			return false;
+	return true;
+}
+
+static bool apply(const struct computation *computation, struct range *range)
+{
+	uint64_t high = range->high;
+
+	switch (computation->kind) {
+	case COMPUTES_AT_MOST_OF:
+		*range = (struct range){0, range->high, 1};
+		return true;
+	case COMPUTES_PRODUCT:
+		*range = (struct range){range->low * computation->number, range->high * computation->number,
+		                        range->step * computation->number};
+		return computation->number && high * computation->number <= UINT32_MAX;
+	default:
+		range->low += computation->number;
+		range->high += computation->number;
+		return range->low <= range->high;
+	}
+}
+
+bool trace_range(struct tracer *tracer, const struct function *function, uint32_t index, unsigned reg,
+                 struct range *range)
+{
+	struct computation steps[RANGE_DEPTH];
+	struct origins origins;
+	unsigned depth = 0;
+
+	for (;;) {
+		if (!trace_origins(tracer, function, index, reg, &origins) || origins.count != 1)
+			return false;
+		const struct origin *origin = &origins.items[0];
+		enum computation_kind kind = origin->computation.kind;
+
+		if (origin->kind == ORIGIN_NUMBER) {
+			*range = (struct range){origin->number, origin->number, 1};
+			break;
+		}
+		if (kind == COMPUTES_AT_MOST || kind == COMPUTES_MASK) {
+			uint32_t limit = origin->computation.number;
+
+			*range =
+				(struct range){0, limit, kind == COMPUTES_MASK && limit ? limit & -limit : 1};
+			break;
+		}
+		if (depth == RANGE_DEPTH ||
+		    (kind != COMPUTES_SUM && kind != COMPUTES_PRODUCT && kind != COMPUTES_AT_MOST_OF))
+			return false;
+		steps[depth++] = origin->computation;
+		index = origin->index;
+		reg = origin->computation.source;
+	}
+	while (depth > 0)
+		if (!apply(&steps[--depth], range))
+			return false;
+	if (range->low == range->high)
+		range->step = 1;
+	return true;
+}
+
+bool trace_bank_offsets(struct tracer *tracer, const struct function *function, const struct origin *load,
+                        struct range *offsets)
+{
+	return load->kind == ORIGIN_COMPUTED && load->computation.kind == COMPUTES_CONSTANT &&
+	       trace_range(tracer, function, load->index, load->computation.source, offsets) &&
+	       apply(&load->computation, offsets);
+}
+
+bool trace_holds_return_address(struct tracer *tracer, const struct site *call, unsigned reg, bool high,
+                                const struct transfer *ret)
+{
+	const struct function *functions = tracer->program->functions.items;
+	const struct function *caller = &functions[call->function];
+	int64_t wanted = ((int64_t)call->index + 1) * INSTRUCTION_SIZE - ret->base;
+	struct origins origins;
+
+	if (!trace_origins(tracer, caller, call->index, reg, &origins))
+		return false;
+	for (unsigned i = 0; i < origins.count; i++) {
+		const struct origin *origin = &origins.items[i];
+
+		if (!ret->absolute &&
+		    (origin->kind != ORIGIN_NUMBER || origin->number != (high ? 0 : wanted)))
+			return false;
+		if (ret->absolute &&
+		    (origin->kind != (high ? ORIGIN_HIGH : ORIGIN_LOW) || origin->number != wanted ||
+		     functions[origin->function].section != caller->section))
+			return false;
+	}
+	return true;
+}

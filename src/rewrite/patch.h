@@ -1,0 +1,22 @@
+/* Carries a plan out: appends the stubs, leads the sites to them, and brings the metadata into line. */
+#ifndef WARPGUARD_REWRITE_PATCH_H
+#define WARPGUARD_REWRITE_PATCH_H
+
+#include "rewrite/plan.h"
+
+/* A hole that each process fills. */
+struct open_hole {
+	uint64_t at; /* in the new file */
+	uint32_t section;
+	struct hole hole;
+};
+
+struct patched_cubin {
+	struct buffer bytes;
+	ARRAY_OF(struct open_hole) holes;
+};
+
+bool patch_cubin(const struct plan *plan, struct patched_cubin *patched, struct error *err);
+void patched_cubin_free(struct patched_cubin *patched);
+
+#endif

@@ -1,0 +1,72 @@
+/* Decides which sites get a check, where each function's pending return address is kept, and which
+ * registers each stub uses. It turns `protectable` outcomes into their final ones. */
+#ifndef WARPGUARD_REWRITE_PLAN_H
+#define WARPGUARD_REWRITE_PLAN_H
+
+#include "analysis/frame.h"
+#include "rewrite/rewrite.h"
+#include "rewrite/scratch.h"
+
+enum scheme {
+	SCHEME_NONE,
+	SCHEME_SHADOW, /* a copy in registers that nothing else uses during the call */
+	SCHEME_CHAIN,  /* a token in a register, over the address and the register's old value, which is in a
+	                  slot */
+	SCHEME_TOKEN,  /* a token in a slot, over the address, the stack pointer and the thread */
+};
+
+/* How one function's returns are checked. */
+struct guard {
+	enum scheme scheme;
+	struct transfer ret;  /* the form of its returns */
+	bool at_entry;        /* the address is captured on entry, and not by each caller */
+	uint8_t link;         /* the pair that holds it then */
+	uint8_t registers[2]; /* the shadow's halves, or the chain's head */
+	bool per_activation;  /* the slot's place follows the stack pointer */
+	uint32_t slot;
+	struct scratch entry_scratch;
+};
+
+/* A site's stub: a check, or at a direct call the capture of the return address. */
+struct stub {
+	bool present;
+	struct scratch scratch;
+	struct scratch report_scratch;
+};
+
+/* Slots lie at the bottom of the thread's stack, where the program has no frame: first the fixed ones,
+ * then a row of `lanes` for each 2^shift bytes that the stack pointer has gone down. */
+struct slot_layout {
+	uint32_t fixed;
+	uint32_t lanes;
+	uint32_t shift;
+};
+
+/* What a group of functions, with all that it calls, asks of a kernel. */
+struct demand {
+	unsigned registers; /* one more than the highest that a stub uses */
+	uint32_t fixed_slots;
+	bool uses_stack;
+	bool unbounded_stack; /* the program itself may use all of its stack limit */
+};
+
+struct plan {
+	struct program *program;
+	enum profile profile;
+	enum mode mode;
+	struct guard *guards;   /* by function */
+	struct frame *frames;   /* by function */
+	struct stub *stubs;     /* by site */
+	struct demand *demands; /* by group */
+	struct slot_layout slots;
+	struct stack_need stack_need;
+	bool changes_code;
+};
+
+enum { SLOT_SIZE = 4, VOTE_INTERVAL = 16 }; /* a long list of targets is left early, once all lanes match */
+
+bool plan_make(struct plan *plan, struct program *program, const struct rewrite_options *options,
+               struct error *err);
+void plan_free(struct plan *plan);
+
+#endif

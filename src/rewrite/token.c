@@ -1,0 +1,47 @@
+#include "rewrite/token.h"
+
+/* The multipliers are odd and large, so that no product loses bits. */
+static uint32_t key_part(const struct binding *binding, uint32_t part)
+{
+	return binding->key[part] | (part ? 0x80000001U : 0);
+}
+
+uint32_t hole_value(const struct binding *binding, struct hole hole)
+{
+	switch (hole.kind) {
+	case HOLE_RING_LOW:
+		return (uint32_t)binding->ring;
+	case HOLE_RING_HIGH:
+		return (uint32_t)(binding->ring >> 32);
+	case HOLE_IMAGE:
+		return binding->image;
+	default:
+		return key_part(binding, hole.argument);
+	}
+}
+
+void emit_token(struct assembler *as, unsigned to, unsigned work, unsigned context, struct source low,
+                unsigned high)
+{
+	emit_logic(as, work, LOGIC_XOR, context, HOLE(HOLE_KEY, 0), RZ);
+	if (high != RZ)
+		emit_multiply_add(as, work, high, HOLE(HOLE_KEY, 3), work);
+	emit_multiply_add_wide(as, work, work, HOLE(HOLE_KEY, 1), RZ);
+	emit_logic(as, work, LOGIC_XOR, work, low, work + 1);
+	emit_multiply_add_wide(as, work, work, HOLE(HOLE_KEY, 2), RZ);
+	emit_logic(as, to, LOGIC_XOR, work, REGISTER(work + 1), RZ);
+}
+
+static uint32_t fold(uint32_t x, uint32_t key)
+{
+	uint64_t product = (uint64_t)x * key;
+
+	return (uint32_t)product ^ (uint32_t)(product >> 32);
+}
+
+uint32_t token_of(const struct binding *binding, uint32_t context, uint64_t address)
+{
+	uint32_t x = (context ^ key_part(binding, 0)) + (uint32_t)(address >> 32) * key_part(binding, 3);
+
+	return fold(fold(x, key_part(binding, 1)) ^ (uint32_t)address, key_part(binding, 2));
+}

@@ -1,0 +1,23 @@
+/* The keyed function that binds a return address to a context, as SASS and in C.
+ *
+ *   x = context ^ k0;  x += high * k3 (in a linked image);  x = fold(x, k1) ^ low;  token = fold(x, k2)
+ *
+ * fold(x, k) is the two halves of the 64-bit product, XORed. docs/checks.md gives its strength. */
+#ifndef WARPGUARD_REWRITE_TOKEN_H
+#define WARPGUARD_REWRITE_TOKEN_H
+
+#include "rewrite/rewrite.h"
+#include "sass/emit.h"
+
+/* The holes that stubs leave. The last two are relocations against the symbol in their argument. */
+enum hole_kind { HOLE_RING_LOW, HOLE_RING_HIGH, HOLE_IMAGE, HOLE_KEY, HOLE_SYMBOL_LOW, HOLE_SYMBOL_HIGH };
+
+uint32_t hole_value(const struct binding *binding, struct hole hole);
+
+/* `high` is RZ for an offset into the section. Uses the pair `work`; `to` may be its first. */
+void emit_token(struct assembler *as, unsigned to, unsigned work, unsigned context, struct source low,
+                unsigned high);
+
+uint32_t token_of(const struct binding *binding, uint32_t context, uint64_t address);
+
+#endif

@@ -1,0 +1,33 @@
+/* Which registers an instruction reads and writes.
+ *
+ * Each answer errs on the side that is safe for its users: `reads` and `writes` may name too much,
+ * and `kills` too little. An opcode that the table lacks reads and writes everything. */
+#ifndef WARPGUARD_SASS_OPERANDS_H
+#define WARPGUARD_SASS_OPERANDS_H
+
+#include "sass/generation.h"
+#include "sass/registers.h"
+
+enum timing {
+	TIMING_FIXED,
+	TIMING_QUEUED,     /* reads its operands later, in order with others of its opcode */
+	TIMING_BACKGROUND, /* uses its registers until a later instruction waits for it, with no barrier */
+};
+
+struct operands {
+	struct registers reads;
+	struct registers writes;
+	struct registers kills; /* overwritten in every lane that gets here */
+	uint16_t uniform_first; /* the uniform registers that it may write */
+	uint16_t uniform_count;
+	enum timing timing;
+	bool known;
+	bool resizes_registers; /* setmaxnreg */
+};
+
+void operands_decode(const struct generation *generation, struct instruction word, struct operands *operands);
+
+/* `reg` may be uniform. */
+bool operands_write(const struct operands *operands, unsigned reg);
+
+#endif

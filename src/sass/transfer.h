@@ -1,0 +1,49 @@
+/* Decoding and re-aiming of the instructions that move control. */
+#ifndef WARPGUARD_SASS_TRANSFER_H
+#define WARPGUARD_SASS_TRANSFER_H
+
+#include "sass/generation.h"
+#include "sass/instruction.h"
+
+enum transfer_kind {
+	TRANSFER_NONE,
+	TRANSFER_BRANCH, /* to a fixed place */
+	TRANSFER_CALL,   /* to a fixed place */
+	TRANSFER_CALL_INDIRECT,
+	TRANSFER_JUMP_INDIRECT,
+	TRANSFER_RETURN,
+	TRANSFER_EXIT,
+	TRANSFER_UNKNOWN, /* an opcode among the control instructions that we have never seen */
+};
+
+enum transfer_operand { OPERAND_NONE, OPERAND_REGISTERS, OPERAND_CONSTANT };
+
+struct transfer {
+	enum transfer_kind kind;
+	enum transfer_operand operand;
+	bool absolute;
+	bool conditional;  /* control may also go on to the next instruction */
+	bool counts_depth; /* a call without .NOINC */
+	uint16_t reg;      /* the first of the pair that holds the target; may be uniform */
+	/* What the instruction adds to its operand, or goes to if it has none: an offset into the
+	 * section, or an address if `absolute`. */
+	int64_t base;
+};
+
+/* A quick test, with no false negative. */
+static inline bool may_transfer(struct instruction word)
+{
+	return (word.low & 0x1e0) == 0x140;
+}
+
+struct transfer transfer_decode(const struct generation *generation, struct instruction word, uint32_t index);
+
+/* Points a relative transfer that lies at `index` at a section offset. */
+void transfer_aim(const struct generation *generation, struct instruction *word, uint32_t index,
+                  int64_t target);
+
+/* Re-encodes any instruction to do at index `to` what it did at `from`. False if none can. */
+bool instruction_move(const struct generation *generation, struct instruction *word, uint32_t from,
+                      uint32_t to);
+
+#endif
