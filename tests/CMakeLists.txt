@@ -8,12 +8,5 @@ foreach(source ${unit_tests})
   add_executable(${name} ${source})
   target_link_libraries(${name} PRIVATE warpguard_core ${LIB_cmocka})
   add_test(NAME ${name} COMMAND ${name})
-endforeach()
-
-# Programs that the Python tests drive.
-file(GLOB tools CONFIGURE_DEPENDS tools/*.c)
-foreach(source ${tools})
-  get_filename_component(name ${source} NAME_WE)
-  add_executable(${name} ${source})
-  target_link_libraries(${name} PRIVATE warpguard_core)
+  set_tests_properties(${name} PROPERTIES TIMEOUT 600)
 endforeach()

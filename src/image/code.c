@@ -32,10 +32,11 @@ static bool has_text(struct slice s, size_t at, const char *text)
 
 size_t arch_parse(struct slice text, struct arch *arch)
 {
-	size_t at = strlen("sm_");
+	const char *prefix = has_text(text, 0, "compute_") ? "compute_" : "sm_";
+	size_t at = strlen(prefix);
 
 	*arch = (struct arch){0};
-	if (!has_text(text, 0, "sm_"))
+	if (!has_text(text, 0, prefix))
 		return 0;
 	for (; isdigit(slice_u8(text, at)) && arch->sm < 100; at++)
 		arch->sm = arch->sm * 10 + (slice_u8(text, at) - (unsigned)'0');

@@ -33,7 +33,7 @@ const char *code_kind_name(enum code_kind kind);
 
 /* "sm_90a". */
 void arch_name(struct arch arch, char name[ARCH_NAME_SIZE]);
-/* Reads such a name at the start of `text`, and gives its length or 0. */
+/* Reads such a name, or "compute_90a", at the start of `text`, and gives its length or 0. */
 size_t arch_parse(struct slice text, struct arch *arch);
 
 /* Looks at the first 20 bytes only. */

@@ -5,94 +5,20 @@
 #include "image/find.h"
 
 #include <ctype.h>
-#include <stdio.h>
 #include <stdlib.h>
 
 #include "base/array.h"
 #include "image/archive.h"
 #include "image/fatbin.h"
-#include "image/frame.h"
+#include "image/region.h"
 #include "image/sniff.h"
 
-enum { WITHIN_SIZE = 1024, TEXT_OVERLAP = 16 };
+#define CUBIN_SECTION ".nv.info" /* every cubin with code has one, and no host file does */
 
-struct finder {
-	const struct find_visitor *visitor;
-	struct frame_probe *probe;
-	ARRAY_OF(struct code) entries;
-	unsigned faults;
-};
-
-struct region {
-	struct finder *finder;
-	struct slice bytes;
-	uint64_t base; /* where it starts in the file; if `unpacked`, where the compressed data does */
-	bool unpacked;
-	unsigned depth;
-	const char *within;
-};
+enum { TEXT_OVERLAP = 16 };
 
 /* NOLINTBEGIN(misc-no-recursion) */
-static void open_file(const struct region *region);
-
-static uint64_t file_offset(const struct region *region, uint64_t at)
-{
-	return region->unpacked ? region->base : region->base + at;
-}
-
-static struct region region_from(const struct region *region, size_t at)
-{
-	struct region rest = *region;
-
-	(void)slice_part(region->bytes, at, region->bytes.size - at, &rest.bytes);
-	rest.base = file_offset(region, at);
-	return rest;
-}
-
-static struct region region_named(const struct region *region, const char *name, char within[WITHIN_SIZE])
-{
-	struct region named = *region;
-
-	(void)snprintf(within, WITHIN_SIZE, "%s%s%s", region->within, region->within[0] ? ": " : "", name);
-	named.within = within;
-	return named;
-}
-
-static bool gave_up(const struct region *region)
-{
-	return region->finder->faults > FIND_FAULT_LIMIT;
-}
-
-static void report(const struct region *region, struct error *fault)
-{
-	const struct find_visitor *visitor = region->finder->visitor;
-
-	if (gave_up(region))
-		return;
-	fault->offset = file_offset(region, fault->offset);
-	fault->has_offset = true;
-	if (++region->finder->faults > FIND_FAULT_LIMIT)
-		error_set_at(fault, fault->offset, "too much damage; the rest of the file was not read");
-	visitor->on_fault(visitor->context, region->within, fault);
-}
-
-static void report_cause(const struct region *region, uint64_t at, const char *cause)
-{
-	struct error fault;
-
-	error_set_at(&fault, at, "%s", cause);
-	report(region, &fault);
-}
-
-static void deliver(const struct region *region, struct code *entries, size_t count)
-{
-	const struct find_visitor *visitor = region->finder->visitor;
-
-	for (size_t i = 0; i < count; i++)
-		entries[i].offset = file_offset(region, entries[i].offset);
-	visitor->on_group(visitor->context,
-	                  &(struct code_group){region->within, region->unpacked, entries, count});
-}
+static void open_file(const struct region *region, bool must_know);
 
 /* Each take_ function reads what the region starts with, and gives its length, or 0 if it could not. */
 static size_t take_fatbin(const struct region *region)
@@ -103,7 +29,7 @@ static size_t take_fatbin(const struct region *region)
 	struct error fault;
 
 	if (!fatbin_open(&fatbin, region->bytes, &fault)) {
-		report(region, &fault);
+		region_report(region, &fault);
 		return 0;
 	}
 	finder->entries.count = 0;
@@ -111,14 +37,14 @@ static size_t take_fatbin(const struct region *region)
 		uint64_t end = entry.offset + entry.stored.size;
 
 		if (!sniff_is_padding((struct slice){fatbin.bytes.data + end, fatbin.next - end}))
-			report_cause(region, end, "a fatbin entry holds more than its header says");
+			region_report_cause(region, end, "a fatbin entry holds more than its header says");
 		if (!ARRAY_PUSH(&finder->entries, entry))
-			report_cause(region, entry.offset, "out of memory");
+			region_report_cause(region, entry.offset, "out of memory");
 	}
-	deliver(region, finder->entries.items, finder->entries.count);
+	region_deliver(region, finder->entries.items, finder->entries.count);
 	if (fatbin_entry_is_likely(region_from(region, fatbin.bytes.size).bytes))
-		report_cause(region, fatbin.bytes.size,
-		             "an entry lies past the end of its fatbin, whose size is damaged");
+		region_report_cause(region, fatbin.bytes.size,
+		                    "an entry lies past the end of its fatbin, whose size is damaged");
 	return fatbin.bytes.size;
 }
 
@@ -130,14 +56,14 @@ static size_t take_cubin(const struct region *region)
 
 	if (!elf_open(&elf, region->bytes, &fault)) {
 		error_add_context(&fault, "a damaged cubin");
-		report(region, &fault);
+		region_report(region, &fault);
 		return 0;
 	}
 	code.arch = code_cubin_arch(&elf);
 	code.size = elf.extent;
 	code.stored = (struct slice){region->bytes.data, elf.extent};
 	elf_close(&elf);
-	deliver(region, &code, 1);
+	region_deliver(region, &code, 1);
 	return code.size;
 }
 
@@ -147,7 +73,7 @@ static size_t take_ptx(const struct region *region, struct slice text)
 
 	if (!code_is_ptx(text, &code.arch))
 		return 0;
-	deliver(region, &code, 1);
+	region_deliver(region, &code, 1);
 	return text.size;
 }
 
@@ -173,11 +99,11 @@ static bool may_nest(const struct region *region)
 {
 	if (region->depth < FIND_NESTING_LIMIT)
 		return true;
-	report_cause(region, 0, "archives and compressed data are nested more than 4 deep");
+	region_report_cause(region, 0, "archives and compressed data are nested more than 4 deep");
 	return false;
 }
 
-static void open_compressed(const struct region *region, const char *name)
+static void open_compressed(const struct region *region, const char *name, bool must_know)
 {
 	const struct find_visitor *visitor = region->finder->visitor;
 	struct buffer unpacked = {0};
@@ -192,10 +118,10 @@ static void open_compressed(const struct region *region, const char *name)
 		inner.bytes = buffer_slice(&unpacked);
 		inner.unpacked = true;
 		inner.depth++;
-		open_file(&inner);
+		open_file(&inner, must_know);
 		visitor->on_release(visitor->context);
 	} else {
-		report(region, &fault);
+		region_report(region, &fault);
 	}
 	buffer_free(&unpacked);
 }
@@ -207,25 +133,27 @@ static size_t take_zstd(const struct region *region)
 	struct error fault;
 	struct slice head;
 	enum frame_state state = frame_probe(region->finder->probe, region->bytes, &head);
+	enum format format = state == FRAME_READABLE ? sniff_file(head) : FORMAT_UNKNOWN;
 
 	if (state == FRAME_BROKEN)
-		report_cause(region, 0, "zstd data that may be GPU code is damaged");
-	enum format format = state == FRAME_READABLE ? sniff_file(head) : FORMAT_UNKNOWN;
+		region_report_cause(region, 0, "zstd data that may be GPU code is damaged");
+	if (state == FRAME_READABLE && format == FORMAT_UNKNOWN && mentions(head, CUBIN_SECTION))
+		region_report_cause(region, 0, "zstd data holds part of a cubin, but does not start as one");
 	if (format == FORMAT_UNKNOWN || format == FORMAT_ZIP)
 		return 0;
 	if (!frame_measure(region->bytes, &code.stored, &code.size, &fault)) {
-		report(region, &fault);
+		region_report(region, &fault);
 		return 0;
 	}
 	if (format == FORMAT_CUBIN && code.size &&
 	    slice_read(head, 0, &header_only.header, sizeof(Elf64_Ehdr))) {
 		code.arch = code_cubin_arch(&header_only);
-		deliver(region, &code, 1);
+		region_deliver(region, &code, 1);
 	} else {
 		struct region frame = *region;
 
 		frame.bytes = code.stored;
-		open_compressed(&frame, "zstd data");
+		open_compressed(&frame, "zstd data", false);
 	}
 	return code.stored.size;
 }
@@ -249,7 +177,7 @@ static size_t sweep_loosely(const struct region *region, size_t at, size_t end)
 {
 	enum format format;
 
-	while (!gave_up(region) && (format = sniff_next(region->bytes, &at, end)) != FORMAT_UNKNOWN) {
+	while (!region_gave_up(region) && (format = sniff_next(region->bytes, &at, end)) != FORMAT_UNKNOWN) {
 		struct region rest = region_from(region, at);
 		size_t length = take(&rest, format);
 
@@ -262,7 +190,8 @@ static void sweep_strictly(const struct region *region)
 {
 	size_t at = 0;
 
-	while (!gave_up(region) && (at += sniff_zeros(region_from(region, at).bytes)) < region->bytes.size) {
+	while (!region_gave_up(region) &&
+	       (at += sniff_zeros(region_from(region, at).bytes)) < region->bytes.size) {
 		struct region rest = region_from(region, at);
 		enum format format = sniff_file(rest.bytes);
 		size_t length = 0;
@@ -270,8 +199,9 @@ static void sweep_strictly(const struct region *region)
 		if (format == FORMAT_FATBIN || format == FORMAT_CUBIN)
 			length = take(&rest, format);
 		else
-			report_cause(&rest, 0,
-			             "neither a fatbin nor a cubin starts here, where only GPU code belongs");
+			region_report_cause(
+				&rest, 0,
+				"neither a fatbin nor a cubin starts here, where only GPU code belongs");
 		if (!length) {
 			(void)sweep_loosely(region, at + 1, region->bytes.size);
 			return;
@@ -298,6 +228,8 @@ static size_t sweep_section(const struct region *region, const struct elf_sectio
 	struct region named = region_named(region, section->name, within);
 
 	at = sweep_loosely(region, at, start);
+	if (strcmp(section->name, CUBIN_SECTION) == 0)
+		region_report_cause(region, 0, "a cubin's ELF header is damaged");
 	if (at > start ||
 	    (strcmp(section->name, ".nv_fatbin") != 0 && strcmp(section->name, "__nv_relfatbin") != 0))
 		return sweep_loosely(&named, at, end);
@@ -317,11 +249,22 @@ static void check_segments(const struct region *region, const Elf64_Ehdr *header
 		               sizeof(segment)) &&
 		    segment.p_type == PT_LOAD &&
 		    !slice_holds(region->bytes, segment.p_offset, segment.p_filesz)) {
-			report_cause(region, region->bytes.size,
-			             "a segment runs past the end (cut short or damaged)");
+			region_report_cause(region, region->bytes.size,
+			                    "a segment runs past the end (cut short or damaged)");
 			return;
 		}
 	}
+}
+
+/* CUDA has no 32-bit or big-endian hosts, but such files lie in the same folders. */
+static bool is_foreign(struct slice elf)
+{
+	bool narrow = slice_u8(elf, EI_CLASS) == ELFCLASS32;
+	bool big_endian = slice_u8(elf, EI_DATA) == ELFDATA2MSB;
+	size_t size_field = narrow ? offsetof(Elf32_Ehdr, e_ehsize) : offsetof(Elf64_Ehdr, e_ehsize);
+
+	return (narrow || big_endian) &&
+	       slice_u8(elf, size_field + big_endian) == (narrow ? sizeof(Elf32_Ehdr) : sizeof(Elf64_Ehdr));
 }
 
 static void open_host(const struct region *region)
@@ -330,11 +273,8 @@ static void open_host(const struct region *region)
 	struct elf elf = {0};
 	size_t at = 0;
 
-	/* CUDA has no 32-bit or big-endian hosts, but such files lie in the same folders. */
-	bool foreign = slice_u8(region->bytes, EI_CLASS) == ELFCLASS32 ||
-	               slice_u8(region->bytes, EI_DATA) == ELFDATA2MSB;
-	if (!foreign && !elf_open(&elf, region->bytes, &fault))
-		report(region, &fault);
+	if (!is_foreign(region->bytes) && !elf_open(&elf, region->bytes, &fault))
+		region_report(region, &fault);
 	check_segments(region, &elf.header);
 	array_sort(elf.sections, elf.section_count, sizeof(*elf.sections), compare_sections);
 	for (uint32_t i = 0; i < elf.section_count; i++)
@@ -353,22 +293,39 @@ static void open_archive(const struct region *region)
 
 	if (!may_nest(region))
 		return;
-	while (!gave_up(region) && !archive_at_end(&archive)) {
+	while (!region_gave_up(region) && !archive_at_end(&archive)) {
 		if (!archive_next(&archive, &member, &fault)) {
-			report(region, &fault);
+			region_report(region, &fault);
 			return;
 		}
 		struct region inner = region_named(region, member.name, within);
-		inner.base = file_offset(region, member.offset);
+		inner.base = region_file_offset(region, member.offset);
 		inner.bytes = member.bytes;
 		inner.depth++;
-		open_file(&inner);
+		open_file(&inner, false);
 	}
 }
 
-static void open_file(const struct region *region)
+static const char *objection_to(enum format format, struct slice bytes)
 {
-	switch (sniff_file(region->bytes)) {
+	if (bytes.size == 0)
+		return "the file is empty";
+	if (format == FORMAT_ZIP)
+		return "wheels and zip files are not supported; unpack it and scan the folder";
+	if (format == FORMAT_UNKNOWN)
+		return "not an ELF file, an archive, a fatbin, a cubin or PTX, or its start is damaged";
+	return NULL;
+}
+
+static void open_file(const struct region *region, bool must_know)
+{
+	enum format format = sniff_file(region->bytes);
+
+	if (must_know && objection_to(format, region->bytes)) {
+		region_report_cause(region, 0, objection_to(format, region->bytes));
+		return;
+	}
+	switch (format) {
 	case FORMAT_FATBIN:
 	case FORMAT_CUBIN:
 		sweep_strictly(region);
@@ -383,13 +340,14 @@ static void open_file(const struct region *region)
 		open_archive(region);
 		break;
 	case FORMAT_THIN_ARCHIVE:
-		report_cause(region, 0, "a thin archive holds no code; scan the files that `ar t` lists");
+		region_report_cause(region, 0,
+		                    "a thin archive holds no code; scan the files that `ar t` lists");
 		break;
 	case FORMAT_ZSTD:
-		open_compressed(region, "zstd data");
+		open_compressed(region, "zstd data", must_know);
 		break;
 	case FORMAT_LZ4:
-		open_compressed(region, "LZ4 data");
+		open_compressed(region, "LZ4 data", must_know);
 		break;
 	case FORMAT_ZIP:
 	case FORMAT_UNKNOWN:
@@ -399,15 +357,15 @@ static void open_file(const struct region *region)
 }
 /* NOLINTEND(misc-no-recursion) */
 
-void find_code(struct slice file, const struct find_visitor *visitor)
+void find_code(struct slice file, bool must_know, const struct find_visitor *visitor)
 {
 	struct finder finder = {.visitor = visitor, .probe = frame_probe_new()};
 	struct region whole = {.finder = &finder, .bytes = file, .within = ""};
 
 	if (finder.probe)
-		open_file(&whole);
+		open_file(&whole, must_know);
 	else
-		report_cause(&whole, 0, "out of memory");
+		region_report_cause(&whole, 0, "out of memory");
 	frame_probe_free(finder.probe);
 	free(finder.entries.items);
 }

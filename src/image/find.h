@@ -24,7 +24,7 @@ struct find_visitor {
 	void *context;
 };
 
-/* A file of no known format is searched too, like the data of a host program. */
-void find_code(struct slice file, const struct find_visitor *visitor);
+/* A file of no known format is a fault if `must_know`; if not, it is searched like a host program's data. */
+void find_code(struct slice file, bool must_know, const struct find_visitor *visitor);
 
 #endif

@@ -171,36 +171,21 @@ static bool ends_with(const char *path, const char *ending)
 	return length >= strlen(ending) && strcmp(path + length - strlen(ending), ending) == 0;
 }
 
-/* A folder holds all sorts of files. Only one that was named, or is named like GPU code, must be readable. */
-static bool check_format(const struct input *input, enum format format, struct error *err)
-{
-	if (!input->named && !ends_with(input->path, ".cubin") && !ends_with(input->path, ".fatbin"))
-		return true;
-	if (input->bytes.size == 0)
-		return FAIL_AT(err, 0, "the file is empty");
-	if (format == FORMAT_ZIP)
-		return FAIL_AT(err, 0,
-		               "wheels and zip files are not supported; unpack it and scan the folder");
-	if (format == FORMAT_UNKNOWN)
-		return FAIL_AT(
-			err, 0,
-			"not an ELF file, an archive, a fatbin, a cubin or PTX, or its start is damaged");
-	return true;
-}
-
 static bool read_input(struct scan *scan, struct error *err)
 {
 	struct input *input = scan->input;
+	/* A folder holds all sorts of files. */
+	bool must_know =
+		input->named || ends_with(input->path, ".cubin") || ends_with(input->path, ".fatbin");
+	bool named_as_zip = ends_with(input->path, ".whl") || ends_with(input->path, ".zip");
 
 	if (!file_map(input->path, &input->bytes, err))
 		return false;
-	enum format format = sniff_file(input->bytes);
-	if (!check_format(input, format, err))
-		return false;
-	if (format == FORMAT_ZIP && (ends_with(input->path, ".whl") || ends_with(input->path, ".zip")))
+	if (!must_know && named_as_zip && sniff_file(input->bytes) == FORMAT_ZIP)
 		(void)add_job(scan, "", &(struct job){.kind = JOB_GAP, .gap = GAP_ZIP});
 	else
-		find_code(input->bytes, &(struct find_visitor){on_group, on_fault, on_release, scan});
+		find_code(input->bytes, must_know,
+		          &(struct find_visitor){on_group, on_fault, on_release, scan});
 	return true;
 }
 
