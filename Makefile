@@ -1,19 +1,41 @@
+# Each target installs what it lacks. See docs/development.md.
 BUILD ?= build
+export PATH := $(CURDIR)/.tools/cuda/bin:$(CURDIR)/.tools/venv/bin:$(PATH)
+export WARPGUARD_TEST_CACHE ?= $(abspath $(BUILD))/test-cache
 
-.PHONY: all test lint clean
+# $(call build,FOLDER,OPTIONS) and $(call check,FOLDER)
+build = cmake -S . -B $1 -G Ninja --log-level=WARNING $2 $(CMAKE_FLAGS) && cmake --build $1
+check = ctest --test-dir $1 --output-on-failure --no-tests=error && \
+	WARPGUARD_BUILD=$1 WARPGUARD_REQUIRE_TOOLS=1 pytest $(PYTEST_FLAGS)
+
+.PHONY: all demo test test-plain test-sanitize test-setup lint clean
+.NOTPARALLEL:
 
 all:
-	cmake -S . -B $(BUILD) -G Ninja $(CMAKE_FLAGS)
-	cmake --build $(BUILD)
+	@scripts/setup build
+	$(call build,$(BUILD))
 
-test: CMAKE_FLAGS += -DWARPGUARD_TESTS=ON
-test: all
-	ctest --test-dir $(BUILD) --output-on-failure
-	WARPGUARD_BUILD=$(BUILD) pytest
+demo: all
+	@scripts/setup cuda
+	WARPGUARD_BUILD=$(abspath $(BUILD)) sh examples/demo.sh
 
-lint: CMAKE_FLAGS += -DWARPGUARD_TESTS=ON
-lint: all
+test: test-plain test-sanitize
+
+test-setup:
+	@scripts/setup build cuda test libraries
+
+test-plain: test-setup
+	$(call build,$(BUILD),-DWARPGUARD_TESTS=ON)
+	$(call check,$(BUILD))
+
+test-sanitize: test-setup
+	$(call build,$(BUILD)-sanitize,-DWARPGUARD_TESTS=ON -DWARPGUARD_SANITIZE=ON)
+	$(call check,$(BUILD)-sanitize)
+
+lint:
+	@scripts/setup build cuda test lint
+	$(call build,$(BUILD),-DWARPGUARD_TESTS=ON)
 	scripts/lint $(BUILD) $(FILES)
 
 clean:
-	rm -rf $(BUILD)
+	rm -rf $(BUILD) $(BUILD)-sanitize
