@@ -10,3 +10,11 @@ foreach(source ${unit_tests})
   add_test(NAME ${name} COMMAND ${name})
   set_tests_properties(${name} PROPERTIES TIMEOUT 600)
 endforeach()
+
+# Programs that the Python tests drive.
+file(GLOB tools CONFIGURE_DEPENDS tools/*.c)
+foreach(source ${tools})
+  get_filename_component(name ${source} NAME_WE)
+  add_executable(${name} ${source})
+  target_link_libraries(${name} PRIVATE warpguard_core)
+endforeach()
