@@ -1,22 +1,26 @@
-/* Which registers a check may use: what is live at each site, across calls, and what each function touches.
- */
+/* Which registers a check may use: what is live or busy at each site and entry, across calls. */
 #ifndef WARPGUARD_ANALYSIS_LIVENESS_H
 #define WARPGUARD_ANALYSIS_LIVENESS_H
 
 #include "analysis/program.h"
 
+struct point {
+	struct registers live;
+	/* An earlier instruction may still be using these, with no barrier to wait for: the compiler
+	 * leaves one out when it never overwrites the register itself. */
+	struct registers busy;
+};
+
 struct function_use {
-	struct registers at_entry;  /* live */
-	struct registers at_return; /* live, for any of its callers */
-	struct registers touched;   /* read or written by its own instructions */
-	/* An instruction in its section may still be using these at a site, with no barrier to wait for:
-	 * the compiler leaves one out when it never overwrites the register itself. */
-	struct registers in_flight;
+	struct point at_entry;
+	struct point at_return;   /* over all its returns and all its callers */
+	struct registers touched; /* read or written by its own instructions */
 	bool resizes_registers;
+	bool multiplies_matrices;
 };
 
 struct liveness {
-	struct registers *before_site;
+	struct point *before_site;
 	struct function_use *functions;
 };
 

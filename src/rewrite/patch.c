@@ -53,6 +53,15 @@ static void note_move(struct patcher *patcher, uint32_t from, uint32_t to)
 		!ARRAY_PUSH(&patcher->moves, (struct move){from * INSTRUCTION_SIZE, to * INSTRUCTION_SIZE});
 }
 
+static uint32_t open_stub(struct patcher *patcher)
+{
+	uint32_t index = assembler_entry(&patcher->as);
+
+	if (patcher->plan->awaits_matrices[patcher->section])
+		assembler_await_matrices(&patcher->as);
+	return index;
+}
+
 static void patch_site(struct patcher *patcher, uint32_t index)
 {
 	const struct plan *plan = patcher->plan;
@@ -60,7 +69,7 @@ static void patch_site(struct patcher *patcher, uint32_t index)
 	struct assembler *as = &patcher->as;
 	struct check check;
 
-	divert(patcher, site->index, true, assembler_entry(as));
+	divert(patcher, site->index, true, open_stub(patcher));
 	if (site->kind == SITE_DIRECT_CALL) {
 		emit_capture(as, plan, &plan->guards[plan->program->targets.items[site->targets.first]], site,
 		             &plan->stubs[index].scratch);
@@ -77,7 +86,7 @@ static void patch_entry(struct patcher *patcher, const struct function *function
 	const struct program *program = patcher->plan->program;
 	const struct site *site = program_site_at(program, function, function->begin);
 	struct assembler *as = &patcher->as;
-	uint32_t stub = assembler_entry(as);
+	uint32_t stub = open_stub(patcher);
 
 	emit_capture(as, patcher->plan, guard, NULL, &guard->entry_scratch);
 	/* A loop back to the entry must not capture again. */

@@ -30,11 +30,11 @@ static void demand_registers(struct demand *demand, unsigned extent)
 }
 
 static struct scratch_request request_in(const struct planner *planner, uint32_t function,
-                                         const struct registers *live)
+                                         const struct point *point)
 {
 	uint32_t group = planner->program->functions.items[function].group;
-	struct scratch_request request = {.live = *live,
-	                                  .forbidden = planner->liveness.functions[function].in_flight,
+	struct scratch_request request = {.live = point->live,
+	                                  .forbidden = point->busy,
 	                                  .preferred = planner->touched[group],
 	                                  .limit = planner->rooms[group].register_limit,
 	                                  .may_spill = planner->rooms[group].has_stack};
@@ -87,9 +87,9 @@ static bool plan_check(struct planner *planner, uint32_t index, unsigned pairs, 
 }
 
 static bool plan_capture(struct planner *planner, uint32_t function, const struct guard *guard,
-                         const struct registers *live, struct scratch *scratch)
+                         const struct point *point, struct scratch *scratch)
 {
-	struct scratch_request request = request_in(planner, function, live);
+	struct scratch_request request = request_in(planner, function, point);
 
 	request.pairs = guard->scheme == SCHEME_SHADOW ? 0 : 2;
 	if (guard->at_entry || guard->ret.absolute)
@@ -268,6 +268,8 @@ static void inherit_from_callees(struct planner *planner, uint32_t index)
 	struct registers *touched = &planner->touched[planner->group];
 
 	registers_merge(touched, &planner->liveness.functions[index].touched);
+	planner->plan->awaits_matrices[function->section] |=
+		planner->liveness.functions[index].multiplies_matrices;
 	/* A whole program's stack attribute leaves out the frames of its functions. */
 	demand->unbounded_stack |= !function->section || frame->dynamic ||
 	                           (frame->moves && function->begin > 0) ||
@@ -303,9 +305,9 @@ static void find_free_registers(struct planner *planner)
 	FOR_RUN (m, program->groups.items[planner->group].members) {
 		const struct function_use *use = &planner->liveness.functions[program->members[m]];
 
-		registers_merge(&taken, &use->in_flight);
-		registers_merge(&live, &use->at_entry);
-		registers_merge(&live, &use->at_return);
+		registers_merge(&taken, &use->at_entry.busy);
+		registers_merge(&live, &use->at_entry.live);
+		registers_merge(&live, &use->at_return.live);
 	}
 	planner->free = planner->reserved = (struct registers){0};
 	registers_add(&planner->free, 0, planner->rooms[planner->group].register_limit);
@@ -370,9 +372,11 @@ static bool plan_involved(struct plan *plan, const bool *involved)
 	plan->frames = array_new(program->functions.count, sizeof(*plan->frames));
 	plan->stubs = array_new(program->sites.count, sizeof(*plan->stubs));
 	plan->demands = array_new(program->groups.count, sizeof(*plan->demands));
+	plan->awaits_matrices = array_new(program->cubin->elf.section_count, sizeof(bool));
 	tracer_init(&planner.tracer, program);
 	bool done = planner.rooms && planner.touched && plan->guards && plan->frames && plan->stubs &&
-	            plan->demands && liveness_analyse(&planner.liveness, program, involved);
+	            plan->demands && plan->awaits_matrices &&
+	            liveness_analyse(&planner.liveness, program, involved);
 	if (done) {
 		for (uint32_t i = 0; i < program->own_function_count; i++)
 			if (involved[i])
@@ -413,5 +417,6 @@ void plan_free(struct plan *plan)
 	free(plan->frames);
 	free(plan->stubs);
 	free(plan->demands);
+	free(plan->awaits_matrices);
 	*plan = (struct plan){0};
 }

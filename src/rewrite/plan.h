@@ -58,6 +58,7 @@ struct plan {
 	struct frame *frames;   /* by function */
 	struct stub *stubs;     /* by site */
 	struct demand *demands; /* by group */
+	bool *awaits_matrices;  /* by section: a stub may start while a matrix instruction runs */
 	struct slot_layout slots;
 	struct stack_need stack_need;
 	bool changes_code;

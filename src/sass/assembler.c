@@ -9,6 +9,7 @@ enum {
 	RESULT_DELAY = 6,
 	GUARD_DELAY = 13,  /* from a predicate's write to its use as a guard, or by VOTE or P2R */
 	BARRIER_DELAY = 2, /* a barrier shows as busy only after this */
+	MATRIX_DELAY = 60,
 	BRANCH_STALL = 5,
 	FENCE_STALL = 6,
 	LONG_STALL = 12, /* from here the warp must yield */
@@ -185,6 +186,12 @@ uint32_t assembler_entry(struct assembler *as)
 {
 	as->after_label = true;
 	return assembler_here(as);
+}
+
+void assembler_await_matrices(struct assembler *as)
+{
+	for (unsigned waited = 0; waited < MATRIX_DELAY; waited += MAX_STALL)
+		push(as, unscheduled(nop, MAX_STALL));
 }
 
 struct label assembler_label(struct assembler *as)

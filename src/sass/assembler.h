@@ -57,6 +57,8 @@ static inline uint32_t assembler_here(const struct assembler *as)
 
 /* Other code may branch here. Returns the index. */
 uint32_t assembler_entry(struct assembler *as);
+/* Lets the program's matrix instructions finish: they set no barrier, and outlast a branch. */
+void assembler_await_matrices(struct assembler *as);
 struct label assembler_label(struct assembler *as);
 void assembler_bind(struct assembler *as, struct label label);
 

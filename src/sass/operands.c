@@ -28,6 +28,7 @@ enum {
 	GATED = 1 << 12,      /* bits 64-66 hold a predicate, inverted */
 	RESIZES = 1 << 13,
 	UNIFORM_GUARD = 1 << 14,
+	TENSOR = 1 << 15,
 };
 
 struct row {
@@ -38,12 +39,13 @@ struct row {
 #define ALU (KNOWN | FORMS | EXACT)
 #define SLOW (KNOWN | FORMS | QUEUED)
 #define MEMORY (KNOWN | QUEUED)
-#define MATRIX (KNOWN | QUEUED | PREDICATES)
+#define MATRIX (KNOWN | TENSOR | PREDICATES)
 #define TEXTURE (KNOWN | QUEUED | SECOND_OUT | NO_KILL)
 #define ATOMIC (KNOWN | QUEUED | NO_KILL)
 #define UNIFORM (KNOWN | UNIFORM_OUT | UNIFORM_GUARD)
 #define TO_UNIFORM (KNOWN | UNIFORM_OUT | QUEUED)
 
+/* Where double precision is queued, its instructions set a barrier before their block ends. */
 /* clang-format off */
 static const struct row rows[512] = {
 	[0x001] = {0, 0, 0, 0, KNOWN},                                    /* PMTRIG */
@@ -82,10 +84,10 @@ static const struct row rows[512] = {
 	[0x025] = {2, 1, 1, 2, ALU},                                      /* IMAD.WIDE */
 	[0x026] = {1, 1, 1, 1, ALU},                                      /* IDP */
 	[0x027] = {1, 1, 1, 2, ALU},                                      /* IMAD.HI */
-	[0x028] = {2, 2, 2, 0, SLOW | EXACT},                             /* DMUL */
-	[0x029] = {2, 2, 0, 2, SLOW | EXACT},                             /* DADD */
-	[0x02a] = {0, 2, 2, 0, SLOW | COMPARES},                          /* DSETP */
-	[0x02b] = {2, 2, 2, 2, SLOW | EXACT},                             /* DFMA */
+	[0x028] = {2, 2, 2, 0, ALU},                                      /* DMUL */
+	[0x029] = {2, 2, 0, 2, ALU},                                      /* DADD */
+	[0x02a] = {0, 2, 2, 0, ALU | COMPARES},                           /* DSETP */
+	[0x02b] = {2, 2, 2, 2, ALU},                                      /* DFMA */
 	[0x02d] = {0, 0, 0, 0, KNOWN},                                    /* PREEXIT */
 	[0x02e] = {0, 0, 0, 0, KNOWN},                                    /* ACQBULK */
 	[0x02f] = {1, 0, 0, 0, KNOWN | UNIFORM_OUT},                      /* ELECT */
@@ -381,7 +383,8 @@ void operands_decode(const struct generation *generation, struct instruction wor
 	decode_predicates(word, row, operands);
 	decode_results(generation, word, row, operands);
 	/* Sparse and block-scaled matrix forms name two more registers. */
-	if ((row->flags & MATRIX) == MATRIX && !(row->flags & SECOND_OUT)) {
+	if (row->flags & TENSOR) {
+		operands->timing = TIMING_MATRIX;
 		registers_add(&operands->reads, get_field(word, FIELD(40, 8)), 2);
 		if (operation >= OP_BLOCK_SCALED_FIRST && operation <= OP_BLOCK_SCALED_LAST)
 			registers_add(&operands->reads, get_field(word, FIELD(52, 8)), 1);

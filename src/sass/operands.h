@@ -10,6 +10,7 @@
 
 enum timing {
 	TIMING_FIXED,
+	TIMING_MATRIX,     /* fixed, but far longer than a branch takes */
 	TIMING_QUEUED,     /* reads its operands later, in order with others of its opcode */
 	TIMING_BACKGROUND, /* uses its registers until a later instruction waits for it, with no barrier */
 };
