@@ -13,4 +13,6 @@ enum exit_code {
 	EXIT_NOT_FOUND = 127,
 };
 
+int command_run(int argc, char **argv);
+
 #endif
