@@ -13,6 +13,7 @@ enum exit_code {
 	EXIT_NOT_FOUND = 127,
 };
 
+int command_scan(int argc, char **argv);
 int command_run(int argc, char **argv);
 
 #endif

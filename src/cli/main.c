@@ -8,6 +8,7 @@ static const struct command {
 	const char *summary;
 	int (*run)(int argc, char **argv);
 } commands[] = {
+	{"scan", "list the control transfers in GPU code, and what would protect each", command_scan},
 	{"run", "run a CUDA program, and stop any diverted GPU transfer", command_run},
 	{NULL, NULL, NULL},
 };

@@ -1,0 +1,160 @@
+#include "cli/scan_options.h"
+
+#include <getopt.h>
+#include <limits.h>
+#include <sched.h>
+#include <stdlib.h>
+
+#include "base/array.h"
+
+enum { MAX_JOBS = 256, MAX_DEFAULT_JOBS = 16 };
+enum { OPTION_FORMAT = UCHAR_MAX + 1, OPTION_ARCH, OPTION_FAIL_ON, OPTION_DETAIL, OPTION_BASELINE };
+
+const char scan_usage[] =
+	"usage: warpguard scan [OPTION...] PATH...\n"
+	"\n"
+	"Finds the GPU code in programs, libraries, archives, fatbins, cubins and folders, and gives\n"
+	"each return, call and indirect jump an outcome. It needs no GPU, driver or toolkit.\n"
+	"\n"
+	"  --format text|json       text by default\n"
+	"  --detail[=LEVEL]         in text, also list images, functions or (the default) sites\n"
+	"  --arch sm_90[,...]       only the code for these GPUs; sm_90 includes sm_90a\n"
+	"  --fail-on OUTCOME[,...]  exit 1 on any of: protectable, proven, fixed-edge, unsupported,\n"
+	"                           fallback, no-surface, protected, profile-excluded\n"
+	"  -o, --output FILE        write the report to FILE, which is replaced atomically\n"
+	"  -j, --jobs N             images to judge at once; by default one a core, up to 16\n"
+	"\n"
+	"Exit status: 0 passed; 1 an outcome named by --fail-on; 2 bad usage, or unreadable or\n"
+	"damaged input; 3 no GPU code, or code that could not be judged.\n";
+
+static bool parse_format(struct scan_arguments *arguments, const char *text, struct error *err)
+{
+	arguments->json = strcmp(text, "json") == 0;
+	if (arguments->json || strcmp(text, "text") == 0)
+		return true;
+	if (strcmp(text, "sarif") == 0 || strcmp(text, "html") == 0 || strcmp(text, "dot") == 0)
+		return FAIL(err, "--format %s is not supported in this version; use text or json", text);
+	return FAIL(err, "--format: '%s' is neither text nor json", text);
+}
+
+static bool parse_detail(struct scan_arguments *arguments, const char *text, struct error *err)
+{
+	static const char *const names[] = {"files", "images", "functions", "sites"};
+
+	for (arguments->detail = 0; arguments->detail < COUNT_OF(names); arguments->detail++)
+		if (strcmp(text, names[arguments->detail]) == 0)
+			return true;
+	return FAIL(err, "--detail: '%s' is not files, images, functions or sites", text);
+}
+
+static bool parse_jobs(struct scan_arguments *arguments, const char *text, struct error *err)
+{
+	char *end;
+	long jobs = strtol(text, &end, 10);
+
+	if (*end || jobs < 1 || jobs > MAX_JOBS)
+		return FAIL(err, "--jobs: '%s' is not a number from 1 to %d", text, MAX_JOBS);
+	arguments->jobs = (unsigned)jobs;
+	return true;
+}
+
+static bool parse_gpu(struct scan_arguments *arguments, const char *word, size_t length, struct error *err)
+{
+	struct gpu_list *gpus = &arguments->gpus;
+	struct arch arch;
+
+	if (length == 0 || arch_parse((struct slice){(const uint8_t *)word, length}, &arch) != length)
+		return FAIL(err, "--arch: '%.*s' is not an SM such as sm_90", (int)length, word);
+	if (gpus->count == COUNT_OF(gpus->sms))
+		return FAIL(err, "--arch: more than %zu SMs", gpus->count);
+	gpus->sms[gpus->count++] = arch.sm;
+	return true;
+}
+
+static bool parse_outcome(struct scan_arguments *arguments, const char *word, size_t length,
+                          struct error *err)
+{
+	for (enum outcome outcome = 0; outcome < OUTCOME_COUNT; outcome++) {
+		if (strlen(outcome_name(outcome)) == length &&
+		    memcmp(word, outcome_name(outcome), length) == 0) {
+			arguments->fail_on |= 1U << outcome;
+			return true;
+		}
+	}
+	return FAIL(err, "--fail-on: '%.*s' is not an outcome", (int)length, word);
+}
+
+static bool parse_list(struct scan_arguments *arguments, const char *text,
+                       bool (*parse)(struct scan_arguments *, const char *, size_t, struct error *),
+                       struct error *err)
+{
+	do {
+		size_t length = strcspn(text, ",");
+
+		if (!parse(arguments, text, length, err))
+			return false;
+		text += length;
+	} while (*text++);
+	return true;
+}
+
+static bool parse_option(struct scan_arguments *arguments, int option, const char *word, struct error *err)
+{
+	switch (option) {
+	case OPTION_FORMAT:
+		return parse_format(arguments, optarg, err);
+	case OPTION_DETAIL:
+		return parse_detail(arguments, optarg ? optarg : "sites", err);
+	case OPTION_ARCH:
+		return parse_list(arguments, optarg, parse_gpu, err);
+	case OPTION_FAIL_ON:
+		return parse_list(arguments, optarg, parse_outcome, err);
+	case OPTION_BASELINE:
+		return FAIL(err, "--baseline is not supported in this version");
+	case 'j':
+		return parse_jobs(arguments, optarg, err);
+	case 'o':
+		arguments->output = optarg;
+		return true;
+	case 'h':
+		arguments->help = true;
+		return true;
+	case ':':
+		return FAIL(err, "%s needs a value", word);
+	default:
+		return optopt ? FAIL(err, "-%c is not an option", optopt)
+		              : FAIL(err, "%s is not an option", word);
+	}
+}
+
+static unsigned default_jobs(void)
+{
+	cpu_set_t cores;
+	int count = sched_getaffinity(0, sizeof(cores), &cores) == 0 ? CPU_COUNT(&cores) : MAX_DEFAULT_JOBS;
+
+	return (unsigned)(count < MAX_DEFAULT_JOBS ? count : MAX_DEFAULT_JOBS);
+}
+
+bool scan_arguments_parse(struct scan_arguments *arguments, int argc, char **argv, struct error *err)
+{
+	static const struct option options[] = {
+		{"format", required_argument, NULL, OPTION_FORMAT},
+		{"detail", optional_argument, NULL, OPTION_DETAIL},
+		{"arch", required_argument, NULL, OPTION_ARCH},
+		{"fail-on", required_argument, NULL, OPTION_FAIL_ON},
+		{"baseline", required_argument, NULL, OPTION_BASELINE},
+		{"output", required_argument, NULL, 'o'},
+		{"jobs", required_argument, NULL, 'j'},
+		{"help", no_argument, NULL, 'h'},
+		{NULL, 0, NULL, 0},
+	};
+	int option;
+
+	*arguments = (struct scan_arguments){.jobs = default_jobs(), .output = "-"};
+	while ((option = getopt_long(argc, argv, ":o:j:h", options, NULL)) != -1)
+		if (!parse_option(arguments, option, argv[optind - 1], err))
+			return false;
+	arguments->paths = argv + optind;
+	arguments->path_count = (size_t)(argc - optind);
+	return arguments->help || arguments->path_count || FAIL(err, "name at least one file or folder");
+}
