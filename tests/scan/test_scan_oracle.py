@@ -37,18 +37,25 @@ def cubins(request, compile_cuda, oracle_sites):
         except AssertionError as error:
             return error
 
-    wanted = [item.callspec.params["case"] for item in request.session.items if item.module is request.module]
+    selected = [item for item in request.session.items if item.module is request.module]
+    wanted = list(dict.fromkeys(item.callspec.params["case"] for item in selected))
     return dict(zip(wanted, in_parallel(prepare, wanted), strict=True))
 
 
-@pytest.mark.parametrize("case", CASES, ids=lambda case: f"{case[0].stem}-sm_{case[1]}-{case[2]}")
-def test_sites_match_nvdisasm(scan, cubins, case):
+@pytest.fixture
+def prepared(cubins, case):
     if isinstance(cubins[case], AssertionError):
         raise cubins[case]
-    path, expected = cubins[case]
-    found = scan(path)
-    assert found.sites == expected
-    assert found.status == PASSED
+    return cubins[case]
+
+
+every_case = pytest.mark.parametrize("case", CASES, ids=lambda case: f"{case[0].stem}-sm_{case[1]}-{case[2]}")
+
+
+@every_case
+def test_sites_match_nvdisasm(scan, prepared, case):
+    path, expected = prepared
+    assert scan(path).sites == expected
     if case[0] == TRANSFERS:
         assert {kind for _, _, kind in expected} == {
             "return",
@@ -56,3 +63,11 @@ def test_sites_match_nvdisasm(scan, cubins, case):
             "indirect_jump",
             "direct_call",
         }
+
+
+@every_case
+def test_compiled_code_is_covered(scan, prepared):
+    found = scan(prepared[0])
+    [sites] = found.of_images("sites")
+    assert [site for site in sites if site["outcome"] in ("unsupported", "fallback")] == []
+    assert found.status == PASSED
