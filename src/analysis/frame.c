@@ -7,20 +7,25 @@ struct frame frame_of(const struct program *program, const struct function *func
 {
 	struct frame frame = {0};
 	struct operands operands;
-	bool in_prologue = true;
+	int64_t bypassed_until = 0; /* no path to a site skips the instructions from here on */
 
 	for (uint32_t i = function->begin; i < function->end; i++) {
 		struct instruction word = program_word(program, function, i);
+		struct transfer transfer = transfer_decode(program->generation, word, i);
 
-		if (transfer_decode(program->generation, word, i).kind != TRANSFER_NONE)
-			in_prologue = false;
+		if (transfer.kind == TRANSFER_BRANCH && transfer.base > bypassed_until)
+			bypassed_until = transfer.base;
+		else if (transfer.kind != TRANSFER_NONE && transfer.kind != TRANSFER_BRANCH &&
+		         transfer.kind != TRANSFER_EXIT)
+			bypassed_until = INT64_MAX;
 		if (get_field(word, FIELD_DESTINATION) > STACK_POINTER)
 			continue;
 		operands_decode(program->generation, word, &operands);
 		if (!operands_write(&operands, STACK_POINTER))
 			continue;
 		struct computation value = computation_decode(program->generation, word, STACK_POINTER);
-		bool certain = in_prologue && get_field(word, FIELD_GUARD) == PT;
+		bool certain =
+			(int64_t)i * INSTRUCTION_SIZE >= bypassed_until && get_field(word, FIELD_GUARD) == PT;
 		if (function->is_kernel && certain && !frame.moves && value.kind == COMPUTES_CONSTANT &&
 		    value.bank == 0 && value.source == RZ && value.number == program->generation->stack_top) {
 			frame.loads_pointer = true;

@@ -5,7 +5,7 @@
 #include "analysis/program.h"
 
 struct frame {
-	uint32_t size;       /* taken from the stack before any branch or call */
+	uint32_t size;       /* taken from the stack on every path to a site */
 	bool moves;          /* it writes the stack pointer, other than to load it */
 	bool dynamic;        /* by an amount that is no constant */
 	bool loads_pointer;  /* a kernel that starts by loading it, as all compiled ones do */

@@ -5,10 +5,15 @@
 #include "analysis/program.h"
 #include "analysis/trace.h"
 
+#define NO_JUMP_TARGETS "an indirect jump in this section has no list of targets"
+
 bool find_functions(struct program *program);
 bool find_sites(struct program *program);
 bool find_call_targets(struct program *program, struct tracer *tracer);
 bool build_call_graph(struct program *program);
 void prove_sites(struct program *program, struct tracer *tracer);
+
+/* A branch that we cannot follow may land anywhere in its section, or with `image_irregular` in the image. */
+void spread_irregularity(struct program *program, const char *image_irregular);
 
 #endif

@@ -74,16 +74,11 @@ static void prove_return(struct tracer *tracer, struct site *site)
 		site->reason = "the return address may pass through memory";
 }
 
-static int compare_places(const void *a, const void *b)
-{
-	return COMPARE(*(const uint32_t *)a, *(const uint32_t *)b);
-}
-
 static bool is_target(const struct program *program, const struct site *site, int64_t offset)
 {
 	const uint32_t *places = &program->targets.items[site->targets.first];
 	uint32_t place = (uint32_t)(offset / INSTRUCTION_SIZE);
-	size_t found = array_lower_bound(places, site->targets.count, sizeof(place), &place, compare_places);
+	size_t found = array_lower_bound(places, site->targets.count, sizeof(place), &place, compare_u32);
 
 	return found < site->targets.count && (int64_t)places[found] * INSTRUCTION_SIZE == offset;
 }
@@ -146,11 +141,36 @@ static void prove_jump(struct tracer *tracer, struct site *site)
 	else if (site->transfer.base != 0)
 		site_decide(site, OUTCOME_UNSUPPORTED, "a form of indirect jump that we do not know");
 	else
-		site->reason = "checked against the jump-target attribute";
+		site->reason = site->target_source == TARGETS_TABLE
+		                       ? "checked against the places in the compiler's tables"
+		                       : "checked against the jump-target attribute";
+}
+
+/* A set taken from the tables holds only if the jump does read them. */
+static bool reads_tables(struct tracer *tracer, const struct site *site)
+{
+	struct origins origins;
+
+	if (!trace_origins(tracer, &tracer->program->functions.items[site->function], site->index,
+	                   site->transfer.reg, &origins))
+		return false;
+	for (unsigned i = 0; i < origins.count; i++)
+		if (origins.items[i].computation.kind != COMPUTES_CONSTANT ||
+		    origins.items[i].computation.bank != BANK_TABLES)
+			return false;
+	return true;
 }
 
 void prove_sites(struct program *program, struct tracer *tracer)
 {
+	for (size_t i = 0; i < program->sites.count; i++) {
+		const struct site *site = &program->sites.items[i];
+
+		if (site->kind == SITE_INDIRECT_JUMP && site->target_source == TARGETS_TABLE &&
+		    !reads_tables(tracer, site))
+			program->functions.items[site->function].irregular = NO_JUMP_TARGETS;
+	}
+	spread_irregularity(program, NULL);
 	for (size_t i = 0; i < program->sites.count; i++) {
 		struct site *site = &program->sites.items[i];
 		const char *irregular = program->functions.items[site->function].irregular;

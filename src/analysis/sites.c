@@ -6,6 +6,7 @@
 struct finder {
 	struct program *program;
 	ARRAY_OF(struct jump_list) jumps; /* of the section at hand */
+	uint64_t table_bytes_read;
 	const char *image_irregular;
 };
 
@@ -41,31 +42,62 @@ static bool add_edge(struct program *program, struct function *function, uint32_
 	return ARRAY_PUSH(&program->edges, (struct edge){(uint32_t)to, from});
 }
 
-static int compare_numbers(const void *a, const void *b)
+/* CUDA 11.8 writes 0 for some of the targets of a jump on sm_90. */
+static struct slice listed_targets(const struct finder *finder, const struct site *site)
 {
-	return COMPARE(*(const uint32_t *)a, *(const uint32_t *)b);
+	const struct slice none = {NULL, 0};
+	struct jump_list key = {.offset = site->index * INSTRUCTION_SIZE};
+
+	if (!finder->jumps.count)
+		return none;
+	const struct jump_list *list =
+		bsearch(&key, finder->jumps.items, finder->jumps.count, sizeof(key), compare_jumps);
+	for (uint64_t at = 0; list && at < list->targets.size; at += sizeof(uint32_t))
+		if (slice_u32(list->targets, at) == 0)
+			return none;
+	return list ? list->targets : none;
+}
+
+/* With no list, any place in the function that the compiler's tables name is a target. */
+static bool collect_offsets(struct finder *finder, const struct function *function, struct site *site)
+{
+	struct program *program = finder->program;
+	struct slice offsets = listed_targets(finder, site);
+
+	site->target_source = offsets.size ? TARGETS_ATTRIBUTE : TARGETS_TABLE;
+	if (!offsets.size && finder->table_bytes_read < program->cubin->elf.extent) {
+		offsets = program->cubin->elf.sections[program->cubin->companions[function->section].tables]
+		                  .bytes;
+		finder->table_bytes_read += offsets.size;
+	}
+	for (uint64_t at = 0; slice_holds(offsets, at, sizeof(uint32_t)); at += sizeof(uint32_t)) {
+		uint32_t offset = slice_u32(offsets, at);
+		bool is_place = offset % INSTRUCTION_SIZE == 0 &&
+		                offset / INSTRUCTION_SIZE > function->begin &&
+		                offset / INSTRUCTION_SIZE < function->end;
+
+		if ((is_place || site->target_source == TARGETS_ATTRIBUTE) &&
+		    !ARRAY_PUSH(&program->targets, offset))
+			return false;
+	}
+	return true;
 }
 
 static bool add_jump_targets(struct finder *finder, struct function *function, struct site *site)
 {
 	struct program *program = finder->program;
-	struct jump_list key = {.offset = site->index * INSTRUCTION_SIZE};
-	const struct jump_list *list =
-		finder->jumps.count
-			? bsearch(&key, finder->jumps.items, finder->jumps.count, sizeof(key), compare_jumps)
-			: NULL;
 
-	if (!list || !list->targets.size || site->transfer.absolute) {
-		function->irregular = "an indirect jump in this section has no list of targets";
+	site->targets.first = (uint32_t)program->targets.count;
+	if (!site->transfer.absolute && !collect_offsets(finder, function, site))
+		return false;
+	size_t listed = program->targets.count - site->targets.first;
+	if (!listed) {
+		site->target_source = TARGETS_NONE;
+		function->irregular = NO_JUMP_TARGETS;
 		return true;
 	}
-	site->targets.first = (uint32_t)program->targets.count;
-	for (uint64_t at = 0; at < list->targets.size; at += sizeof(uint32_t))
-		if (!ARRAY_PUSH(&program->targets, slice_u32(list->targets, at)))
-			return false;
 	uint32_t *places = &program->targets.items[site->targets.first];
-	size_t listed = program->targets.count - site->targets.first;
-	array_sort(places, listed, sizeof(*places), compare_numbers);
+	array_sort(places, listed, sizeof(*places), compare_u32);
 	for (size_t i = 0; i < listed; i++) {
 		if (site->targets.count && places[site->targets.count - 1] == places[i] / INSTRUCTION_SIZE)
 			continue;
@@ -74,7 +106,6 @@ static bool add_jump_targets(struct finder *finder, struct function *function, s
 		places[site->targets.count++] = places[i] / INSTRUCTION_SIZE;
 	}
 	program->targets.count = site->targets.first + site->targets.count;
-	site->target_source = TARGETS_ATTRIBUTE;
 	return true;
 }
 
@@ -152,8 +183,7 @@ static bool scan_function(struct finder *finder, uint32_t index)
 	return true;
 }
 
-/* A branch that we cannot follow may land anywhere in its section. */
-static void spread_irregularity(struct program *program, const char *image_irregular)
+void spread_irregularity(struct program *program, const char *image_irregular)
 {
 	struct function *functions = program->functions.items;
 

@@ -50,3 +50,8 @@ size_t array_lower_bound(const void *items, size_t count, size_t item_size, cons
 	}
 	return low;
 }
+
+int compare_u32(const void *a, const void *b)
+{
+	return COMPARE(*(const uint32_t *)a, *(const uint32_t *)b);
+}

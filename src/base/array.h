@@ -30,6 +30,8 @@ void array_sort(void *items, size_t count, size_t item_size, int (*compare)(cons
 size_t array_lower_bound(const void *items, size_t count, size_t item_size, const void *key,
                          int (*compare)(const void *, const void *));
 
+int compare_u32(const void *a, const void *b);
+
 #define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
 
 #endif
