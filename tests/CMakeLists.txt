@@ -18,3 +18,5 @@ foreach(source ${tools})
   add_executable(${name} ${source})
   target_link_libraries(${name} PRIVATE warpguard_core)
 endforeach()
+
+add_subdirectory(fake_driver)

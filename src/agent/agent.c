@@ -1,8 +1,4 @@
 /* The agent's first thread: it drains the rings, follows the process tree, and decides when the run is over.
- *
- * A process escapes if it has the driver and not the runtime: it was started behind the C library's back,
- * or is privileged. A static program that never touches the GPU has escaped nothing, so we look at what
- * each descendant maps, more often than CUDA can start.
  */
 #include "agent/agent.h"
 
@@ -15,6 +11,7 @@
 #include <unistd.h>
 
 #include "agent/drain.h"
+#include "agent/escapes.h"
 #include "agent/keeper.h"
 #include "agent/memfd.h"
 #include "agent/process.h"
@@ -102,34 +99,6 @@ static void read_signals(struct run *run)
 	}
 }
 
-static bool is_client(const struct agent *agent, const struct process *process)
-{
-	for (const struct client *client = agent->clients; client; client = client->next)
-		if (client->pid == process->pid && client->start_time == process->start_time)
-			return true;
-	return false;
-}
-
-static void judge_process(struct agent *agent, struct process *process)
-{
-	enum mapping mapping = process_mapping(process->pid);
-
-	/* A list that was read across an exec or an exit is cut short. */
-	if (mapping == MAPS_NEITHER || (mapping != MAPS_RUNTIME && process_mapping(process->pid) != mapping))
-		return;
-	process->judged = true;
-	(void)pthread_mutex_lock(&agent->lock);
-	if (mapping == MAPS_DRIVER_ALONE)
-		run_report_gap(agent->report, process->pid,
-		               "process %d (%s) uses the driver without WarpGuard's runtime", process->pid,
-		               process->name);
-	else if (mapping == MAPS_HIDDEN && !is_client(agent, process))
-		run_report_gap(agent->report, process->pid,
-		               "process %d (%s) is privileged, and cannot be followed", process->pid,
-		               process->name);
-	(void)pthread_mutex_unlock(&agent->lock);
-}
-
 static void sweep(struct run *run)
 {
 	struct agent *agent = &run->agent;
@@ -137,12 +106,7 @@ static void sweep(struct run *run)
 	int64_t pause;
 
 	process_scan(&run->processes, run->keeper.pid);
-	for (size_t i = 0; i < run->processes.count; i++) {
-		struct process *process = &run->processes.items[i];
-
-		if (process->kinship == KIN_DESCENDANT && process->alive && !process->judged)
-			judge_process(agent, process);
-	}
+	escapes_look(agent, &run->processes);
 	(void)pthread_mutex_lock(&agent->lock);
 	for (struct client *client = agent->clients, *next; client; client = next) {
 		next = client->next;
@@ -259,6 +223,7 @@ static void run_workload(struct run *run)
 	if (!run->all_gone && must_end(run))
 		process_kill_descendants(run->keeper.pid);
 	store_free(agent->store);
+	free(agent->suspects.items);
 	free(run->processes.items);
 }
 

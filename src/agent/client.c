@@ -56,6 +56,7 @@ static bool take_slot(struct client *client, struct launched *kernel)
 		return true;
 	}
 	kernel->slot = (uint32_t)client->slots.count;
+	/* NOLINTNEXTLINE(bugprone-sizeof-expression): an array of pointers */
 	return kernel->slot < SHARED_SLOTS && ARRAY_PUSH(&client->slots, kernel);
 }
 

@@ -124,7 +124,9 @@ static bool refresh(const process_list *list, int pid, struct process *process)
 		return false;
 	if (known && known->start_time == process->start_time) {
 		process->kinship = known->kinship;
-		process->judged = known->judged && known->start_stack == process->start_stack &&
+		/* A process that forbids core dumps hides its stack, with no exec. */
+		process->judged = known->judged &&
+		                  (known->start_stack == process->start_stack || !process->start_stack) &&
 		                  strcmp(known->name, process->name) == 0;
 	}
 	return true;
@@ -170,9 +172,9 @@ void process_kill_descendants(int root)
 	free(list.items);
 }
 
-enum mapping process_mapping(int pid)
+unsigned process_mapping(int pid)
 {
-	enum mapping mapping = MAPS_NEITHER;
+	unsigned mapping = 0;
 	char *line = NULL;
 	size_t size = 0;
 	char path[32];
@@ -181,12 +183,12 @@ enum mapping process_mapping(int pid)
 	(void)snprintf(path, sizeof(path), "/proc/%d/maps", pid);
 	maps = fopen(path, "re");
 	if (!maps)
-		return errno == EACCES || errno == EPERM ? MAPS_HIDDEN : MAPS_NEITHER;
-	while (mapping != MAPS_RUNTIME && getline(&line, &size, maps) > 0) {
+		return errno == EACCES || errno == EPERM ? MAPS_HIDDEN : 0;
+	while (getline(&line, &size, maps) > 0) {
 		if (strstr(line, "/" WIRE_RUNTIME_NAME))
-			mapping = MAPS_RUNTIME;
+			mapping |= MAPS_RUNTIME;
 		else if (strstr(line, "/libcuda.so"))
-			mapping = MAPS_DRIVER_ALONE;
+			mapping |= MAPS_DRIVER;
 	}
 	free(line);
 	(void)fclose(maps);

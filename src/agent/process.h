@@ -34,8 +34,9 @@ void process_scan(process_list *list, int root);
 /* Kills the descendants of `root`, and waits a while for them to die. */
 void process_kill_descendants(int root);
 
-enum mapping { MAPS_NEITHER, MAPS_RUNTIME, MAPS_DRIVER_ALONE, MAPS_HIDDEN };
+enum { MAPS_RUNTIME = 1, MAPS_DRIVER = 2, MAPS_HIDDEN = 4 };
 
-enum mapping process_mapping(int pid);
+/* Any of those bits. */
+unsigned process_mapping(int pid);
 
 #endif

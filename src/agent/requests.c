@@ -6,6 +6,7 @@
 
 #include "agent/client.h"
 #include "agent/drain.h"
+#include "agent/escapes.h"
 #include "agent/memfd.h"
 #include "base/file.h"
 
@@ -203,6 +204,8 @@ static bool serve(struct agent *agent, struct exchange *exchange, struct error *
 		return FAIL(err, "its " WIRE_RUNTIME_NAME " is of another version");
 	if (request->kind == REQUEST_FAILURE)
 		return FAIL(err, "%s", exchange->received.text);
+	if (request->kind == REQUEST_DEEP_BIND)
+		return escapes_suspect(agent, exchange->pid, exchange->received.text, err);
 	if (request->kind == REQUEST_HELLO)
 		return greet(agent, exchange, err);
 	/* A request can outlive its sender. It is not accepted, and that is no failure. */

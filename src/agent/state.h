@@ -8,6 +8,13 @@
 
 #include "agent/agent.h"
 
+/* A process with a library that binds past the runtime. */
+struct suspect {
+	int pid;
+	uint64_t start_time;
+	char library[128];
+};
+
 struct agent {
 	const struct agent_options *options;
 	struct store *store;
@@ -18,6 +25,7 @@ struct agent {
 	struct run_report *report;
 	struct client *clients;
 	uint64_t last_session;
+	ARRAY_OF(struct suspect) suspects;
 };
 
 static inline int64_t milliseconds_now(void)

@@ -83,39 +83,40 @@ static bool parse_status(const char *text, int *status, struct error *err)
 	       FAIL(err, "--error-exitcode takes a number from 0 to 255, not '%s'", text);
 }
 
-static bool take_path(const char *option, const char **path, struct error *err)
+static bool take_path(const char *option, const char *value, const char **path, struct error *err)
 {
-	*path = optarg;
-	return optarg[0] || FAIL(err, "%s is empty", option);
+	*path = value;
+	return value[0] || FAIL(err, "%s is empty", option);
 }
 
 static bool take_option(struct arguments *arguments, int option, const char *word, struct error *err)
 {
+	const char *value = optarg ? optarg : "";
 	bool second = false;
 	bool valid;
 
 	switch (option) {
 	case 'm':
-		valid = choose("--mode", optarg, "enforce", "detect", &second, err);
+		valid = choose("--mode", value, "enforce", "detect", &second, err);
 		arguments->agent.mode = second ? MODE_DETECT : MODE_ENFORCE;
 		return valid;
 	case 'p':
-		valid = choose("--profile", optarg, "default", "full", &second, err);
+		valid = choose("--profile", value, "default", "full", &second, err);
 		arguments->agent.profile = second ? PROFILE_FULL : PROFILE_DEFAULT;
 		return valid;
 	case 's':
 		arguments->agent.strict = true;
 		return true;
 	case 'x':
-		return add_exclusion(arguments, optarg, err);
+		return add_exclusion(arguments, value, err);
 	case 'r':
-		return take_path("--report", &arguments->report, err);
+		return take_path("--report", value, &arguments->report, err);
 	case 'e':
-		return take_path("--events", &arguments->events, err);
+		return take_path("--events", value, &arguments->events, err);
 	case 'c':
-		return take_path("--cache-dir", &arguments->agent.cache_dir, err);
+		return take_path("--cache-dir", value, &arguments->agent.cache_dir, err);
 	case 'E':
-		return parse_status(optarg, &arguments->violation_status, err);
+		return parse_status(value, &arguments->violation_status, err);
 	case 'M':
 		return FAIL(err, "--model is not supported by this version, which has no launch policies");
 	case 'h':

@@ -10,7 +10,7 @@ bool run_json_write(FILE *out, const struct run_report *report);
 /* These do nothing if the report has no events file. A `pid` of 0 is left out. */
 void run_event_start(const struct run_report *report, int pid);
 void run_event_message(const struct run_report *report, const char *event, int pid, const char *key,
-                       const char *text);
+                       const char *message);
 void run_event_image(const struct run_report *report, const struct run_image *image);
 void run_event_violation(const struct run_report *report, const struct run_violation *violation);
 void run_event_uncovered(const struct run_report *report, int pid, const struct run_kernel *kernel);

@@ -1,5 +1,5 @@
 # The preloaded library. It loads into programs built without sanitizers, so it takes only the checks
-# that need no library of their own. Its dlsym() depends on a tail call, so it is always optimised.
+# that need no library of their own. Its dlsym() and dlopen() depend on tail calls, so it is always optimised.
 file(GLOB runtime_sources CONFIGURE_DEPENDS *.c)
 add_library(warpguard-runtime SHARED ${runtime_sources} ../wire/message.c ../base/array.c)
 target_compile_options(warpguard-runtime PRIVATE -O2 -foptimize-sibling-calls)

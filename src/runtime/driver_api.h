@@ -26,7 +26,6 @@ enum {
 	REGISTER_DEVICE_MAP = 2,
 	CAPTURE_MODE_RELAXED = 2,
 	CAPTURE_STATUS_NONE = 0,
-	STREAM_LEGACY = 1,
 	STREAM_PER_THREAD = 2,
 	LIBRARY_BINARY_IS_PRESERVED = 1,
 	NODE_KERNEL = 0,
@@ -204,8 +203,8 @@ typedef struct instantiate_params CUDA_GRAPH_INSTANTIATE_PARAMS;
 	X(cuCtxPushCurrent_v2, CUcontext context) \
 	X(cuCtxPopCurrent_v2, CUcontext *context) \
 	X(cuCtxFromGreenCtx, CUcontext *context, CUgreenCtx green) \
-	X(cuMemHostRegister_v2, void *memory, size_t size, unsigned flags) \
-	X(cuMemHostGetDevicePointer_v2, unsigned long long *address, void *memory, unsigned flags) \
+	X(cuMemHostRegister_v2, void *host, size_t size, unsigned flags) \
+	X(cuMemHostGetDevicePointer_v2, unsigned long long *address, void *host, unsigned flags) \
 	X(cuThreadExchangeStreamCaptureMode, CUstreamCaptureMode *mode) \
 	X(cuStreamIsCapturing, CUstream stream, CUstreamCaptureStatus *status) \
 	X(cuStreamGetCtx, CUstream stream, CUcontext *context) \
@@ -219,6 +218,12 @@ typedef struct instantiate_params CUDA_GRAPH_INSTANTIATE_PARAMS;
 	X(cuGraphNodeGetType, CUgraphNode node, CUgraphNodeType *type) \
 	X(cuGraphKernelNodeGetParams_v2, CUgraphNode node, CUDA_KERNEL_NODE_PARAMS_v2 *params) \
 	X(cuGraphChildGraphNodeGetGraph, CUgraphNode node, CUgraph *child)
+
+/* What `warpguard doctor` calls besides. */
+#define DOCTOR_QUERIES(X) \
+	X(cuInit, unsigned flags) \
+	X(cuDriverGetVersion, int *version) \
+	X(cuDeviceGetName, char *name, int size, CUdevice device)
 /* clang-format on */
 
 #define EXPORTED __attribute__((visibility("default")))

@@ -5,8 +5,6 @@
  */
 #include <alloca.h>
 #include <dlfcn.h>
-#include <errno.h>
-#include <limits.h>
 #include <spawn.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -20,10 +18,6 @@
 
 #define PRELOAD "LD_PRELOAD="
 #define SOCKET WIRE_SOCKET_VARIABLE "="
-
-/* Older C libraries lack the declaration. */
-EXPORTED int execveat(int fd, const char *path, char *const argv[], char *const envp[],
-                      int flags); /* NOLINT */
 
 enum starter { EXECVE, EXECVPE, FEXECVE, EXECVEAT, SPAWN, SPAWNP, SYSTEM, POPEN, STARTER_COUNT };
 
@@ -106,10 +100,7 @@ static int call_next(const struct start *s, char *const *envp)
 	case FEXECVE:
 		return NEXT(FEXECVE, fexecve)(s->fd, s->argv, envp);
 	case EXECVEAT:
-		errno = ENOSYS;
-		return next_functions[EXECVEAT]
-		               ? NEXT(EXECVEAT, execveat)(s->fd, s->path, s->argv, envp, s->flags)
-		               : -1;
+		return NEXT(EXECVEAT, execveat)(s->fd, s->path, s->argv, envp, s->flags);
 	default:
 		return NEXT(s->starter, posix_spawn)(s->pid, s->path, s->actions, s->attributes, s->argv,
 		                                     envp);
@@ -169,7 +160,7 @@ EXPORTED int fexecve(int fd, char *const argv[], char *const envp[])
 	return start(&(struct start){FEXECVE, NULL, argv, envp, .fd = fd});
 }
 
-int execveat(int fd, const char *path, char *const argv[], char *const envp[], int flags)
+EXPORTED int execveat(int fd, const char *path, char *const argv[], char *const envp[], int flags)
 {
 	return start(&(struct start){EXECVEAT, path, argv, envp, fd, .flags = flags});
 }

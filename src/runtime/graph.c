@@ -272,8 +272,11 @@ static CUresult launch(cuGraphLaunch_function function, CUgraphExec handle, CUst
 		if (entry->kernel.checked)
 			context_prepare(entry->context ? entry->context : context);
 		if (runs(exec, entry))
-			kernel_before_launch(&entry->kernel);
+			kernel_admit(&entry->kernel);
 	}
+	for (size_t i = 0; i < exec->kernels.count; i++)
+		if (runs(exec, &exec->kernels.items[i]))
+			kernel_before_launch(&exec->kernels.items[i].kernel);
 	result = function(handle, stream);
 	for (size_t i = 0; i < exec->kernels.count; i++)
 		if (runs(exec, &exec->kernels.items[i]))

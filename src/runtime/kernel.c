@@ -84,14 +84,18 @@ void kernel_report_if_uncovered(struct kernel *kernel)
 	kernel->unreported = false;
 }
 
+void kernel_admit(struct kernel *kernel)
+{
+	if (kernel->unreported && session_is_strict())
+		kernel_report_if_uncovered(kernel);
+}
+
 /* The count comes first: a violation may reach the agent before the driver returns. */
-void kernel_before_launch(struct kernel *kernel)
+void kernel_before_launch(const struct kernel *kernel)
 {
 	struct session_memory *memory = session_memory();
 	struct launch_slot *slot = &memory->slots[kernel->slot];
 
-	if (kernel->unreported && session_is_strict())
-		kernel_report_if_uncovered(kernel);
 	atomic_fetch_add_explicit(&slot->launches, 1, memory_order_relaxed);
 	if (kernel->checked)
 		atomic_store_explicit(&slot->latest, ++memory->clock, memory_order_relaxed);

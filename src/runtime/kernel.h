@@ -21,8 +21,9 @@ struct kernel kernel_unknown(const char *what);
 /* Drops those of one load, and all unseen ones, whose handles may now be reused. Needs runtime_lock(). */
 void kernel_forget(uint32_t load);
 
-/* Counts the launch. Under --strict it does not return for an uncovered kernel. */
-void kernel_before_launch(struct kernel *kernel);
+/* Under --strict it does not return for an uncovered kernel. */
+void kernel_admit(struct kernel *kernel);
+void kernel_before_launch(const struct kernel *kernel);
 /* `function` may be NULL, if `kernel` is the caller's own copy to keep. */
 void kernel_after_launch(struct kernel *kernel, CUfunction function, bool launched);
 void kernel_report_if_uncovered(struct kernel *kernel);

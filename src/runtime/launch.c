@@ -25,6 +25,7 @@ static struct launch begin(CUfunction function, CUstream stream)
 	launch = (struct launch){function, kernel_find(function, stream)};
 	if (launch.kernel.checked)
 		context_prepare(context_of(stream));
+	kernel_admit(&launch.kernel);
 	kernel_before_launch(&launch.kernel);
 	return launch;
 }

@@ -135,7 +135,10 @@ static void keep(const struct load_call *call, struct image *image, bool checked
 {
 	CUcontext context = context_of(NULL);
 
-	image->handle = call->module ? (void *)*call->module : (void *)*call->library;
+	if (call->module)
+		image->handle = *call->module;
+	else if (call->library)
+		image->handle = *call->library;
 	image->is_library = !call->module;
 	image->context = call->module ? context : NULL;
 	runtime_lock();

@@ -116,6 +116,17 @@ static struct reply call(struct request *request, const struct attachments *sent
 	return reply;
 }
 
+void session_hint(enum request_kind kind, const char *text)
+{
+	struct attachments received = {.text = NULL};
+	struct reply reply;
+
+	if (session_socket_path()[0])
+		(void)exchange(&(struct request){.kind = kind}, &(struct attachments){.text = (char *)text},
+		               &reply, &received);
+	attachments_free(&received);
+}
+
 void session_fail(const char *format, ...)
 {
 	char text[NOTE_SIZE];

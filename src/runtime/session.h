@@ -21,9 +21,11 @@ bool session_is_strict(void);
 struct reply session_call(struct request request, const struct attachments *sent,
                           struct attachments *received);
 void session_tell(enum request_kind kind, const char *format, ...) PRINTF_LIKE(2);
+/* Does not make a client of a process that may never use the GPU, and does not end it. */
+void session_hint(enum request_kind kind, const char *text);
 _Noreturn void session_fail(const char *format, ...) PRINTF_LIKE(1);
 
-/* Gives `memory` back, unless it is NULL. */
-void *session_must_have(void *memory);
+/* Gives it back, unless it is NULL. */
+void *session_must_have(void *allocated);
 
 #endif

@@ -27,6 +27,7 @@ enum request_kind {
 	REQUEST_UNCOVERED, /* slot: the kernel runs. Under --strict no reply lets it */
 	REQUEST_GAP,       /* text: something may run that we cannot see */
 	REQUEST_WARNING,   /* text */
+	REQUEST_DEEP_BIND, /* text: a library that binds past the runtime is opened. Needs no session */
 	REQUEST_FAILURE,   /* text: the process cannot be protected, and ends */
 };
 

@@ -1,0 +1,80 @@
+/* A process escapes if it has the driver and not the runtime: it was started behind the C library's back,
+ * or is privileged. A static program that never touches the GPU has escaped nothing, so we look at what
+ * each descendant maps, more often than CUDA can start. */
+#include "agent/escapes.h"
+
+#include "agent/client.h"
+
+static bool is_client(const struct agent *agent, const struct process *process)
+{
+	for (const struct client *client = agent->clients; client; client = client->next)
+		if (client->pid == process->pid && client->start_time == process->start_time)
+			return true;
+	return false;
+}
+
+static void judge_process(struct agent *agent, struct process *process)
+{
+	unsigned mapping = process_mapping(process->pid);
+
+	/* A list that was read across an exec or an exit is cut short. */
+	if (!mapping || (!(mapping & MAPS_RUNTIME) && process_mapping(process->pid) != mapping))
+		return;
+	process->judged = true;
+	(void)pthread_mutex_lock(&agent->lock);
+	if (mapping == MAPS_DRIVER)
+		run_report_gap(agent->report, process->pid,
+		               "process %d (%s) uses the driver without WarpGuard's runtime", process->pid,
+		               process->name);
+	else if (mapping == MAPS_HIDDEN && !is_client(agent, process))
+		run_report_gap(agent->report, process->pid,
+		               "process %d (%s) is privileged, and cannot be followed", process->pid,
+		               process->name);
+	(void)pthread_mutex_unlock(&agent->lock);
+}
+
+/* True when there is no more to learn. */
+static bool settle(struct agent *agent, const struct suspect *suspect)
+{
+	if (!process_lives(suspect->pid, suspect->start_time))
+		return true;
+	if (!(process_mapping(suspect->pid) & (MAPS_DRIVER | MAPS_HIDDEN)))
+		return false;
+	run_report_gap(agent->report, suspect->pid,
+	               "process %d has the driver, and opened %s so that it binds past WarpGuard's runtime",
+	               suspect->pid, suspect->library);
+	return true;
+}
+
+bool escapes_suspect(struct agent *agent, int pid, const char *library, struct error *err)
+{
+	struct suspect suspect = {.pid = pid};
+	struct process process;
+
+	(void)process_read(pid, &process);
+	suspect.start_time = process.start_time;
+	(void)snprintf(suspect.library, sizeof(suspect.library), "%s", library);
+	for (size_t i = 0; i < agent->suspects.count; i++)
+		if (agent->suspects.items[i].pid == pid &&
+		    agent->suspects.items[i].start_time == suspect.start_time)
+			return true;
+	return settle(agent, &suspect) || ARRAY_PUSH(&agent->suspects, suspect) || FAIL_NO_MEMORY(err);
+}
+
+void escapes_look(struct agent *agent, process_list *processes)
+{
+	size_t kept = 0;
+
+	for (size_t i = 0; i < processes->count; i++) {
+		struct process *process = &processes->items[i];
+
+		if (process->kinship == KIN_DESCENDANT && process->alive && !process->judged)
+			judge_process(agent, process);
+	}
+	(void)pthread_mutex_lock(&agent->lock);
+	for (size_t i = 0; i < agent->suspects.count; i++)
+		if (!settle(agent, &agent->suspects.items[i]))
+			agent->suspects.items[kept++] = agent->suspects.items[i];
+	agent->suspects.count = kept;
+	(void)pthread_mutex_unlock(&agent->lock);
+}

@@ -1,0 +1,14 @@
+/* Finds the processes that can use the GPU where the runtime does not see it. */
+#ifndef WARPGUARD_AGENT_ESCAPES_H
+#define WARPGUARD_AGENT_ESCAPES_H
+
+#include "agent/process.h"
+#include "agent/state.h"
+
+/* Needs the agent's lock. */
+bool escapes_suspect(struct agent *agent, int pid, const char *library, struct error *err);
+
+/* Takes the lock itself. */
+void escapes_look(struct agent *agent, process_list *processes);
+
+#endif

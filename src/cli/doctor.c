@@ -1,0 +1,183 @@
+#include <dlfcn.h>
+#include <stdarg.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "agent/cache.h"
+#include "agent/home.h"
+#include "agent/memfd.h"
+#include "agent/process.h"
+#include "agent/ptxas.h"
+#include "cli/command.h"
+#include "report/escape.h"
+#include "runtime/driver_api.h"
+#include "wire/shared.h"
+
+static const char usage[] = "usage: warpguard doctor\n"
+			    "\n"
+			    "Checks that 'warpguard run' can protect programs on this machine.\n"
+			    "\n"
+			    "Exit status: 0 if it can, warnings or not; 1 if there is a problem.\n";
+
+enum { FIRST_SM = 75, LAST_SM = 121 };
+enum grade { OK, WARNING, PROBLEM };
+
+#define DRIVER_FIELD(name, ...) CUresult (*name)(__VA_ARGS__); /* NOLINT(bugprone-macro-parentheses) */
+#define DRIVER_FIND(name, ...) .name = (CUresult(*)(__VA_ARGS__))(uintptr_t)dlsym(library, #name),
+
+struct driver {
+	DRIVER_HOOKS(DRIVER_FIELD)
+	DRIVER_QUERIES(DRIVER_FIELD)
+	DOCTOR_QUERIES(DRIVER_FIELD)
+};
+
+/* False for a problem. */
+static bool say(enum grade grade, const char *subject, const char *format, ...) PRINTF_LIKE(3);
+
+static bool say(enum grade grade, const char *subject, const char *format, ...)
+{
+	static const char *const grades[] = {"ok", "warning", "problem"};
+	char text[2 * PATH_MAX];
+	va_list arguments;
+
+	va_start(arguments, format);
+	(void)vsnprintf(text, sizeof(text), format, arguments);
+	va_end(arguments);
+	(void)printf("%-8s %-9s ", grades[grade], subject);
+	escape_print(stdout, text);
+	(void)putchar('\n');
+	return grade != PROBLEM;
+}
+
+static bool check_host(void)
+{
+	struct error err;
+	struct home home;
+
+	if (!process_check_proc(&err) || !home_open(&home, &err))
+		return say(PROBLEM, "runtime", "%s", err.cause);
+	home_close(&home);
+	return say(OK, "runtime", "%s", home.runtime);
+}
+
+/* As the runtime will. */
+static bool shares_ring(const struct driver *driver, CUdevice device, struct error *err)
+{
+	unsigned long long address = 0;
+	CUcontext context = NULL;
+	void *ring = NULL;
+	int fd = memfd_shared("warpguard-ring", SHARED_RING_SIZE, &ring, err);
+	CUresult result;
+
+	if (fd < 0)
+		return false;
+	(void)close(fd);
+	result = driver->cuDevicePrimaryCtxRetain(&context, device);
+	if (result != DRIVER_OK)
+		return FAIL(err, "no context can be made on it (CUDA error %u)", result);
+	(void)driver->cuCtxPushCurrent_v2(context);
+	result =
+		driver->cuMemHostRegister_v2(ring, SHARED_RING_SIZE, REGISTER_PORTABLE | REGISTER_DEVICE_MAP);
+	if (result == DRIVER_OK)
+		result = driver->cuMemHostGetDevicePointer_v2(&address, ring, 0);
+	(void)driver->cuCtxPopCurrent_v2(&context);
+	(void)driver->cuDevicePrimaryCtxRelease_v2(device);
+	if (result != DRIVER_OK)
+		return FAIL(err, "it cannot share memory with the agent (CUDA error %u)", result);
+	return address == (uintptr_t)ring ||
+	       FAIL(err, "it sees shared memory at another address than the host does");
+}
+
+static bool check_device(const struct driver *driver, int ordinal)
+{
+	char subject[16];
+	char name[128] = "";
+	CUdevice device = 0;
+	struct error err;
+	int major = 0;
+	int minor = 0;
+	int sm;
+
+	(void)snprintf(subject, sizeof(subject), "GPU %d", ordinal);
+	(void)driver->cuDeviceGet(&device, ordinal);
+	(void)driver->cuDeviceGetName(name, sizeof(name), device);
+	(void)driver->cuDeviceGetAttribute(&major, DEVICE_SM_MAJOR, device);
+	(void)driver->cuDeviceGetAttribute(&minor, DEVICE_SM_MINOR, device);
+	sm = major * 10 + minor;
+	if (sm < FIRST_SM || sm > LAST_SM)
+		return say(PROBLEM, subject,
+		           "%s, sm_%d: only sm_%d to sm_%d are covered; hide it with CUDA_VISIBLE_DEVICES",
+		           name, sm, FIRST_SM, LAST_SM);
+	if (!shares_ring(driver, device, &err))
+		return say(PROBLEM, subject, "%s, sm_%d: %s", name, sm, err.cause);
+	return say(OK, subject, "%s, sm_%d", name, sm);
+}
+
+static bool check_devices(const struct driver *driver)
+{
+	CUresult result = DRIVER_NOT_FOUND;
+	bool usable = true;
+	int version = 0;
+	int count = 0;
+
+	if (driver->cuInit && driver->cuDriverGetVersion && (result = driver->cuInit(0)) == DRIVER_OK)
+		result = driver->cuDriverGetVersion(&version);
+	if (result != DRIVER_OK)
+		return say(PROBLEM, "driver",
+		           "it does not start, or finds no GPU (CUDA error %u); try nvidia-smi", result);
+	if (version < DRIVER_MINIMUM_VERSION)
+		return say(PROBLEM, "driver",
+		           "CUDA %d.%d cannot say where a kernel came from; 12.5 (driver 555) can",
+		           version / 1000, version % 1000 / 10);
+	(void)say(OK, "driver", "CUDA %d.%d", version / 1000, version % 1000 / 10);
+	(void)driver->cuDeviceGetCount(&count);
+	for (int i = 0; i < count; i++)
+		usable &= check_device(driver, i);
+	return usable;
+}
+
+static bool check_driver(void)
+{
+	void *library = dlopen("libcuda.so.1", RTLD_LAZY);
+
+	if (!library)
+		return say(PROBLEM, "driver", "%s. 'run' needs NVIDIA's driver; 'scan' does not", dlerror());
+	return check_devices(&(struct driver){DRIVER_HOOKS(DRIVER_FIND) DRIVER_QUERIES(DRIVER_FIND)
+	                                              DOCTOR_QUERIES(DRIVER_FIND)});
+}
+
+static void check_ptx_tools(void)
+{
+	char *folder = cache_default_folder();
+	ptxas_list compilers = {0};
+	struct error err;
+
+	ptxas_find(&compilers, NULL);
+	if (compilers.count)
+		(void)say(OK, "ptxas", "%s", compilers.items[0]);
+	else
+		(void)say(WARNING, "ptxas",
+		          "not found, so kernels loaded as PTX will not be covered; put one on PATH");
+	if (cache_prepare(folder, &err))
+		(void)say(OK, "cache", "%s", folder);
+	else
+		(void)say(WARNING, "cache", "PTX will be compiled in every run: %s", err.cause);
+	ptxas_list_free(&compilers);
+	free(folder);
+}
+
+int command_doctor(int argc, char **argv)
+{
+	bool usable;
+
+	if (argc > 1) {
+		bool help = strcmp(argv[1], "--help") == 0 || strcmp(argv[1], "-h") == 0;
+
+		(void)fputs(usage, help ? stdout : stderr);
+		return help ? EXIT_PASSED : EXIT_USAGE;
+	}
+	usable = check_host();
+	usable &= check_driver();
+	check_ptx_tools();
+	return usable ? EXIT_PASSED : EXIT_FINDING;
+}

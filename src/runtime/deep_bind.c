@@ -1,0 +1,42 @@
+/* A library opened with RTLD_DEEPBIND, or in a namespace of its own, binds past us. We cannot follow what
+ * it does, so the agent hears of it, and reports a gap if the process ever has the driver.
+ *
+ * Where a library is looked for depends on who asks, so both calls go on by a tail call.
+ */
+#include <dlfcn.h>
+#include <string.h>
+
+#include "runtime/driver_api.h"
+#include "runtime/loader.h"
+#include "runtime/session.h"
+
+__attribute__((noinline)) static uintptr_t prepare(_Atomic uintptr_t *next, const char *function,
+                                                   const char *file, bool binds_past_us)
+{
+	if (binds_past_us && file)
+		session_hint(REQUEST_DEEP_BIND, file);
+	if (!*next)
+		*next = (uintptr_t)loader_dlsym()(RTLD_NEXT, function);
+	return *next;
+}
+
+/* The driver itself may bind as it likes: it is its callers that we must see. */
+static bool is_deep(const char *file, int mode)
+{
+	return file && (mode & RTLD_DEEPBIND) && !(mode & RTLD_NOLOAD) && !strstr(file, "libcuda.so");
+}
+
+EXPORTED void *dlopen(const char *file, int mode)
+{
+	static _Atomic uintptr_t next;
+
+	return ((__typeof__(&dlopen))prepare(&next, "dlopen", file, is_deep(file, mode)))(file, mode);
+}
+
+EXPORTED void *dlmopen(Lmid_t nsid, const char *file, int mode)
+{
+	static _Atomic uintptr_t next;
+	bool deep = nsid != LM_ID_BASE || is_deep(file, mode);
+
+	return ((__typeof__(&dlmopen))prepare(&next, "dlmopen", file, deep))(nsid, file, mode);
+}

@@ -1,0 +1,66 @@
+/* A libcuda.so.1 with no GPU behind it. It keeps the rules that the runtime must live with: handles are
+ * reused, a registration dies with its context, and some calls break a capture.
+ *
+ * A "kernel" is a host function: the launch's first argument, if there is one. It gets the registered memory.
+ *
+ *   FAKE_SMS         the devices, as in "80,90"
+ *   FAKE_DUMP        a folder, where each image that is loaded is written
+ *   FAKE_REFUSE      that many loads fail first
+ *   FAKE_RING_SHIFT  added to the device address of registered memory
+ *   FAKE_VERSION     the driver's version
+ */
+#ifndef WARPGUARD_TESTS_FAKE_H
+#define WARPGUARD_TESTS_FAKE_H
+
+#include <stdbool.h>
+
+#include "runtime/driver_api.h"
+
+DRIVER_HOOKS(DECLARE_DRIVER_FUNCTION)
+DRIVER_QUERIES(DECLARE_DRIVER_FUNCTION)
+
+#define FAKE_OTHERS(X)                                                                                       \
+	DOCTOR_QUERIES(X)                                                                                    \
+	X(cuCtxCreate_v2, CUcontext *context, unsigned flags, CUdevice device)                               \
+	X(cuModuleGetFunction, CUfunction *function, CUmodule module, const char *name)                      \
+	X(cuKernelGetFunction, CUfunction *function, CUkernel kernel)                                        \
+	X(cuStreamCreate, CUstream *stream, unsigned flags)                                                  \
+	X(cuGraphCreate, CUgraph *graph, unsigned flags)                                                     \
+	X(fake_load_behind_the_back, CUmodule *module, const void *image)                                    \
+	X(fake_real_stack_limit, size_t *value)
+FAKE_OTHERS(DECLARE_DRIVER_FUNCTION)
+
+enum { INVALID_VALUE = 1, NO_DEVICE = 100, INVALID_IMAGE = 200, NO_FILE = 301, INVALID_HANDLE = 400 };
+enum { CAPTURE_UNSUPPORTED = 900, CAPTURE_INVALIDATED = 901 };
+
+enum kind { FREE, CONTEXT, MODULE, LIBRARY, FUNCTION, KERNEL, STREAM, GRAPH, NODE, EXEC };
+
+struct object {
+	enum kind kind;
+	unsigned number;        /* a context's device; a node's type */
+	struct object *owner;   /* it is freed with this */
+	struct object *context; /* and with this */
+	struct object *link;    /* a stream's capture; a node's function or child graph */
+	const unsigned char *image;
+	size_t size; /* of the image; a context's stack limit */
+	char *name;
+	CUgraph body;
+};
+
+struct object *object_new(enum kind kind, struct object *owner);
+/* NULL unless the handle is a live one of that kind. */
+struct object *object_of(const void *handle, enum kind kind);
+/* The next such object after `last`, or the first. */
+struct object *object_next(struct object *last, enum kind kind, const struct object *owner);
+CUresult object_free(struct object *object);
+
+unsigned long setting(const char *name, unsigned long otherwise);
+struct object *current_context(void);
+void *registered_memory(void);
+
+/* False, and every capture is invalidated, if one is active. */
+bool outside_captures(void);
+/* True if the stream is capturing, and has taken the launch. */
+bool capture_launch(CUstream stream, CUfunction function);
+
+#endif

@@ -1,0 +1,304 @@
+/* Loading and launching. Like a lazy driver, it reads a library's image again long after the load. */
+#include <elf.h>
+#include <limits.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "fake.h"
+
+enum { MAX_FILE = 1 << 22 };
+
+static size_t size_of(const unsigned char *image)
+{
+	Elf64_Ehdr header;
+	uint64_t size;
+
+	if (memcmp(image, "\x50\xed\x55\xba", 4) == 0) {
+		memcpy(&size, image + 8, sizeof(size));
+		return size < MAX_FILE ? 16 + size : 0;
+	}
+	if (memcmp(image, ELFMAG, SELFMAG) != 0)
+		return strstr((const char *)image, ".version") ? strlen((const char *)image) : 0;
+	memcpy(&header, image, sizeof(header));
+	size = header.e_shoff + header.e_shnum * sizeof(Elf64_Shdr);
+	if (header.e_phoff > header.e_shoff)
+		size = header.e_phoff + header.e_phnum * sizeof(Elf64_Phdr);
+	return size < MAX_FILE ? size : 0;
+}
+
+static void dump(const struct object *code, unsigned long number)
+{
+	const char *folder = getenv("FAKE_DUMP");
+	char path[PATH_MAX];
+	FILE *out;
+
+	if (!folder)
+		return;
+	(void)snprintf(path, sizeof(path), "%s/%010d-%06lu", folder, (int)getpid(), number);
+	out = fopen(path, "we");
+	if (!out || fwrite(code->image, 1, code->size, out) != code->size || fclose(out) != 0)
+		abort();
+}
+
+static CUresult load(enum kind kind, void *handle, const unsigned char *image)
+{
+	static atomic_ulong loads;
+	unsigned long number = loads++;
+	struct object *code;
+
+	if (!handle || !image)
+		return INVALID_VALUE;
+	if (kind == MODULE && !current_context())
+		return DRIVER_INVALID_CONTEXT;
+	if (memcmp(image, "\xb1\x43\x62\x46", 4) == 0)
+		memcpy(&image, image + 8, sizeof(image));
+	if (!size_of(image) || number < setting("FAKE_REFUSE", 0))
+		return INVALID_IMAGE;
+	code = object_new(kind, NULL);
+	code->context = kind == MODULE ? current_context() : NULL;
+	code->image = image;
+	code->size = size_of(image);
+	dump(code, number);
+	*(void **)handle = code;
+	return DRIVER_OK;
+}
+
+static CUresult load_file(enum kind kind, void *handle, const char *path)
+{
+	static unsigned char bytes[MAX_FILE];
+	FILE *in = fopen(path, "re");
+
+	if (!in)
+		return NO_FILE;
+	bytes[fread(bytes, 1, sizeof(bytes) - 1, in)] = 0;
+	(void)fclose(in);
+	return load(kind, handle, bytes);
+}
+
+/* NOLINTBEGIN(misc-unused-parameters,readability-non-const-parameter): the signatures are the driver's */
+#pragma GCC diagnostic ignored "-Wunused-parameter"
+
+CUresult cuModuleLoad(CUmodule *module, const char *path)
+{
+	return load_file(MODULE, module, path);
+}
+
+CUresult cuModuleLoadData(CUmodule *module, const void *image)
+{
+	return load(MODULE, module, image);
+}
+
+CUresult cuModuleLoadDataEx(CUmodule *module, const void *image, unsigned count, CUjit_option *options,
+                            void **values)
+{
+	for (unsigned i = 0; i < count; i++)
+		if (options[i] == JIT_INFO_LOG_SIZE || options[i] == JIT_ERROR_LOG_SIZE)
+			values[i] = NULL;
+	return load(MODULE, module, image);
+}
+
+CUresult cuLibraryLoadData(CUlibrary *library, const void *image, LIBRARY_PARAMETERS)
+{
+	return load(LIBRARY, library, image);
+}
+
+CUresult cuLibraryLoadFromFile(CUlibrary *library, const char *path, LIBRARY_PARAMETERS)
+{
+	return load_file(LIBRARY, library, path);
+}
+
+CUresult cuModuleUnload(CUmodule module)
+{
+	return object_free(object_of(module, MODULE));
+}
+
+CUresult cuLibraryUnload(CUlibrary library)
+{
+	return object_free(object_of(library, LIBRARY));
+}
+
+static CUresult find_by_name(void *handle, enum kind kind, struct object *code, const char *name)
+{
+	struct object *found = NULL;
+
+	if (!code)
+		return INVALID_HANDLE;
+	if (!memmem(code->image, code->size, name, strlen(name)))
+		return DRIVER_NOT_FOUND;
+	do
+		found = object_next(found, kind, code);
+	while (found && (!found->name || strcmp(found->name, name) != 0));
+	if (!found) {
+		found = object_new(kind, code);
+		found->name = strdup(name);
+	}
+	*(void **)handle = found;
+	return DRIVER_OK;
+}
+
+CUresult cuModuleGetFunction(CUfunction *function, CUmodule module, const char *name)
+{
+	return find_by_name(function, FUNCTION, object_of(module, MODULE), name);
+}
+
+CUresult cuLibraryGetKernel(CUkernel *kernel, CUlibrary library, const char *name)
+{
+	return find_by_name(kernel, KERNEL, object_of(library, LIBRARY), name);
+}
+
+CUresult cuLibraryGetModule(CUmodule *module, CUlibrary library)
+{
+	struct object *code = object_of(library, LIBRARY);
+	struct object *found = NULL;
+
+	if (!code)
+		return INVALID_HANDLE;
+	do
+		found = object_next(found, MODULE, code);
+	while (found && found->context != current_context());
+	if (!found) {
+		found = object_new(MODULE, code);
+		*found = (struct object){
+			MODULE, 0, code, current_context(), .image = code->image, .size = code->size};
+	}
+	*module = (CUmodule)found;
+	return DRIVER_OK;
+}
+
+CUresult cuKernelGetFunction(CUfunction *function, CUkernel kernel)
+{
+	const struct object *object = object_of(kernel, KERNEL);
+	CUmodule module = NULL;
+
+	(void)cuLibraryGetModule(&module, (CUlibrary)object->owner);
+	return cuModuleGetFunction(function, module, object->name);
+}
+
+static CUresult describe(const struct object *object, void *owner, const char **name)
+{
+	if (object && owner)
+		*(void **)owner = object->owner;
+	if (object && name)
+		*name = object->name;
+	return object ? DRIVER_OK : INVALID_HANDLE;
+}
+
+CUresult cuFuncGetModule(CUmodule *module, CUfunction function)
+{
+	return describe(object_of(function, FUNCTION), module, NULL);
+}
+
+CUresult cuFuncGetName(const char **name, CUfunction function)
+{
+	return describe(object_of(function, FUNCTION), NULL, name);
+}
+
+CUresult cuKernelGetLibrary(CUlibrary *library, CUkernel kernel)
+{
+	return describe(object_of(kernel, KERNEL), library, NULL);
+}
+
+CUresult cuKernelGetName(const char **name, CUkernel kernel)
+{
+	return describe(object_of(kernel, KERNEL), NULL, name);
+}
+
+/* An empty grid fails, as it does on a GPU. */
+static CUresult launch(CUfunction function, unsigned blocks, CUstream stream, void **arguments)
+{
+	if (!object_of(function, FUNCTION) && !object_of(function, KERNEL))
+		return INVALID_HANDLE;
+	if (!blocks)
+		return INVALID_VALUE;
+	if (!capture_launch(stream, function) && arguments)
+		((void (*)(void *))(uintptr_t)arguments[0])(registered_memory());
+	return DRIVER_OK;
+}
+
+CUresult cuLaunchKernel(LAUNCH_PARAMETERS, void **extra)
+{
+	return launch(function, grid_x, stream, arguments);
+}
+
+CUresult cuLaunchKernel_ptsz(LAUNCH_PARAMETERS, void **extra)
+{
+	return launch(function, grid_x, stream ? stream : (CUstream)STREAM_PER_THREAD, arguments);
+}
+
+CUresult cuLaunchCooperativeKernel(LAUNCH_PARAMETERS)
+{
+	return launch(function, grid_x, stream, arguments);
+}
+
+CUresult cuLaunchKernelEx(const CUlaunchConfig *config, CUfunction function, void **arguments, void **extra)
+{
+	return launch(function, config->shape[0], config->stream, arguments);
+}
+
+CUresult cuLaunchCooperativeKernelMultiDevice(CUDA_LAUNCH_PARAMS *list, unsigned count, unsigned flags)
+{
+	CUresult result = DRIVER_OK;
+
+	for (unsigned i = 0; i < count; i++)
+		result |= launch(list[i].function, list[i].shape[0], list[i].stream, list[i].arguments);
+	return result;
+}
+
+CUresult cuLaunch(CUfunction function)
+{
+	return launch(function, 1, NULL, NULL);
+}
+
+CUresult cuLaunchGrid(CUfunction function, int width, int height)
+{
+	return launch(function, (unsigned)width, NULL, NULL);
+}
+
+CUresult cuLaunchGridAsync(CUfunction function, int width, int height, CUstream stream)
+{
+	return launch(function, (unsigned)width, stream, NULL);
+}
+
+CUresult cuModuleLoadFatBinary(CUmodule *module, const void *image)
+{
+	return load(MODULE, module, image);
+}
+
+CUresult fake_load_behind_the_back(CUmodule *module, const void *image)
+{
+	return load(MODULE, module, image);
+}
+
+CUresult cuLaunchCooperativeKernel_ptsz(LAUNCH_PARAMETERS)
+{
+	return launch(function, grid_x, stream, arguments);
+}
+
+CUresult cuLaunchKernelEx_ptsz(const CUlaunchConfig *config, CUfunction function, void **arguments,
+                               void **extra)
+{
+	return launch(function, config->shape[0], config->stream, arguments);
+}
+
+/* Version 99000 gets a form of the call that nobody knows. */
+CUresult cuGetProcAddress(const char *name, void **function, int version, uint64_t flags)
+{
+	uintptr_t found = 0;
+
+	if (strcmp(name, "cuLaunchKernel") == 0)
+		found = flags == 2 ? (uintptr_t)cuLaunchKernel_ptsz : (uintptr_t)cuLaunchKernel;
+	if (strcmp(name, "cuGetProcAddress") == 0)
+		found = version >= 12000 ? (uintptr_t)cuGetProcAddress_v2 : (uintptr_t)cuGetProcAddress;
+	*function = (void *)(version == 99000 ? (uintptr_t)launch : found);
+	return found ? DRIVER_OK : DRIVER_NOT_FOUND;
+}
+
+CUresult cuGetProcAddress_v2(const char *name, void **function, int version, uint64_t flags,
+                             CUdriverProcAddressQueryResult *status)
+{
+	return cuGetProcAddress(name, function, version, flags);
+}
+/* NOLINTEND(misc-unused-parameters,readability-non-const-parameter) */

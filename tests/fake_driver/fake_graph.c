@@ -1,0 +1,199 @@
+/* Streams, captures and graphs. An executable graph is only a handle: the runtime must know its kernels. */
+#include <string.h>
+
+#include "fake.h"
+
+/* NOLINTBEGIN(misc-unused-parameters,readability-non-const-parameter): the signatures are the driver's */
+#pragma GCC diagnostic ignored "-Wunused-parameter"
+
+enum { CAPTURE_STATUS_ACTIVE = 1 };
+
+static struct object per_thread_stream;
+static unsigned captures;
+static bool invalidated;
+
+static struct object *stream_of(CUstream stream)
+{
+	return stream == (CUstream)STREAM_PER_THREAD ? &per_thread_stream : object_of(stream, STREAM);
+}
+
+static struct object *add_node(struct object *graph, unsigned type, void *link)
+{
+	struct object *node = object_new(NODE, graph);
+
+	node->number = type;
+	node->link = link;
+	return node;
+}
+
+bool outside_captures(void)
+{
+	invalidated |= captures != 0;
+	return !captures;
+}
+
+bool capture_launch(CUstream stream, CUfunction function)
+{
+	struct object *object = stream_of(stream);
+
+	return object && object->link && add_node(object->link, NODE_KERNEL, function);
+}
+
+CUresult cuStreamCreate(CUstream *stream, unsigned flags)
+{
+	*stream = (CUstream)object_new(STREAM, current_context());
+	return DRIVER_OK;
+}
+
+CUresult cuStreamGetCtx(CUstream stream, CUcontext *context)
+{
+	*context = (CUcontext)stream_of(stream)->owner;
+	return DRIVER_OK;
+}
+
+CUresult cuStreamBeginCapture_v2(CUstream stream, CUstreamCaptureMode mode)
+{
+	if (!stream)
+		return CAPTURE_UNSUPPORTED;
+	stream_of(stream)->link = object_new(GRAPH, NULL);
+	captures++;
+	return DRIVER_OK;
+}
+
+CUresult cuStreamBeginCapture_v2_ptsz(CUstream stream, CUstreamCaptureMode mode)
+{
+	return cuStreamBeginCapture_v2(stream ? stream : (CUstream)STREAM_PER_THREAD, mode);
+}
+
+CUresult cuStreamEndCapture(CUstream stream, CUgraph *graph)
+{
+	*graph = (CUgraph)stream_of(stream)->link;
+	stream_of(stream)->link = NULL;
+	captures--;
+	return invalidated ? CAPTURE_INVALIDATED : DRIVER_OK;
+}
+
+CUresult cuStreamEndCapture_ptsz(CUstream stream, CUgraph *graph)
+{
+	return cuStreamEndCapture(stream ? stream : (CUstream)STREAM_PER_THREAD, graph);
+}
+
+CUresult cuStreamIsCapturing(CUstream stream, CUstreamCaptureStatus *status)
+{
+	*status = stream_of(stream) && stream_of(stream)->link ? CAPTURE_STATUS_ACTIVE : CAPTURE_STATUS_NONE;
+	return DRIVER_OK;
+}
+
+CUresult cuGraphCreate(CUgraph *graph, unsigned flags)
+{
+	*graph = (CUgraph)object_new(GRAPH, NULL);
+	return DRIVER_OK;
+}
+
+CUresult cuGraphDestroy(CUgraph graph)
+{
+	return object_free(object_of(graph, GRAPH));
+}
+
+CUresult cuGraphAddNode(CUgraphNode *node, CUgraph graph, const CUgraphNode *after, size_t count,
+                        CUgraphNodeParams *params)
+{
+	struct object *added = add_node(object_of(graph, GRAPH), params->type, NULL);
+
+	if (params->type == NODE_KERNEL)
+		added->link = params->kernel.function ? (void *)params->kernel.function
+		                                      : (void *)params->kernel.kernel;
+	if (params->type == NODE_GRAPH)
+		added->link = (struct object *)params->child;
+	if (params->type == NODE_CONDITIONAL) {
+		added->body = (CUgraph)object_new(GRAPH, added);
+		params->conditional.bodies = &added->body;
+	}
+	*node = (CUgraphNode)added;
+	return DRIVER_OK;
+}
+
+CUresult cuGraphGetNodes(CUgraph graph, CUgraphNode *nodes, size_t *count)
+{
+	const struct object *owner = object_of(graph, GRAPH);
+
+	*count = 0;
+	for (struct object *node = NULL; (node = object_next(node, NODE, owner)); (*count)++)
+		if (nodes)
+			nodes[*count] = (CUgraphNode)node;
+	return DRIVER_OK;
+}
+
+CUresult cuGraphNodeGetType(CUgraphNode node, CUgraphNodeType *type)
+{
+	*type = object_of(node, NODE)->number;
+	return DRIVER_OK;
+}
+
+CUresult cuGraphKernelNodeGetParams_v2(CUgraphNode node, CUDA_KERNEL_NODE_PARAMS_v2 *params)
+{
+	const struct object *link = object_of(node, NODE)->link;
+
+	params->function = (CUfunction)object_of(link, FUNCTION);
+	params->kernel = (CUkernel)object_of(link, KERNEL);
+	return DRIVER_OK;
+}
+
+CUresult cuGraphChildGraphNodeGetGraph(CUgraphNode node, CUgraph *child)
+{
+	*child = (CUgraph)object_of(node, NODE)->link;
+	return DRIVER_OK;
+}
+
+CUresult cuGraphInstantiateWithFlags(CUgraphExec *exec, CUgraph graph, unsigned long long flags)
+{
+	*exec = (CUgraphExec)object_new(EXEC, NULL);
+	return DRIVER_OK;
+}
+
+CUresult cuGraphExecDestroy(CUgraphExec exec)
+{
+	return object_free(object_of(exec, EXEC));
+}
+
+static CUresult check(CUgraphExec exec)
+{
+	return object_of(exec, EXEC) ? DRIVER_OK : INVALID_HANDLE;
+}
+
+CUresult cuGraphLaunch(CUgraphExec exec, CUstream stream)
+{
+	return check(exec);
+}
+
+CUresult cuGraphLaunch_ptsz(CUgraphExec exec, CUstream stream)
+{
+	return check(exec);
+}
+
+CUresult cuGraphExecKernelNodeSetParams_v2(CUgraphExec exec, CUgraphNode node,
+                                           const CUDA_KERNEL_NODE_PARAMS_v2 *params)
+{
+	return check(exec);
+}
+
+CUresult cuGraphExecNodeSetParams(CUgraphExec exec, CUgraphNode node, CUgraphNodeParams *params)
+{
+	return check(exec);
+}
+
+CUresult cuGraphExecChildGraphNodeSetParams(CUgraphExec exec, CUgraphNode node, CUgraph child)
+{
+	return check(exec);
+}
+
+CUresult cuGraphExecUpdate_v2(CUgraphExec exec, CUgraph graph, CUgraphExecUpdateResultInfo *outcome)
+{
+	return check(exec);
+}
+
+CUresult cuGraphNodeSetEnabled(CUgraphExec exec, CUgraphNode node, unsigned enabled)
+{
+	return check(exec);
+}
+/* NOLINTEND(misc-unused-parameters,readability-non-const-parameter) */

@@ -1,0 +1,42 @@
+"""The preloaded library itself: what it needs, what it exports, and whether it agrees with cuda.h."""
+
+import re
+import subprocess
+from pathlib import Path
+
+import pytest
+
+HERE = Path(__file__).resolve().parent
+STARTERS = (
+    "execl execle execlp execv execve execveat execvp execvpe fexecve posix_spawn posix_spawnp system popen"
+)
+
+
+@pytest.fixture
+def runtime(build_dir):
+    return build_dir / "lib" / "libwarpguard-runtime.so"
+
+
+def test_it_needs_glibc_alone(runtime):
+    needed = re.findall(r"NEEDED.*\[(.*)\]", subprocess.check_output(["readelf", "-d", runtime], text=True))
+    assert "libc.so.6" in needed
+    assert all(name.startswith(("libc.", "libdl.", "libpthread.", "ld-linux")) for name in needed)
+
+
+def test_it_exports_only_what_it_interposes(runtime):
+    names = subprocess.check_output(["nm", "-D", "--defined-only", "-j", runtime], text=True).split()
+    assert {name for name in names if not re.match("cu[A-Z]", name)} == {
+        "dlopen",
+        "dlmopen",
+        "dlsym",
+        "dlvsym",
+        *STARTERS.split(),
+    }
+
+
+def test_our_declarations_agree_with_cuda_h(nvcc, tmp_path):
+    flags = ["-x", "c", "-c", f"-I{HERE.parent.parent / 'src'}", "-Wno-deprecated-gpu-targets"]
+    done = subprocess.run(
+        [nvcc, *flags, HERE / "against_cuda_h.cu", "-o", tmp_path / "x.o"], capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stderr
