@@ -71,8 +71,7 @@ static void patch_site(struct patcher *patcher, uint32_t index)
 
 	divert(patcher, site->index, true, open_stub(patcher));
 	if (site->kind == SITE_DIRECT_CALL) {
-		emit_capture(as, plan, &plan->guards[plan->program->targets.items[site->targets.first]], site,
-		             &plan->stubs[index].scratch);
+		emit_capture(as, plan, plan->program->targets.items[site->targets.first], site);
 		note_move(patcher, site->index, emit_displaced(as, plan->program, site, PT));
 		return;
 	}
@@ -81,14 +80,15 @@ static void patch_site(struct patcher *patcher, uint32_t index)
 }
 
 /* Comes after the function's sites, as its first instruction may by now be a branch to one of their stubs. */
-static void patch_entry(struct patcher *patcher, const struct function *function, const struct guard *guard)
+static void patch_entry(struct patcher *patcher, uint32_t index)
 {
 	const struct program *program = patcher->plan->program;
+	const struct function *function = &program->functions.items[index];
 	const struct site *site = program_site_at(program, function, function->begin);
 	struct assembler *as = &patcher->as;
 	uint32_t stub = open_stub(patcher);
 
-	emit_capture(as, patcher->plan, guard, NULL, &guard->entry_scratch);
+	emit_capture(as, patcher->plan, index, NULL);
 	/* A loop back to the entry must not capture again. */
 	FOR_RUN (e, program_edges_to(program, function, function->begin)) {
 		uint32_t from = program->edges.items[e].from;
@@ -113,7 +113,7 @@ static void patch_function(struct patcher *patcher, uint32_t index)
 		if (plan->stubs[s].present)
 			patch_site(patcher, s);
 	if (plan->guards[index].at_entry)
-		patch_entry(patcher, function, &plan->guards[index]);
+		patch_entry(patcher, index);
 	/* A kernel with no use for its stack pointer never waits for the load that sets it. */
 	if (plan->frames[index].loads_pointer && plan->demands[function->group].uses_stack) {
 		struct instruction load = current_word(patcher, plan->frames[index].load_index);

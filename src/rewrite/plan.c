@@ -7,6 +7,7 @@
 #include "analysis/trace.h"
 #include "rewrite/room.h"
 #include "rewrite/selection.h"
+#include "rewrite/set_check.h"
 
 enum { ABI_LINK = 20, SMALLEST_FRAME = 8, LARGEST_SHIFT = 8 };
 
@@ -223,7 +224,7 @@ static void plan_returns(struct planner *planner, uint32_t index)
 	};
 	struct program *program = planner->program;
 	const struct function *function = &program->functions.items[index];
-	struct guard guard = {0};
+	struct guard guard = {.cursor = RZ};
 	const char *failure = find_link(planner, function, &guard);
 
 	if (!failure)
@@ -249,9 +250,9 @@ static void plan_returns(struct planner *planner, uint32_t index)
 static void plan_forward_edge(struct planner *planner, uint32_t index)
 {
 	struct site *site = &planner->program->sites.items[index];
-	bool two_predicates = site->transfer.absolute || site->targets.count > VOTE_INTERVAL;
+	struct set_needs needs = set_check_needs(planner->program, site);
 
-	if (site->transfer.base != 0 || !plan_check(planner, index, 0, two_predicates ? 2 : 1)) {
+	if (site->transfer.base != 0 || !plan_check(planner, index, needs.pairs, needs.predicates)) {
 		site_decide(site, OUTCOME_FALLBACK, "no register can be had for the check");
 		return;
 	}
@@ -316,6 +317,44 @@ static void find_free_registers(struct planner *planner)
 	registers_remove(&planner->dead, &live);
 }
 
+/* A cursor needs a call site at each way into the group, and a register for the chain's head besides. */
+static unsigned reserve_cursor(struct planner *planner)
+{
+	const struct program *program = planner->program;
+	const struct group *group = &program->groups.items[planner->group];
+	struct registers rest = planner->free;
+	uint8_t cursor;
+
+	FOR_RUN (m, group->members) {
+		const struct function *function = &program->functions.items[program->members[m]];
+
+		if (function->called_indirectly || function->escapes ||
+		    planner->plan->frames[program->members[m]].size < SMALLEST_FRAME)
+			return RZ;
+	}
+	if (!group->recursive || !reserve_from(planner, &planner->dead, 1, &cursor))
+		return RZ;
+	registers_remove(&rest, &planner->reserved);
+	if (!registers_extent(&rest)) {
+		planner->reserved = (struct registers){0};
+		return RZ;
+	}
+	planner->free = rest;
+	return cursor;
+}
+
+static void assign_cursor(struct planner *planner, unsigned cursor)
+{
+	const struct program *program = planner->program;
+	struct run members = program->groups.items[planner->group].members;
+
+	FOR_RUN (m, members)
+		if (planner->plan->guards[program->members[m]].scheme != SCHEME_CHAIN)
+			return;
+	FOR_RUN (m, members)
+		planner->plan->guards[program->members[m]].cursor = (uint8_t)cursor;
+}
+
 static bool awaits_check(const struct site *site, bool returns)
 {
 	return site->outcome == OUTCOME_PROTECTABLE && (site->kind == SITE_RETURN) == returns;
@@ -329,11 +368,13 @@ static void plan_group(struct planner *planner)
 	FOR_RUN (m, members)
 		inherit_from_callees(planner, program->members[m]);
 	find_free_registers(planner);
+	unsigned cursor = reserve_cursor(planner);
 	/* Returns first: their registers must be reserved before any stub takes scratch. */
 	FOR_RUN (m, members)
 		FOR_RUN (s, program->functions.items[program->members[m]].sites)
 			if (awaits_check(&program->sites.items[s], true))
 				plan_returns(planner, program->members[m]);
+	assign_cursor(planner, cursor);
 	FOR_RUN (m, members)
 		FOR_RUN (s, program->functions.items[program->members[m]].sites)
 			if (awaits_check(&program->sites.items[s], false))

@@ -24,6 +24,9 @@ struct guard {
 	uint8_t registers[2]; /* the shadow's halves, or the chain's head */
 	bool per_activation;  /* the slot's place follows the stack pointer */
 	uint32_t slot;
+	/* A register that points at the innermost slot, which saves working out its place; or RZ. Calls from
+	 * outside the function's group set it. */
+	uint8_t cursor;
 	struct scratch entry_scratch;
 };
 
@@ -64,7 +67,7 @@ struct plan {
 	bool changes_code;
 };
 
-enum { SLOT_SIZE = 4, VOTE_INTERVAL = 16 }; /* a long list of targets is left early, once all lanes match */
+enum { SLOT_SIZE = 4 };
 
 bool plan_make(struct plan *plan, struct program *program, const struct rewrite_options *options,
                struct error *err);

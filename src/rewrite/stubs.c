@@ -2,33 +2,33 @@
 #include "rewrite/stubs.h"
 
 #include "rewrite/ring_writer.h"
+#include "rewrite/set_check.h"
 #include "rewrite/token.h"
 
 /* Odd constants that spread a thread's coordinates over a word. */
 static const uint32_t thread_mixers[] = {0x9e3779b1, 0x85ebca6b, 0xc2b2ae35, 0x27d4eb2f};
 
-struct slot {
-	unsigned base;
-	int32_t offset;
-};
-
-/* Starts the slow reads, so that other work can overlap them. */
-static void emit_slot_inputs(struct assembler *as, const struct guard *guard, unsigned base, unsigned work)
+/* The slot lies at this offset from the address that emit_slot_address() gives. */
+static int32_t slot_offset(const struct plan *plan, const struct guard *guard)
 {
-	emit_read_special(as, base, SPECIAL_STACK_BOTTOM);
-	if (guard->per_activation)
-		emit_read_launch_constant(as, work, as->generation->stack_top);
+	return (int32_t)(((guard->per_activation ? plan->slots.fixed : 0) + guard->slot) * SLOT_SIZE);
 }
 
-static struct slot emit_slot_address(struct assembler *as, const struct plan *plan, const struct guard *guard,
-                                     unsigned base, unsigned work)
+static int32_t row_size(const struct plan *plan)
 {
+	return (int32_t)(plan->slots.lanes * SLOT_SIZE);
+}
+
+static void emit_slot_address(struct assembler *as, const struct plan *plan, const struct guard *guard,
+                              unsigned to, unsigned work)
+{
+	emit_read_special(as, to, SPECIAL_STACK_BOTTOM);
 	if (!guard->per_activation)
-		return (struct slot){base, (int32_t)(guard->slot * SLOT_SIZE)};
+		return;
+	emit_read_launch_constant(as, work, as->generation->stack_top);
 	emit_subtract(as, work, work, STACK_POINTER);
 	emit_shift_right(as, work, work, plan->slots.shift);
-	emit_multiply_add(as, base, work, NUMBER(plan->slots.lanes * SLOT_SIZE), base);
-	return (struct slot){base, (int32_t)((plan->slots.fixed + guard->slot) * SLOT_SIZE)};
+	emit_multiply_add(as, to, work, NUMBER(row_size(plan)), to);
 }
 
 /* Leaves the stack pointer and the thread's coordinates, mixed, in the second of `b`. */
@@ -43,47 +43,57 @@ static void emit_thread_context(struct assembler *as, unsigned a, unsigned b)
 		emit_multiply_add(as, b + 1, parts[i], NUMBER(thread_mixers[i]), i ? b + 1 : STACK_POINTER);
 }
 
-/* Leaves the token in `a`, and its context in the second of `b`. */
-static struct slot emit_thread_token(struct assembler *as, const struct plan *plan, const struct guard *guard,
-                                     const struct scratch *scratch, struct source low, unsigned high)
+/* Leaves the token in the first pair, and the slot's address and the token's context in the second. */
+static void emit_thread_token(struct assembler *as, const struct plan *plan, const struct guard *guard,
+                              const struct scratch *scratch, struct source low, unsigned high)
 {
 	unsigned a = scratch->pairs[0];
 	unsigned b = scratch->pairs[1];
 
 	emit_thread_context(as, a, b);
 	emit_token(as, a, a, b + 1, low, high);
-	emit_slot_inputs(as, guard, b, a + 1);
-	return emit_slot_address(as, plan, guard, b, a + 1);
+	emit_slot_address(as, plan, guard, b, a + 1);
 }
 
-void emit_capture(struct assembler *as, const struct plan *plan, const struct guard *guard,
-                  const struct site *call, const struct scratch *scratch)
+/* Saves the chain's head in the slot, and makes the token over it the new head. */
+static void emit_chain_push(struct assembler *as, const struct plan *plan, const struct guard *guard,
+                            bool from_inside, const struct scratch *scratch, struct source low, unsigned high)
 {
+	unsigned head = guard->registers[0];
+	unsigned base = guard->cursor != RZ ? guard->cursor : scratch->pairs[1];
+	bool advances = guard->cursor != RZ && from_inside;
+
+	if (!advances)
+		emit_slot_address(as, plan, guard, base, scratch->pairs[1] + 1U);
+	emit_store_local(as, base, slot_offset(plan, guard) + (advances ? row_size(plan) : 0), head);
+	emit_token(as, head, scratch->pairs[0], head, low, high);
+	if (advances)
+		emit_add(as, base, base, row_size(plan));
+}
+
+void emit_capture(struct assembler *as, const struct plan *plan, uint32_t function, const struct site *call)
+{
+	const struct program *program = plan->program;
+	const struct guard *guard = &plan->guards[function];
+	const struct scratch *scratch =
+		call ? &plan->stubs[call - program->sites.items].scratch : &guard->entry_scratch;
+	bool from_inside = call && program->functions.items[call->function].group ==
+	                                   program->functions.items[function].group;
 	struct source low = REGISTER(guard->link);
 	unsigned high = guard->ret.absolute ? guard->link + 1U : RZ;
-	unsigned a = scratch->pairs[0];
-	unsigned b = scratch->pairs[1];
-	struct slot slot;
 
 	if (call && !guard->ret.absolute)
 		low = NUMBER(((int64_t)call->index + 1) * INSTRUCTION_SIZE - guard->ret.base);
 	emit_borrow(as, scratch);
-	switch (guard->scheme) {
-	case SCHEME_SHADOW:
+	if (guard->scheme == SCHEME_SHADOW) {
 		emit_move(as, guard->registers[0], low);
 		if (guard->ret.absolute)
 			emit_move(as, guard->registers[1], REGISTER(high));
-		break;
-	case SCHEME_CHAIN:
-		emit_slot_inputs(as, guard, b, b + 1);
-		emit_token(as, a, a, guard->registers[0], low, high);
-		slot = emit_slot_address(as, plan, guard, b, b + 1);
-		emit_store_local(as, slot.base, slot.offset, guard->registers[0]);
-		emit_move(as, guard->registers[0], REGISTER(a));
-		break;
-	default:
-		slot = emit_thread_token(as, plan, guard, scratch, low, high);
-		emit_store_local(as, slot.base, slot.offset, a);
+	} else if (guard->scheme == SCHEME_CHAIN) {
+		emit_chain_push(as, plan, guard, from_inside, scratch, low, high);
+	} else {
+		emit_thread_token(as, plan, guard, scratch, low, high);
+		emit_store_local(as, scratch->pairs[1], slot_offset(plan, guard), scratch->pairs[0]);
 	}
 	emit_give_back(as, scratch);
 }
@@ -111,63 +121,26 @@ static void emit_token_check(struct assembler *as, const struct plan *plan, cons
 {
 	unsigned a = scratch->pairs[0];
 	unsigned b = scratch->pairs[1];
-	unsigned head = guard->registers[0];
 	unsigned high = guard->ret.absolute ? check->target + 1 : RZ;
 	unsigned must_be_zero = guard->ret.absolute ? RZ : check->target + 1;
-	struct slot slot;
+	unsigned base = guard->cursor != RZ ? guard->cursor : b;
 
-	check->expected[0] = a + 1;
 	check->context = b + 1;
 	if (guard->scheme == SCHEME_TOKEN) {
-		slot = emit_thread_token(as, plan, guard, scratch, REGISTER(check->target), high);
-		emit_load_local(as, a + 1, slot.base, slot.offset);
-		emit_store_local(as, slot.base, slot.offset, RZ);
-		emit_test_logic(as, check->failed, LOGIC_DIFFERS_OR, a, REGISTER(a + 1), must_be_zero);
-		return;
+		check->expected[0] = a + 1;
+		emit_thread_token(as, plan, guard, scratch, REGISTER(check->target), high);
+		emit_load_local(as, a + 1, b, slot_offset(plan, guard));
+		emit_store_local(as, b, slot_offset(plan, guard), RZ);
+	} else {
+		check->expected[0] = guard->registers[0];
+		if (guard->cursor == RZ)
+			emit_slot_address(as, plan, guard, b, b + 1);
+		emit_load_local(as, b + 1, base, slot_offset(plan, guard));
+		emit_token(as, a, a, b + 1, REGISTER(check->target), high);
+		if (guard->cursor != RZ)
+			emit_add(as, base, base, -row_size(plan));
 	}
-	emit_slot_inputs(as, guard, b, b + 1);
-	slot = emit_slot_address(as, plan, guard, b, b + 1);
-	emit_load_local(as, b + 1, slot.base, slot.offset);
-	emit_token(as, a, a, b + 1, REGISTER(check->target), high);
-	emit_test_logic(as, check->failed, LOGIC_DIFFERS_OR, a, REGISTER(head), must_be_zero);
-	emit_move(as, a + 1, REGISTER(head));
-	emit_move(as, head, REGISTER(b + 1));
-}
-
-/* Fails unless the target is in the site's set. */
-static void emit_set_check(struct assembler *as, const struct program *program, const struct site *site,
-                           const struct scratch *scratch, const struct check *check)
-{
-	struct label matched = assembler_label(as);
-	unsigned spare = scratch->predicates[1];
-
-	for (uint32_t i = 0; i < site->targets.count; i++) {
-		uint32_t target = program->targets.items[site->targets.first + i];
-		unsigned so_far = i ? check->failed : PT;
-
-		if (i && i % VOTE_INTERVAL == 0) {
-			emit_any_lane(as, spare, check->failed);
-			assembler_add_branch(as, spare | NOT, matched);
-		}
-		if (site->transfer.absolute) {
-			uint32_t symbol = program->functions.items[target].symbol;
-
-			emit_compare(as, spare, check->target, COMPARE_DIFFERS, HOLE(HOLE_SYMBOL_LOW, symbol),
-			             COMBINE_AND, PT);
-			emit_compare_high(as, check->failed, check->target + 1,
-			                  HOLE(HOLE_SYMBOL_HIGH, symbol), spare, so_far);
-			continue;
-		}
-		uint32_t place =
-			site->kind == SITE_INDIRECT_CALL ? program->functions.items[target].begin : target;
-		emit_compare(as, check->failed, check->target, COMPARE_DIFFERS,
-		             NUMBER(place * INSTRUCTION_SIZE), COMBINE_AND, so_far);
-	}
-	if (site->targets.count > VOTE_INTERVAL)
-		assembler_bind(as, matched);
-	if (!site->transfer.absolute)
-		emit_compare(as, check->failed, check->target + 1, COMPARE_DIFFERS, REGISTER(RZ), COMBINE_OR,
-		             check->failed);
+	emit_test_logic(as, check->failed, LOGIC_DIFFERS_OR, a, REGISTER(check->expected[0]), must_be_zero);
 }
 
 uint32_t emit_displaced(struct assembler *as, const struct program *program, const struct site *site,
@@ -206,21 +179,22 @@ uint32_t emit_check(struct assembler *as, const struct plan *plan, uint32_t site
 		emit_count_check(as, scratch);
 	check->target = emit_target_pair(as, checked, scratch);
 	if (checked->kind != SITE_RETURN)
-		emit_set_check(as, plan->program, checked, scratch, check);
+		emit_set_check(as, plan->program, checked, scratch, check->target);
 	else if (guard->scheme == SCHEME_SHADOW)
 		emit_shadow_check(as, guard, check);
 	else
 		emit_token_check(as, plan, guard, scratch, check);
 
-	if (scratch_needs_restoring(scratch)) {
-		assembler_add_branch(as, check->failed, check->report);
-		assembler_bind(as, check->resume);
-		emit_give_back(as, scratch);
-		return emit_displaced(as, plan->program, checked, PT);
-	}
 	/* With nothing to restore, the lanes that passed leave at once and save a branch. */
+	unsigned leaving = scratch_needs_restoring(scratch) ? PT : check->failed | NOT;
+	if (leaving == PT)
+		assembler_add_branch(as, check->failed, check->report);
 	assembler_bind(as, check->resume);
-	uint32_t moved = emit_displaced(as, plan->program, checked, check->failed | NOT);
-	assembler_add_branch(as, PT, check->report);
+	if (checked->kind == SITE_RETURN && guard->scheme == SCHEME_CHAIN)
+		emit_move_if(as, leaving, guard->registers[0], REGISTER(check->context));
+	emit_give_back(as, scratch);
+	uint32_t moved = emit_displaced(as, plan->program, checked, leaving);
+	if (leaving != PT)
+		assembler_add_branch(as, PT, check->report);
 	return moved;
 }

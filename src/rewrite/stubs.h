@@ -15,9 +15,8 @@ struct check {
 	struct label resume;
 };
 
-/* Records the pending return address of `guard`'s function. `call` is NULL at its entry. */
-void emit_capture(struct assembler *as, const struct plan *plan, const struct guard *guard,
-                  const struct site *call, const struct scratch *scratch);
+/* Records the pending return address of a function. `call` is NULL at its entry. */
+void emit_capture(struct assembler *as, const struct plan *plan, uint32_t function, const struct site *call);
 
 /* Ends with the site's own instruction, and returns its new index. */
 uint32_t emit_check(struct assembler *as, const struct plan *plan, uint32_t site, struct check *check);

@@ -23,13 +23,12 @@ uint32_t hole_value(const struct binding *binding, struct hole hole)
 void emit_token(struct assembler *as, unsigned to, unsigned work, unsigned context, struct source low,
                 unsigned high)
 {
-	emit_logic(as, work, LOGIC_XOR, context, HOLE(HOLE_KEY, 0), RZ);
 	if (high != RZ)
-		emit_multiply_add(as, work, high, HOLE(HOLE_KEY, 3), work);
-	emit_multiply_add_wide(as, work, work, HOLE(HOLE_KEY, 1), RZ);
+		emit_multiply_add(as, work, high, HOLE(HOLE_KEY, 3), context);
+	emit_multiply_add_wide(as, work, high != RZ ? work : context, HOLE(HOLE_KEY, 1), RZ);
 	emit_logic(as, work, LOGIC_XOR, work, low, work + 1);
 	emit_multiply_add_wide(as, work, work, HOLE(HOLE_KEY, 2), RZ);
-	emit_logic(as, to, LOGIC_XOR, work, REGISTER(work + 1), RZ);
+	emit_logic(as, to, LOGIC_XOR, work, HOLE(HOLE_KEY, 0), work + 1);
 }
 
 static uint32_t fold(uint32_t x, uint32_t key)
@@ -41,7 +40,8 @@ static uint32_t fold(uint32_t x, uint32_t key)
 
 uint32_t token_of(const struct binding *binding, uint32_t context, uint64_t address)
 {
-	uint32_t x = (context ^ key_part(binding, 0)) + (uint32_t)(address >> 32) * key_part(binding, 3);
+	uint32_t x = context + (uint32_t)(address >> 32) * key_part(binding, 3);
 
-	return fold(fold(x, key_part(binding, 1)) ^ (uint32_t)address, key_part(binding, 2));
+	return fold(fold(x, key_part(binding, 1)) ^ (uint32_t)address, key_part(binding, 2)) ^
+	       key_part(binding, 0);
 }

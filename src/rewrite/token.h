@@ -1,6 +1,6 @@
 /* The keyed function that binds a return address to a context, as SASS and in C.
  *
- *   x = context ^ k0;  x += high * k3 (in a linked image);  x = fold(x, k1) ^ low;  token = fold(x, k2)
+ *   token = fold(fold(context + high * k3, k1) ^ low, k2) ^ k0
  *
  * fold(x, k) is the two halves of the 64-bit product, XORed. docs/checks.md gives its strength. */
 #ifndef WARPGUARD_REWRITE_TOKEN_H

@@ -80,6 +80,11 @@ void emit_move(struct assembler *as, unsigned to, struct source from)
 	emit_move_if(as, PT, to, from);
 }
 
+void emit_add(struct assembler *as, unsigned to, unsigned a, int32_t amount)
+{
+	add_arithmetic(as, encode(0x010, 0x07ffe000, to, a), NUMBER(amount), RZ); /* IADD3 */
+}
+
 void emit_subtract(struct assembler *as, unsigned to, unsigned from, unsigned amount)
 {
 	add_arithmetic(as, encode(0x010, 0x07ffe100, to, amount), REGISTER(from), RZ); /* IADD3 -a */
@@ -88,6 +93,20 @@ void emit_subtract(struct assembler *as, unsigned to, unsigned from, unsigned am
 void emit_shift_right(struct assembler *as, unsigned to, unsigned a, unsigned bits)
 {
 	add_arithmetic(as, encode(0x019, 0x00011600, to, RZ), NUMBER(bits), a); /* SHF.R.U32.HI */
+}
+
+void emit_rotate_right(struct assembler *as, unsigned to, unsigned a, unsigned bits)
+{
+	add_arithmetic(as, encode(0x019, 0x00001e00, to, a), NUMBER(bits), a); /* SHF.R.W.U32 */
+}
+
+void emit_shift_number_right(struct assembler *as, unsigned to, uint32_t number, unsigned bits)
+{
+	struct instruction word = encode(0x419, 0x00011600, to, RZ); /* SHF.R.U32.HI */
+
+	set_field(&word, FIELD_IMMEDIATE, number);
+	set_field(&word, FIELD_C, bits);
+	assembler_add(as, word, 0);
 }
 
 void emit_multiply_add(struct assembler *as, unsigned to, unsigned a, struct source b, unsigned c)

@@ -15,8 +15,8 @@ struct source {
 #define NUMBER(value) ((struct source){SOURCE_NUMBER, (uint32_t)(value), 0})
 #define HOLE(kind, argument) ((struct source){SOURCE_HOLE, kind, argument})
 
-/* Truth tables of a, b and c. */
-enum logic { LOGIC_AND = 0xc0, LOGIC_XOR = 0x96, LOGIC_DIFFERS_OR = 0xbe };
+/* Truth tables: a & b, a ^ b ^ c, (a ^ b) | c, (~a & b) | c. */
+enum logic { LOGIC_AND = 0xc0, LOGIC_XOR = 0x96, LOGIC_DIFFERS_OR = 0xbe, LOGIC_LACKS_OR = 0xae };
 
 enum comparison { COMPARE_GREATER = 4, COMPARE_DIFFERS = 5 };
 enum combination { COMBINE_AND = 0, COMBINE_OR = 1 };
@@ -34,8 +34,12 @@ enum special_register {
 /* `from` may be a uniform register. */
 void emit_move(struct assembler *as, unsigned to, struct source from);
 void emit_move_if(struct assembler *as, unsigned guard, unsigned to, struct source from);
+void emit_add(struct assembler *as, unsigned to, unsigned a, int32_t amount);
 void emit_subtract(struct assembler *as, unsigned to, unsigned from, unsigned amount);
 void emit_shift_right(struct assembler *as, unsigned to, unsigned a, unsigned bits);
+void emit_rotate_right(struct assembler *as, unsigned to, unsigned a, unsigned bits);
+/* to = number >> bits, which is 0 from 32 bits on */
+void emit_shift_number_right(struct assembler *as, unsigned to, uint32_t number, unsigned bits);
 void emit_multiply_add(struct assembler *as, unsigned to, unsigned a, struct source b, unsigned c);
 /* `to` and `c` are pairs. */
 void emit_multiply_add_wide(struct assembler *as, unsigned to, unsigned a, struct source b, unsigned c);

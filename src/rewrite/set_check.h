@@ -1,0 +1,19 @@
+/* The check of a forward edge: is each lane's target in the site's set? */
+#ifndef WARPGUARD_REWRITE_SET_CHECK_H
+#define WARPGUARD_REWRITE_SET_CHECK_H
+
+#include "analysis/program.h"
+#include "rewrite/scratch.h"
+
+struct set_needs {
+	unsigned pairs;
+	unsigned predicates;
+};
+
+struct set_needs set_check_needs(const struct program *program, const struct site *site);
+
+/* Sets the scratch's first predicate in the lanes whose pair `target` is not in the set. */
+void emit_set_check(struct assembler *as, const struct program *program, const struct site *site,
+                    const struct scratch *scratch, unsigned target);
+
+#endif
