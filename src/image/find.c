@@ -10,6 +10,7 @@
 #include "base/array.h"
 #include "image/archive.h"
 #include "image/fatbin.h"
+#include "image/layout.h"
 #include "image/region.h"
 #include "image/sniff.h"
 
@@ -210,16 +211,6 @@ static void sweep_strictly(const struct region *region)
 	}
 }
 
-static int compare_sections(const void *left, const void *right)
-{
-	const struct elf_section *a = left;
-	const struct elf_section *b = right;
-
-	if (a->header.sh_offset != b->header.sh_offset)
-		return COMPARE(a->header.sh_offset, b->header.sh_offset);
-	return COMPARE(a->header.sh_name, b->header.sh_name);
-}
-
 static size_t sweep_section(const struct region *region, const struct elf_section *section, size_t at)
 {
 	size_t start = section->header.sh_offset;
@@ -276,7 +267,7 @@ static void open_host(const struct region *region)
 	if (!is_foreign(region->bytes) && !elf_open(&elf, region->bytes, &fault))
 		region_report(region, &fault);
 	check_segments(region, &elf.header);
-	array_sort(elf.sections, elf.section_count, sizeof(*elf.sections), compare_sections);
+	layout_sort(&elf);
 	for (uint32_t i = 0; i < elf.section_count; i++)
 		if (elf.sections[i].bytes.size)
 			at = sweep_section(region, &elf.sections[i], at);

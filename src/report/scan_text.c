@@ -163,8 +163,8 @@ static void print_row(struct text_writer *text, const char *name, const struct s
 	              tally->sites[OUTCOME_PROTECTABLE], tally->sites[OUTCOME_PROVEN],
 	              tally->sites[OUTCOME_FIXED_EDGE]);
 	(void)fprintf(text->table, " %11" PRIu64 " %8" PRIu64 " %8" PRIu64 "  ",
-	              tally->sites[OUTCOME_UNSUPPORTED], tally->sites[OUTCOME_FALLBACK],
-	              scan_tally_gaps(tally));
+	              scan_tally_outcome(tally, OUTCOME_UNSUPPORTED),
+	              scan_tally_outcome(tally, OUTCOME_FALLBACK), scan_tally_gaps(tally));
 	escape_print(text->table, name);
 }
 

@@ -7,6 +7,7 @@ import pytest
 from scan_harness import BAD_INPUT, compress, entries_in, fatbin_of, patched, zstd_frame
 
 CODES = ("sm_80", "sm_90", "compute_90")
+UNCOVERED = ("unsupported", "fallback")
 
 
 @pytest.fixture
@@ -86,6 +87,24 @@ def test_no_changed_header_hides_code_among_host_data(scan_each, samples, embed,
     headers = [start + at for entry in entries_in(code) for at in range(entry.start, entry.start + 128)]
     rows = scan_each({"whole": data, **flipped(data, sorted({*range(start, start + 64), *headers}))})
     assert passed_over(rows, rows["whole"]["images"]) == []
+
+
+def test_no_changed_section_header_hides_code(scan_each, samples):
+    data = samples("cubin")
+    [table], [count] = struct.unpack_from("<Q", data, 40), struct.unpack_from("<H", data, 60)
+    rows = scan_each(
+        {"whole": data, **flipped(data, [*range(64), *range(table, table + 64 * count)], [4, 255])}
+    )
+
+    def is_silent(row):
+        return not (
+            row["errors"]
+            or row["unjudged"]
+            or any(row[k][o] for k in ("sites", "kernels") for o in UNCOVERED)
+        )
+
+    sites = {name: sum(row["sites"].values()) for name, row in rows.items() if is_silent(row)}
+    assert [name for name in sites if sites[name] < sites["whole"]] == []
 
 
 def test_damaged_bare_zstd_cubin_among_host_data(scan_each, samples, embed):

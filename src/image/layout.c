@@ -1,0 +1,47 @@
+#include "image/layout.h"
+
+#include "base/array.h"
+
+enum { CODE_ALIGNMENT = 16 };
+
+static int compare_sections(const void *left, const void *right)
+{
+	const struct elf_section *a = left;
+	const struct elf_section *b = right;
+
+	if (a->header.sh_offset != b->header.sh_offset)
+		return COMPARE(a->header.sh_offset, b->header.sh_offset);
+	return COMPARE(a->header.sh_name, b->header.sh_name);
+}
+
+void layout_sort(struct elf *elf)
+{
+	array_sort(elf->sections, elf->section_count, sizeof(*elf->sections), compare_sections);
+}
+
+bool layout_check_code(struct elf *elf, struct error *err)
+{
+	uint64_t any_end = sizeof(Elf64_Ehdr);
+	uint64_t code_end = 0;
+
+	layout_sort(elf);
+	for (uint32_t i = 0; i < elf->section_count; i++) {
+		const struct elf_section *section = &elf->sections[i];
+		bool is_code = section->header.sh_flags & SHF_EXECINSTR;
+		uint64_t start = section->header.sh_offset;
+		uint64_t end = start + section->bytes.size;
+
+		if (section->bytes.size == 0)
+			continue;
+		if (start < (is_code ? any_end : code_end))
+			return FAIL_AT(err, start,
+			               "code overlaps another section; a section header is damaged");
+		if (is_code && start % CODE_ALIGNMENT)
+			return FAIL_AT(err, start, "code is misaligned; its section header is damaged");
+		if (end > any_end)
+			any_end = end;
+		if (is_code)
+			code_end = end;
+	}
+	return true;
+}
