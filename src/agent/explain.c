@@ -45,13 +45,10 @@ static char *describe_expected(const struct violation_facts *facts)
 	return strdup("the call that is pending");
 }
 
-/* Kernels of a linked image share functions, and a record does not say which one ran. The best guess is the
- * one launched last that can reach the site; failing that, the device launched it. */
-static const char *guess_kernel(const struct client *client, const struct load *load,
-                                const struct variant *variant, uint32_t function)
+/* Of the kernels that the host launched; of those that can reach the function, if `variant` is given. */
+static const char *launched_last(const struct client *client, const struct load *load,
+                                 const struct variant *variant, uint32_t function)
 {
-	const struct rewrite *rewrite = variant->stored->rewrite;
-	const struct coverage *coverage = rewrite_coverage(rewrite);
 	const char *best = NULL;
 	uint64_t best_time = 0;
 	uint32_t index;
@@ -59,15 +56,30 @@ static const char *guess_kernel(const struct client *client, const struct load *
 	for (const struct launched *kernel = load->kernels; kernel; kernel = kernel->next) {
 		uint64_t time = client->memory->slots[kernel->slot].latest;
 
-		if ((!best || time > best_time) && variant_find_kernel(variant, kernel->symbol, &index) &&
-		    rewrite_kernel_reaches(rewrite, index, function)) {
-			best = kernel->symbol;
-			best_time = time;
-		}
+		if ((best && time <= best_time) ||
+		    (variant && !(variant_find_kernel(variant, kernel->symbol, &index) &&
+		                  rewrite_kernel_reaches(variant->stored->rewrite, index, function))))
+			continue;
+		best = kernel->symbol;
+		best_time = time;
 	}
-	for (index = 0; !best && index < coverage->function_count; index++)
-		if (coverage->functions[index].is_kernel && rewrite_kernel_reaches(rewrite, index, function))
-			best = coverage->functions[index].name;
+	return best;
+}
+
+/* Kernels of a linked image share functions, and a record does not say which one ran. The best guess is the
+ * one launched last that can reach the site; then one that the device may have launched; then, since a
+ * diverted kernel goes where it should not, any. */
+static const char *guess_kernel(const struct client *client, const struct load *load,
+                                const struct variant *variant, uint32_t function)
+{
+	const struct rewrite *rewrite = variant->stored->rewrite;
+	const struct coverage *coverage = rewrite_coverage(rewrite);
+	const char *best = launched_last(client, load, variant, function);
+
+	for (uint32_t i = 0; !best && i < coverage->function_count; i++)
+		if (coverage->functions[i].is_kernel && rewrite_kernel_reaches(rewrite, i, function))
+			best = coverage->functions[i].name;
+	best = best ? best : launched_last(client, load, NULL, function);
 	return best ? best : "unknown";
 }
 
