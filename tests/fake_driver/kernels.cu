@@ -47,3 +47,18 @@ extern "C" __global__ void recurse(int *out)
 	out[0] = descend(out[1]);
 }
 #endif
+
+#ifdef WILD
+/* No function here has this prototype, so the call cannot be checked. */
+extern "C" __global__ void wild(double (*function)(double, double, double, char), double *out)
+{
+	*out = function(1, 2, 3, 4);
+}
+
+extern "C" __global__ void parent(double *out)
+{
+#if WILD == 2
+	wild<<<1, 1>>>(nullptr, out);
+#endif
+}
+#endif

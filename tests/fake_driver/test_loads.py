@@ -2,6 +2,7 @@
 
 import hashlib
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -216,3 +217,13 @@ def test_memory_stays_flat_as_images_come_and_go(run):
     own_kib, own_fds, agent_kib, agent_fds = map(int, outcome.stdout.split())
     assert (own_fds, agent_fds < 8) == (0, True)
     assert max(own_kib, agent_kib) < 8000, "2,000 images are 30 MB"
+
+
+@pytest.mark.parametrize(("variant", "verdict"), [(1, "pass"), (2, "incomplete")])
+def test_a_kernel_that_can_launch_children_answers_for_its_image(run, compile_cuda, variant, verdict):
+    source = Path(__file__).resolve().with_name("kernels.cu")
+    part = compile_cuda("wild.o", source, "-dc", "-arch=sm_90", f"-DWILD={variant}")
+    linked = compile_cuda("wild.cubin", part, "-dlink", "-cubin", "-arch=sm_90")
+    launch = f"context(); launch(function(module('{linked}'), '{{}}'))"
+    assert run(launch.format("wild")).expect("incomplete", 1).kernels == {("wild", "unsupported"): 1}
+    run(launch.format("parent")).expect(verdict, 1)
