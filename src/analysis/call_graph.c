@@ -62,7 +62,7 @@ static void mark_escapes(struct program *program)
 		struct function *function = &program->functions.items[i];
 
 		function->escapes = !function->is_kernel && function->begin == 0 &&
-		                    (!function->callers.count ||
+		                    (!function->callers.count || (blind && !program->cubin->call_graph) ||
 		                     (function->address_taken && (blind || !function->called_indirectly)));
 	}
 }

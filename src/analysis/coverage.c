@@ -19,7 +19,7 @@ const char *outcome_name(enum outcome outcome)
 
 const char *target_source_name(enum target_source source)
 {
-	static const char *const names[] = {"none", "attribute", "table", "prototype", "immediate"};
+	static const char *const names[] = {"none", "attribute", "table", "prototype", "immediate", "named"};
 
 	return names[source];
 }

@@ -20,7 +20,14 @@ enum outcome {
 	OUTCOME_COUNT
 };
 
-enum target_source { TARGETS_NONE, TARGETS_ATTRIBUTE, TARGETS_TABLE, TARGETS_PROTOTYPE, TARGETS_IMMEDIATE };
+enum target_source {
+	TARGETS_NONE,
+	TARGETS_ATTRIBUTE,
+	TARGETS_TABLE,
+	TARGETS_PROTOTYPE,
+	TARGETS_IMMEDIATE,
+	TARGETS_NAMED
+};
 
 struct coverage_site {
 	uint32_t function; /* index into `functions` */

@@ -27,7 +27,8 @@ struct frame frame_of(const struct program *program, const struct function *func
 		bool certain =
 			(int64_t)i * INSTRUCTION_SIZE >= bypassed_until && get_field(word, FIELD_GUARD) == PT;
 		if (function->is_kernel && certain && !frame.moves && value.kind == COMPUTES_CONSTANT &&
-		    value.bank == 0 && value.source == RZ && value.number == program->generation->stack_top) {
+		    value.bank == BANK_LAUNCH && value.source == RZ &&
+		    value.number == program->generation->stack_top) {
 			frame.loads_pointer = true;
 			frame.load_index = i;
 			continue;

@@ -127,7 +127,7 @@ struct registers driver_function_reads(void)
 
 	registers_add(&set, STACK_POINTER, 1);
 	registers_add(&set, 4, 12);
-	registers_add(&set, 20, 2);
+	registers_add(&set, STANDARD_LINK, 2);
 	return set;
 }
 

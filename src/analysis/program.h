@@ -50,6 +50,7 @@ struct function {
 	struct run edges;   /* sorted by `to` */
 	struct run callers; /* sites */
 	uint32_t group;
+	uint32_t slot; /* where constant bank 4 holds its address, if a set was taken from there */
 };
 
 /* Functions that can all call one another. Groups are ordered callees first. */
@@ -93,6 +94,11 @@ static inline bool site_is_call(const struct site *site)
 static inline bool site_is_blind_call(const struct site *site)
 {
 	return site_is_call(site) && site->targets.count == 0;
+}
+
+static inline bool site_calls_through_slots(const struct site *site)
+{
+	return site->transfer.absolute && site->target_source == TARGETS_TABLE;
 }
 
 /* The functions that a site may call; none for a return or a jump. */

@@ -1,7 +1,7 @@
 /* Decides which returns and jumps no write to memory can divert. When in doubt, a site is not proven. */
 #include "analysis/passes.h"
 
-enum { BANK_TABLES = 2, TABLE_ENTRY_SIZE = 4 };
+enum { TABLE_ENTRY_SIZE = 4 };
 
 enum finding {
 	EXACT,     /* on every path, the address after the pending call */
@@ -165,10 +165,15 @@ void prove_sites(struct program *program, struct tracer *tracer)
 {
 	for (size_t i = 0; i < program->sites.count; i++) {
 		const struct site *site = &program->sites.items[i];
+		const char **irregular = &program->functions.items[site->function].irregular;
 
 		if (site->kind == SITE_INDIRECT_JUMP && site->target_source == TARGETS_TABLE &&
 		    !reads_tables(tracer, site))
-			program->functions.items[site->function].irregular = NO_JUMP_TARGETS;
+			*irregular = NO_JUMP_TARGETS;
+		/* It may enter any function of its section, whose return a check would then take for a
+		 * diversion. */
+		if (site_is_blind_call(site) && !site->transfer.absolute)
+			*irregular = "a call in this section has no known targets";
 	}
 	spread_irregularity(program, NULL);
 	for (size_t i = 0; i < program->sites.count; i++) {

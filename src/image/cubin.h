@@ -20,6 +20,8 @@ enum attribute_id {
 	ATTRIBUTE_JUMP_TARGETS = 0x34,
 };
 
+enum { BANK_LAUNCH = 0, BANK_TABLES = 2, BANK_ADDRESSES = 4, BANK_SIZE = 0x10000 };
+
 #define STACK_UNKNOWN UINT32_MAX
 
 /* A number in a module-wide attribute, and where it lies in the file (0 if it is absent). */

@@ -9,7 +9,7 @@
 #include "rewrite/selection.h"
 #include "rewrite/set_check.h"
 
-enum { ABI_LINK = 20, SMALLEST_FRAME = 8, LARGEST_SHIFT = 8 };
+enum { SMALLEST_FRAME = 8, LARGEST_SHIFT = 8 };
 
 struct planner {
 	struct plan *plan;
@@ -143,7 +143,7 @@ static const char *find_link(struct planner *planner, const struct function *fun
 	guard->at_entry = function->called_indirectly || function->escapes;
 	if ((guard->at_entry || guard->ret.absolute) &&
 	    !callers_set_link(planner, function, guard, guard->ret.reg) &&
-	    !callers_set_link(planner, function, guard, ABI_LINK))
+	    !callers_set_link(planner, function, guard, STANDARD_LINK))
 		return "we cannot tell where its callers put the return address";
 	if (guard->at_entry && !entry_can_move(program, function))
 		return "the function's first instruction cannot be moved";

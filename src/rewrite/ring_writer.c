@@ -91,17 +91,15 @@ static void emit_thread_fields(const struct writer *writer)
 		emit_field(writer, RECORD(thread) + WORD * i, REGISTER(writer->data + 1));
 	}
 	for (unsigned i = 0; i < 2; i++) {
-		emit_read_launch_constant(as, writer->data + i, as->generation->block_size + WORD * i);
+		emit_read_constant(as, writer->data + i, BANK_LAUNCH, as->generation->block_size + WORD * i);
 		emit_field(writer, RECORD(block_size) + WORD * i, REGISTER(writer->data + i));
 	}
 }
 
 uint32_t anchor_function(const struct program *program, const struct site *site, unsigned n)
 {
-	if (!site->transfer.absolute)
+	if (!site->transfer.absolute || site_calls_through_slots(site))
 		return NO_FUNCTION;
-	if (n == 0)
-		return program_function_at(program, program->functions.items[site->function].section, 0);
 	return n <= site_callees(site).count ? program->targets.items[site->targets.first + n - 1]
 	                                     : NO_FUNCTION;
 }

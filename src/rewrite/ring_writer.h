@@ -14,7 +14,7 @@ void emit_report(struct assembler *as, const struct plan *plan, const struct che
  * offset. Those between are the addresses of the site's first targets. */
 enum { OWN_OFFSET_ANCHOR = RING_ANCHORS - 1 };
 
-/* The function that anchor `n` locates, or NO_FUNCTION. */
+/* The function that anchor `n`, one of those between, locates; or NO_FUNCTION. */
 uint32_t anchor_function(const struct program *program, const struct site *site, unsigned n);
 
 #endif

@@ -42,7 +42,8 @@ struct set_needs set_check_needs(const struct program *program, const struct sit
 {
 	if (bitmap_of(program, site).bits)
 		return (struct set_needs){1, 1};
-	return (struct set_needs){0, site->transfer.absolute || site->targets.count > VOTE_INTERVAL ? 2 : 1};
+	return (struct set_needs){site_calls_through_slots(site),
+	                          site->transfer.absolute || site->targets.count > VOTE_INTERVAL ? 2 : 1};
 }
 
 /* The rotation turns an offset inside an instruction into a very large bit number. */
@@ -77,11 +78,16 @@ static void emit_list_check(struct assembler *as, const struct program *program,
 			             so_far);
 			continue;
 		}
-		uint32_t symbol =
-			program->functions.items[program->targets.items[site->targets.first + i]].symbol;
-		emit_compare(as, spare, target, COMPARE_DIFFERS, HOLE(HOLE_SYMBOL_LOW, symbol), COMBINE_AND,
-		             PT);
-		emit_compare_high(as, failed, target + 1, HOLE(HOLE_SYMBOL_HIGH, symbol), spare, so_far);
+		const struct function *callee =
+			&program->functions.items[program->targets.items[site->targets.first + i]];
+		struct source halves[] = {HOLE(HOLE_SYMBOL_LOW, callee->symbol),
+		                          HOLE(HOLE_SYMBOL_HIGH, callee->symbol)};
+		for (unsigned half = 0; site_calls_through_slots(site) && half < 2; half++) {
+			halves[half] = REGISTER(scratch->pairs[0] + half);
+			emit_read_constant(as, halves[half].value, BANK_ADDRESSES, callee->slot + 4 * half);
+		}
+		emit_compare(as, spare, target, COMPARE_DIFFERS, halves[0], COMBINE_AND, PT);
+		emit_compare_high(as, failed, target + 1, halves[1], spare, so_far);
 	}
 	if (site->targets.count > VOTE_INTERVAL)
 		assembler_bind(as, matched);

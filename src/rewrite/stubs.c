@@ -25,7 +25,7 @@ static void emit_slot_address(struct assembler *as, const struct plan *plan, con
 	emit_read_special(as, to, SPECIAL_STACK_BOTTOM);
 	if (!guard->per_activation)
 		return;
-	emit_read_launch_constant(as, work, as->generation->stack_top);
+	emit_read_constant(as, work, BANK_LAUNCH, as->generation->stack_top);
 	emit_subtract(as, work, work, STACK_POINTER);
 	emit_shift_right(as, work, work, plan->slots.shift);
 	emit_multiply_add(as, to, work, NUMBER(row_size(plan)), to);

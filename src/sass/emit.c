@@ -202,10 +202,11 @@ void emit_read_special(struct assembler *as, unsigned to, enum special_register 
 	assembler_add(as, word, 0);
 }
 
-void emit_read_launch_constant(struct assembler *as, unsigned to, unsigned offset)
+void emit_read_constant(struct assembler *as, unsigned to, unsigned bank, unsigned offset)
 {
-	struct instruction word = encode(0xb82, 0x00000800, to, RZ); /* LDC, bank 0 */
+	struct instruction word = encode(0xb82, 0x00000800, to, RZ); /* LDC */
 
+	set_field(&word, FIELD_BANK, bank);
 	set_field(&word, FIELD_BANK_OFFSET, offset);
 	assembler_add(as, word, 0);
 }

@@ -60,7 +60,7 @@ void emit_active_lanes(struct assembler *as, unsigned to);
 void emit_any_lane(struct assembler *as, unsigned to, unsigned predicate);
 
 void emit_read_special(struct assembler *as, unsigned to, enum special_register special);
-void emit_read_launch_constant(struct assembler *as, unsigned to, unsigned offset);
+void emit_read_constant(struct assembler *as, unsigned to, unsigned bank, unsigned offset);
 /* The pair `to` gets the address of this instruction. */
 void emit_own_address(struct assembler *as, unsigned to);
 void emit_load_local(struct assembler *as, unsigned to, unsigned address, int32_t offset);

@@ -6,8 +6,9 @@
 
 enum { INSTRUCTION_SIZE = 16 };
 
-/* Registers are numbered R0 to RZ, then the uniform ones. R1 is the stack pointer. */
-enum { STACK_POINTER = 1, RZ = 255, UR0 = 256 };
+/* Registers are numbered R0 to RZ, then the uniform ones. The standard calling convention keeps
+ * the stack pointer in R1, and passes the return address in R20 and R21. */
+enum { STACK_POINTER = 1, STANDARD_LINK = 20, RZ = 255, UR0 = 256 };
 
 /* A predicate operand is its number, plus NOT if it is negated. */
 enum { PREDICATE_COUNT = 7, PT = 7, NOT = 8 };
@@ -34,6 +35,7 @@ struct field {
 #define FIELD_B FIELD(32, 8)
 #define FIELD_C FIELD(64, 8)
 #define FIELD_IMMEDIATE FIELD(32, 32)
+#define FIELD_WIDE_IMMEDIATE FIELD(24, 64)
 #define FIELD_MEMORY_OFFSET FIELD(40, 24)
 #define FIELD_BANK_OFFSET FIELD(38, 16)
 #define FIELD_BANK FIELD(54, 5)
