@@ -18,8 +18,7 @@ static bool sets_return_address(const struct program *program, struct slice code
 		if (transfer_decode(program->generation, word, i).kind != TRANSFER_NONE)
 			break;
 		if ((value.kind == COMPUTES_NUMBER && value.number == return_offset) ||
-		    (value.kind == COMPUTES_ADDRESS_LOW &&
-		     i * INSTRUCTION_SIZE + value.number == return_offset))
+		    value.kind == COMPUTES_ADDRESS_LOW)
 			return true;
 	}
 	return false;
@@ -42,24 +41,59 @@ static bool is_place(struct slice code, int64_t offset)
 	return offset >= 0 && (uint64_t)offset < code.size && offset % INSTRUCTION_SIZE == 0;
 }
 
-static bool add_called_entries(struct program *program, uint32_t section)
+bool call_expects_return(const struct program *program, struct slice code, uint32_t index,
+                         struct transfer call)
 {
-	struct slice code = program->cubin->elf.sections[section].bytes;
+	bool skips_one = call.base == ((int64_t)index + 2) * INSTRUCTION_SIZE;
 
-	if (!add_entry(program, section, 0, 0))
-		return false;
+	return call.counts_depth ||
+	       (!(skips_one && call.conditional) && sets_return_address(program, code, index));
+}
+
+/* By instruction: how many more branches pass over it than over the one before, and whether it is called. */
+struct place {
+	int32_t more_branches;
+	bool called;
+};
+
+static void mark_places(const struct program *program, struct slice code, struct place *places)
+{
 	for (uint32_t i = 0; i < code.size / INSTRUCTION_SIZE; i++) {
 		struct instruction word = instruction_at(code, i);
 
 		if (!may_transfer(word))
 			continue;
-		struct transfer call = transfer_decode(program->generation, word, i);
-		if (call.kind == TRANSFER_CALL && !call.absolute && is_place(code, call.base) &&
-		    (call.counts_depth || sets_return_address(program, code, i)) &&
-		    !add_entry(program, section, (uint64_t)call.base, 0))
-			return false;
+		struct transfer transfer = transfer_decode(program->generation, word, i);
+		if (transfer.absolute || !is_place(code, transfer.base))
+			continue;
+		uint32_t to = (uint32_t)(transfer.base / INSTRUCTION_SIZE);
+		if (transfer.kind == TRANSFER_CALL && call_expects_return(program, code, i, transfer))
+			places[to].called = true;
+		if (transfer.kind == TRANSFER_BRANCH) {
+			places[(to < i ? to : i) + 1].more_branches++;
+			places[(to < i ? i : to) + 1].more_branches--;
+		}
 	}
-	return true;
+}
+
+/* Hand-written kernels have subroutines in their midst. Those stay part of the function around them. */
+static bool add_called_entries(struct program *program, uint32_t section)
+{
+	struct slice code = program->cubin->elf.sections[section].bytes;
+	size_t count = code.size / INSTRUCTION_SIZE;
+	struct place *places = array_new(count + 1, sizeof(*places));
+	bool done = places && add_entry(program, section, 0, 0);
+	int32_t branches = 0;
+
+	if (done)
+		mark_places(program, code, places);
+	for (size_t i = 0; done && i < count; i++) {
+		branches += places[i].more_branches;
+		if (places[i].called && branches == 0)
+			done = add_entry(program, section, i * INSTRUCTION_SIZE, 0);
+	}
+	free(places);
+	return done;
 }
 
 /* Of several names for one place, a kernel's comes first, then the lowest symbol's. */

@@ -16,4 +16,8 @@ void prove_sites(struct program *program, struct tracer *tracer);
 /* A branch that we cannot follow may land anywhere in its section, or with `image_irregular` in the image. */
 void spread_irregularity(struct program *program, const char *image_irregular);
 
+/* False for a CALL that only jumps: compilers for sm_8x leave a loop with one. */
+bool call_expects_return(const struct program *program, struct slice code, uint32_t index,
+                         struct transfer call);
+
 #endif

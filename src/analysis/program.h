@@ -28,11 +28,12 @@ struct site {
 	uint32_t index;
 	enum site_kind kind;
 	struct transfer transfer;
-	bool is_branch;     /* a CALL that only jumps: compilers for sm_8x leave loops this way */
+	bool is_branch;     /* a CALL that stays in its function */
 	struct run targets; /* a call's functions, or a jump's places */
 	enum target_source target_source;
 	enum outcome outcome;
 	const char *reason;
+	bool proven; /* whatever its outcome becomes */
 };
 
 struct function {
@@ -44,6 +45,7 @@ struct function {
 	bool is_kernel;
 	bool address_taken; /* in a linked image */
 	bool called_indirectly;
+	bool has_subroutines;  /* it calls into its own body, and its returns are edges back */
 	bool escapes;          /* it may have callers that we do not know */
 	const char *irregular; /* why its control flow cannot be trusted, or NULL */
 	struct run sites;
@@ -111,6 +113,7 @@ static inline void site_decide(struct site *site, enum outcome outcome, const ch
 {
 	site->outcome = outcome;
 	site->reason = reason;
+	site->proven |= outcome == OUTCOME_PROVEN;
 }
 
 /* The function that holds a place, or NO_FUNCTION. */

@@ -10,12 +10,33 @@ enum finding {
 	UNREACHABLE,
 };
 
+static enum finding judge_subroutine_origin(const struct program *program, const struct site *ret,
+                                            const struct origin *origin, bool high)
+{
+	const struct function *function = &program->functions.items[ret->function];
+	int64_t offset = origin->number + ret->transfer.base;
+
+	if (ret->transfer.absolute
+	            ? origin->kind != (high ? ORIGIN_HIGH : ORIGIN_LOW) || origin->function != ret->function
+	            : origin->kind != ORIGIN_NUMBER)
+		return UNCERTAIN;
+	if (high && !ret->transfer.absolute)
+		return origin->number == 0 ? EXACT : IRREGULAR;
+	FOR_RUN (e, program_edges_to(program, function, (uint32_t)(offset / INSTRUCTION_SIZE)))
+		if (program->edges.items[e].from == ret->index &&
+		    (int64_t)program->edges.items[e].to * INSTRUCTION_SIZE == offset)
+			return EXACT;
+	return IRREGULAR;
+}
+
 static enum finding judge_origin(struct tracer *tracer, const struct site *ret, const struct origin *origin,
                                  bool high)
 {
 	const struct program *program = tracer->program;
 	const struct function *function = &program->functions.items[ret->function];
 
+	if (function->has_subroutines)
+		return judge_subroutine_origin(program, ret, origin, high);
 	if (origin->kind == ORIGIN_ENTRY) {
 		FOR_RUN (i, function->callers) {
 			if (!trace_holds_return_address(tracer, &program->sites.items[program->callers[i]],
@@ -57,10 +78,11 @@ static enum finding judge_half(struct tracer *tracer, const struct site *ret, bo
 
 static void prove_return(struct tracer *tracer, struct site *site)
 {
+	const struct function *function = &tracer->program->functions.items[site->function];
 	enum finding low = judge_half(tracer, site, false);
 	enum finding high = judge_half(tracer, site, true);
 
-	if (tracer->program->functions.items[site->function].is_kernel)
+	if (function->is_kernel && !function->has_subroutines)
 		site_decide(site, OUTCOME_UNSUPPORTED,
 		            "a return in a kernel's own body: we missed a function");
 	else if (low == UNREACHABLE)
@@ -70,6 +92,8 @@ static void prove_return(struct tracer *tracer, struct site *site)
 	else if (low == EXACT && high == EXACT)
 		site_decide(site, OUTCOME_PROVEN,
 		            "the return address is an immediate that never leaves registers");
+	else if (function->has_subroutines)
+		site_decide(site, OUTCOME_UNSUPPORTED, "we cannot tell which call this return belongs to");
 	else
 		site->reason = "the return address may pass through memory";
 }

@@ -3,6 +3,8 @@
 
 #include "analysis/passes.h"
 
+enum { SUBROUTINE_SITE_LIMIT = 1024 };
+
 struct finder {
 	struct program *program;
 	ARRAY_OF(struct jump_list) jumps; /* of the section at hand */
@@ -144,12 +146,37 @@ static bool add_transfer(struct finder *finder, uint32_t owner, uint32_t index, 
 		break;
 	case TRANSFER_RETURN:
 		site.kind = SITE_RETURN;
-		program->linked |= transfer.absolute && function->begin == 0;
+		program->linked |= transfer.absolute && function->begin == 0 && !function->is_kernel;
 		break;
 	default:
 		return true;
 	}
 	return ARRAY_PUSH(&program->sites, site);
+}
+
+/* Any of the function's returns may go back to any of its calls to a subroutine. */
+static bool add_subroutine_edges(struct program *program, struct function *function, struct slice code)
+{
+	size_t limit = program->edges.count + (function->end - function->begin);
+
+	FOR_RUN (c, function->sites) {
+		const struct site *call = &program->sites.items[c];
+
+		if (!call->is_branch || !call_expects_return(program, code, call->index, call->transfer))
+			continue;
+		function->has_subroutines = true;
+		if (function->sites.count > SUBROUTINE_SITE_LIMIT || program->edges.count > limit) {
+			function->irregular =
+				"a function in this section has more subroutines than we follow";
+			return true;
+		}
+		FOR_RUN (r, function->sites)
+			if (program->sites.items[r].kind == SITE_RETURN &&
+			    !add_edge(program, function, program->sites.items[r].index,
+			              ((int64_t)call->index + 1) * INSTRUCTION_SIZE))
+				return false;
+	}
+	return true;
 }
 
 static int compare_edges(const void *left, const void *right)
@@ -176,11 +203,35 @@ static bool scan_function(struct finder *finder, uint32_t index)
 			return false;
 	}
 	function->sites.count = (uint32_t)program->sites.count - function->sites.first;
+	if (!add_subroutine_edges(program, function, code))
+		return false;
 	function->edges.count = (uint32_t)program->edges.count - function->edges.first;
 	if (function->edges.count)
 		array_sort(&program->edges.items[function->edges.first], function->edges.count,
 		           sizeof(struct edge), compare_edges);
 	return true;
+}
+
+/* We could not keep such an attribute true once the site had moved to its stub. */
+static void heed_unknown_attributes(struct program *program, uint32_t section)
+{
+	const struct cubin *cubin = program->cubin;
+	struct attribute attribute;
+
+	for (uint64_t position = 0;
+	     cubin_next_attribute(cubin, cubin->companions[section].info, &position, &attribute);) {
+		for (uint64_t at = 0; attribute.id > ATTRIBUTE_LAST_KNOWN && at < attribute.payload.size;
+		     at += sizeof(uint32_t)) {
+			uint32_t offset = slice_u32(attribute.payload, at);
+			uint32_t owner = program_function_at(program, section, offset / INSTRUCTION_SIZE);
+
+			if (offset && offset % INSTRUCTION_SIZE == 0 && owner != NO_FUNCTION &&
+			    program_site_at(program, &program->functions.items[owner],
+			                    offset / INSTRUCTION_SIZE))
+				program->functions.items[owner].irregular =
+					"an attribute that we do not know names a site in this section";
+		}
+	}
 }
 
 void spread_irregularity(struct program *program, const char *image_irregular)
@@ -211,6 +262,9 @@ bool find_sites(struct program *program)
 		done = (function->begin > 0 || read_jump_lists(&finder, function->section)) &&
 		       scan_function(&finder, i);
 	}
+	for (uint32_t i = 0; done && i < program->own_function_count; i++)
+		if (program->functions.items[i].begin == 0)
+			heed_unknown_attributes(program, program->functions.items[i].section);
 	free(finder.jumps.items);
 	spread_irregularity(program, finder.image_irregular);
 	return done;

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "image/code.h"
+#include "image/layout.h"
 
 enum { SHT_CUDA_INFO = 0x70000000, SHT_CUDA_CALL_GRAPH = 0x70000001, STO_CUDA_ENTRY = 0x10 };
 enum { FORMAT_PAYLOAD = 4, ATTRIBUTE_HEADER_SIZE = 4, JUMP_LIST_COUNT = 8, JUMP_LIST_TARGETS = 12 };
@@ -210,14 +211,14 @@ static bool read_cubin(struct cubin *cubin, struct error *err)
 		if (type == SHT_SYMTAB)
 			cubin->symbol_table = i;
 		/* Headers that share bytes would let a small file cost any amount of work. */
-		if (type == SHT_REL || type == SHT_RELA || type == SHT_CUDA_INFO || cubin_is_code(cubin, i))
+		if (type == SHT_REL || type == SHT_RELA || type == SHT_CUDA_INFO)
 			parsed += elf->sections[i].bytes.size;
 		if (parsed > elf->extent)
 			return FAIL_AT(err, header_offset(cubin, i), "section %u overlaps others", i);
 	}
 	if (!cubin->symbol_table)
 		return FAIL_AT(err, offsetof(Elf64_Ehdr, e_shoff), "the cubin has no symbol table");
-	if (!read_symbols(cubin, err))
+	if (!layout_check_code(elf, err) || !read_symbols(cubin, err))
 		return false;
 	for (uint32_t i = 1; i < elf->section_count; i++)
 		if (!read_section(cubin, i, err))

@@ -1,5 +1,7 @@
 #include "image/layout.h"
 
+#include <stdlib.h>
+
 #include "base/array.h"
 
 enum { CODE_ALIGNMENT = 16 };
@@ -19,12 +21,11 @@ void layout_sort(struct elf *elf)
 	array_sort(elf->sections, elf->section_count, sizeof(*elf->sections), compare_sections);
 }
 
-bool layout_check_code(struct elf *elf, struct error *err)
+static bool check_sorted(const struct elf *elf, struct error *err)
 {
 	uint64_t any_end = sizeof(Elf64_Ehdr);
 	uint64_t code_end = 0;
 
-	layout_sort(elf);
 	for (uint32_t i = 0; i < elf->section_count; i++) {
 		const struct elf_section *section = &elf->sections[i];
 		bool is_code = section->header.sh_flags & SHF_EXECINSTR;
@@ -44,4 +45,19 @@ bool layout_check_code(struct elf *elf, struct error *err)
 			code_end = end;
 	}
 	return true;
+}
+
+bool layout_check_code(const struct elf *elf, struct error *err)
+{
+	struct elf sorted = *elf;
+
+	sorted.sections = array_new(elf->section_count, sizeof(*elf->sections));
+	if (!sorted.sections)
+		return FAIL_NO_MEMORY(err);
+	for (uint32_t i = 0; i < elf->section_count; i++)
+		sorted.sections[i] = elf->sections[i];
+	layout_sort(&sorted);
+	bool sound = check_sorted(&sorted, err);
+	free(sorted.sections);
+	return sound;
 }

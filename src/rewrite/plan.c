@@ -140,6 +140,8 @@ static const char *find_link(struct planner *planner, const struct function *fun
 			return "the function's returns are of different forms";
 		guard->ret = site->transfer;
 	}
+	if (function->has_subroutines)
+		return "the function calls into its own body";
 	guard->at_entry = function->called_indirectly || function->escapes;
 	if ((guard->at_entry || guard->ret.absolute) &&
 	    !callers_set_link(planner, function, guard, guard->ret.reg) &&
@@ -214,6 +216,14 @@ static bool plan_guard_stubs(struct planner *planner, uint32_t index, struct gua
 	return true;
 }
 
+static void leave_unchecked(struct site *site, const char *failure)
+{
+	if (site->proven)
+		site_decide(site, OUTCOME_PROVEN, "proven, and no check fits besides");
+	else
+		site_decide(site, OUTCOME_FALLBACK, failure);
+}
+
 static void plan_returns(struct planner *planner, uint32_t index)
 {
 	static const char *const reasons[] = {
@@ -236,8 +246,10 @@ static void plan_returns(struct planner *planner, uint32_t index)
 
 		if (site->kind != SITE_RETURN || site->outcome != OUTCOME_PROTECTABLE)
 			continue;
-		site_decide(site, failure ? OUTCOME_FALLBACK : OUTCOME_PROTECTED,
-		            failure ? failure : reasons[guard.scheme]);
+		if (failure)
+			leave_unchecked(site, failure);
+		else
+			site_decide(site, OUTCOME_PROTECTED, reasons[guard.scheme]);
 		planner->plan->stubs[s].present = !failure;
 	}
 	if (failure)
@@ -253,7 +265,7 @@ static void plan_forward_edge(struct planner *planner, uint32_t index)
 	struct set_needs needs = set_check_needs(planner->program, site);
 
 	if (site->transfer.base != 0 || !plan_check(planner, index, needs.pairs, needs.predicates)) {
-		site_decide(site, OUTCOME_FALLBACK, "no register can be had for the check");
+		leave_unchecked(site, "no register can be had for the check");
 		return;
 	}
 	site->outcome = OUTCOME_PROTECTED;

@@ -241,6 +241,8 @@ static const struct span {
 /* clang-format on */
 
 enum {
+	OPCODE_BMOV_BARRIERS = 0xf55, /* from one to another, so with no register */
+	OP_NOP = 0x118,
 	OP_HMMA_884 = 0x036,
 	OP_FMUL2 = 0x04a,
 	OP_FADD2 = 0x04b,
@@ -368,7 +370,8 @@ static void decode_results(const struct generation *generation, struct instructi
 void operands_decode(const struct generation *generation, struct instruction word, struct operands *operands)
 {
 	uint32_t operation = get_field(word, FIELD_OPERATION);
-	const struct row *row = row_of(generation, operation);
+	const struct row *row = row_of(
+		generation, get_field(word, FIELD_OPCODE) == OPCODE_BMOV_BARRIERS ? OP_NOP : operation);
 
 	*operands = (struct operands){.known = row->flags & KNOWN, .resizes_registers = row->flags & RESIZES};
 	if (!operands->known) {

@@ -2,7 +2,6 @@
 
 #include <inttypes.h>
 
-#include "image/layout.h"
 #include "image/sniff.h"
 #include "rewrite/rewrite.h"
 
@@ -24,10 +23,7 @@ static bool identify(const struct code *code, struct slice *cubin, struct scan_i
 		return false;
 	struct arch own = code_cubin_arch(&elf);
 	uint64_t extent = elf.extent;
-	bool sound = layout_check_code(&elf, err);
 	elf_close(&elf);
-	if (!sound)
-		return false;
 	if (own.sm != code->arch.sm)
 		return FAIL_AT(err, offsetof(Elf64_Ehdr, e_flags), "its own header says sm_%u", own.sm);
 	if (!sniff_is_padding(after(*cubin, extent)))
