@@ -23,6 +23,7 @@ EXTRA_FLAGS = {
     "calls": ["--jump-table-density=50"],
     "child_kernels": ["-rdc=true"],
     "full_blocks": ["-maxrregcount=64"],
+    "no_room": ["-maxrregcount=32"],
     "processes": ["-lcuda"],
 }
 PROGRAMS = sorted(source.stem for source in FIXTURES.glob("*.cu"))

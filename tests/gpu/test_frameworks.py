@@ -13,6 +13,7 @@ WORKLOADS = [
     "torch cnn",
     "torch transformer graphs",
     "torch linear_algebra slow_paths",
+    "torch reloading_leaves nccl",
     "jax training numerics",
     "cupy kernels libraries",
     "cupy fft_callback",
@@ -33,6 +34,8 @@ def settings(caches):
     return {
         "CUBLAS_WORKSPACE_CONFIG": ":4096:8",
         "CUPY_CACHE_DIR": str(caches / "cupy"),
+        "NCCL_IB_DISABLE": "1",
+        "NCCL_SOCKET_IFNAME": "lo",
         "OMP_NUM_THREADS": "1",
         "PYTORCH_KERNEL_CACHE_PATH": str(caches),
         "TORCHINDUCTOR_CACHE_DIR": str(caches / "inductor"),

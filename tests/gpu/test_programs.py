@@ -14,6 +14,7 @@ RUNS = [
     ("device_runtime", ""),
     ("launches", "captured-graph built-graph cooperative cluster"),
     ("full_blocks", ""),
+    ("no_room", ""),
     ("child_kernels", ""),
     ("processes", "fork threads reset"),
     ("processes", "contexts"),

@@ -2,7 +2,7 @@
 
 import steps
 import torch
-from torch import nn
+from torch import distributed, nn
 
 
 def random(*shape, dtype=torch.float32):
@@ -117,10 +117,27 @@ def slow_paths():
         yield name, getattr(torch.special, name)(values * 9)
 
 
+def reloading_leaves():
+    """cuSOLVER's kernel for this has helpers that reload their return address from the stack."""
+    for size in (300, 1500):
+        matrix = random(size, size, dtype=torch.complex128)
+        yield "eigh", torch.linalg.eigvalsh(matrix + matrix.mH)
+
+
+def nccl():
+    """One rank that sends to itself. NCCL's kernels are linked, at their register cap, and call by pointer."""
+    distributed.init_process_group("nccl", store=distributed.HashStore(), rank=0, world_size=1)
+    sent, received = random(1 << 20), random(1 << 20)
+    distributed.all_to_all([received], [sent])
+    assert torch.equal(received, sent)
+    yield "received", received
+    distributed.destroy_process_group()
+
+
 if __name__ == "__main__":
     torch.manual_seed(0)
     torch.use_deterministic_algorithms(True)
     steps.run(
-        [cnn, transformer, graphs, compiled, linear_algebra, slow_paths],
+        [cnn, transformer, graphs, compiled, linear_algebra, slow_paths, reloading_leaves, nccl],
         lambda tensor: tensor.detach().cpu().numpy(),
     )
