@@ -128,7 +128,7 @@ static uint64_t shifted(const struct layout *layout, uint64_t offset)
 	size_t before = array_lower_bound(layout->insertions.items, layout->insertions.count,
 	                                  sizeof(struct insertion), &offset, compare_to_offset);
 
-	return offset + (before ? layout->insertions.items[before - 1].shift : 0);
+	return offset + (before && layout->insertions.items ? layout->insertions.items[before - 1].shift : 0);
 }
 
 static void copy_with_insertions(const struct cubin_editor *editor, struct layout *layout, struct buffer *out)

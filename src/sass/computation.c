@@ -19,11 +19,11 @@ enum {
 
 /* `modifiers` is bits 64-95 of the instruction, with its third register cleared. */
 static const struct pattern {
-	uint16_t opcode;
+	uint32_t opcode;
 	uint32_t modifiers;
 	enum computation_kind kind;
 	enum place source;
-	uint16_t flags;
+	uint32_t flags;
 } patterns[] = {
 	{0x802, 0x00000f00, COMPUTES_NUMBER, NOWHERE, 0}, /* MOV */
 	{0x202, 0x00000f00, COMPUTES_COPY, IN_B, 0},
