@@ -326,3 +326,20 @@ def test_a_record_that_names_no_checked_site_is_not_explained(tools, program):
     numbers = [0, unchecked + 1, len(sites) + 1, MASK]
     records = [number.to_bytes(4, "little").ljust(RECORD_SIZE, b"\0") for number in numbers]
     assert tools.explain(program.cubin, ENFORCE, records) == [None] * len(numbers)
+
+
+@pytest.mark.parametrize("kernel", ["crowded", "crowded_recursion"])
+def test_a_replayable_token_is_erased_on_return(program, kernel):
+    warp = program.at_probe(kernel, ENFORCE)
+    lane = warp.active[-1]
+    assert not any(finish(warp).memory.words[slot] for slot in slots_of(warp, lane))
+
+
+def test_a_loop_back_to_the_entry_does_not_capture_again(program):
+    """The address changes in the loop, where a second capture would accept it."""
+    variant, entry = ("full", "enforce"), program.entry("table", "spin")
+    native, warp = program.at_probe("table"), program.at_probe("table", variant)
+    for each in (native, warp):
+        assert each.run(until=lambda warp: warp.next[0] == entry + WORD)
+        each.registers["R20"] = [x ^ 8 * (i in each.next[1]) for i, x in enumerate(each.registers["R20"])]
+    expect_caught(program, variant, warp, first_diversion(program, "table", native))
