@@ -59,7 +59,7 @@ class Timing:
             queue = "memory" if claim.name in MEMORY else claim.name
             if claim.barriers & barriers:
                 read_queues.add(queue)
-                write_queues.update([claim.name] if claim.writes else [])
+                write_queues.update([claim.name] if claim.writes and queue == "memory" else [])
             elif claim.ours or not (claim.name in write_queues if claim.writes else queue in read_queues):
                 kept.append(claim)
         self.claims = tuple(reversed(kept))
