@@ -140,12 +140,15 @@ static bool read_info(struct cubin *cubin, uint32_t index, struct error *err)
 		struct stored_number number = {attribute.at + ATTRIBUTE_HEADER_SIZE + sizeof(symbol),
 		                               slice_u32(attribute.payload, sizeof(symbol))};
 
-		if (attribute.id != ATTRIBUTE_REGISTER_COUNT && attribute.id != ATTRIBUTE_MIN_STACK)
+		if (attribute.id != ATTRIBUTE_REGISTER_COUNT && attribute.id != ATTRIBUTE_MIN_STACK &&
+		    attribute.id != ATTRIBUTE_FRAME_SIZE)
 			continue;
 		if (attribute.payload.size != 2 * sizeof(uint32_t) || symbol >= cubin->symbol_count)
 			return FAIL_AT(err, attribute.at, "attribute 0x%x is damaged", attribute.id);
 		if (attribute.id == ATTRIBUTE_REGISTER_COUNT)
 			cubin->symbols[symbol].registers = number;
+		else if (attribute.id == ATTRIBUTE_FRAME_SIZE)
+			cubin->symbols[symbol].frame_size = number;
 		else
 			cubin->symbols[symbol].min_stack = number;
 	}

@@ -14,6 +14,7 @@ enum relocation_type {
 };
 
 enum attribute_id {
+	ATTRIBUTE_FRAME_SIZE = 0x11,
 	ATTRIBUTE_MIN_STACK = 0x12,
 	ATTRIBUTE_REGISTER_CAP = 0x1b,
 	ATTRIBUTE_REGISTER_COUNT = 0x2f,
@@ -39,6 +40,7 @@ struct symbol {
 	bool is_function;
 	bool is_kernel;
 	struct stored_number registers;
+	struct stored_number frame_size;
 	struct stored_number min_stack;
 };
 

@@ -116,14 +116,15 @@ static void grant_registers(struct cubin_editor *editor, const struct function *
 			editor_patch(editor, attribute.at + VALUE, &cap, sizeof(cap));
 }
 
-/* A kernel that may use all of the default limit gets our bytes on top of that limit. */
+/* A kernel that may use all of the default limit gets our bytes on top of that limit. Where the linker
+ * gave no size, the one that we give in its place must hold the frames too. */
 static void grant_stack(struct cubin_editor *editor, const struct plan *plan, const struct function *kernel)
 {
 	const struct stored_number *stored = &editor->cubin->symbols[kernel->symbol].min_stack;
 	bool unknown = stored->value == STACK_UNKNOWN;
-	uint64_t own = unknown ? 0 : stored->value;
+	uint64_t own = unknown ? plan->demands[kernel->group].frames + DEFAULT_STACK_LIMIT : stored->value;
 
-	if ((unknown || plan->demands[kernel->group].unbounded_stack) && own < DEFAULT_STACK_LIMIT)
+	if (plan->demands[kernel->group].unbounded_stack && own < DEFAULT_STACK_LIMIT)
 		own = DEFAULT_STACK_LIMIT;
 	uint64_t total = own + own * plan->stack_need.per_256 / 256 + plan->stack_need.fixed;
 	uint32_t size = (uint32_t)((total + STACK_ALIGNMENT - 1) / STACK_ALIGNMENT * STACK_ALIGNMENT);

@@ -1,0 +1,83 @@
+#include "rewrite/planner.h"
+
+void demand_registers(struct demand *demand, unsigned extent)
+{
+	if (extent > demand->registers)
+		demand->registers = extent;
+}
+
+static struct scratch_request request_in(const struct planner *planner, uint32_t function,
+                                         const struct point *point)
+{
+	uint32_t group = planner->program->functions.items[function].group;
+	struct scratch_request request = {.live = point->live,
+	                                  .forbidden = point->busy,
+	                                  .preferred = planner->touched[group],
+	                                  .limit = planner->rooms[group].register_limit,
+	                                  .may_spill = planner->rooms[group].has_stack};
+
+	registers_merge(&request.forbidden, &planner->reserved);
+	return request;
+}
+
+/* `lasting` is false where the thread never goes on. */
+static bool grant(struct planner *planner, uint32_t function, const struct scratch_request *request,
+                  struct scratch *scratch, bool lasting)
+{
+	uint32_t group = planner->program->functions.items[function].group;
+
+	if (!scratch_choose(scratch, request))
+		return false;
+	struct registers clobbered = scratch->used;
+	registers_remove(&clobbered, &scratch->spilled);
+	if (lasting)
+		registers_merge(&planner->touched[group], &clobbered);
+	demand_registers(&planner->plan->demands[group], registers_extent(&scratch->used));
+	planner->plan->demands[group].uses_stack |= scratch->spill_count > 0;
+	return true;
+}
+
+bool plan_check(struct planner *planner, uint32_t index, unsigned pairs, unsigned predicates)
+{
+	const struct site *site = &planner->program->sites.items[index];
+	struct stub *stub = &planner->plan->stubs[index];
+	struct scratch_request request =
+		request_in(planner, site->function, &planner->liveness.before_site[index]);
+	bool goes_on = planner->plan->mode == MODE_DETECT;
+
+	request.pairs =
+		(planner->plan->profile == PROFILE_FULL ? 2 : pairs) + (site->transfer.reg >= UR0 ? 1 : 0);
+	request.predicates = predicates;
+	registers_add(&request.forbidden, site->transfer.reg, 2);
+	if (!grant(planner, site->function, &request, &stub->scratch, true))
+		return false;
+	if (!goes_on) {
+		request.live = (struct registers){0};
+		request.forbidden = planner->reserved;
+		registers_add(&request.forbidden, site->transfer.reg, 2);
+	}
+	registers_merge(&request.forbidden, &stub->scratch.used);
+	request.pairs = 2;
+	request.predicates = 0;
+	request.first_spill = stub->scratch.spill_count;
+	return grant(planner, site->function, &request, &stub->report_scratch, goes_on);
+}
+
+bool plan_capture(struct planner *planner, uint32_t function, const struct guard *guard,
+                  const struct point *point, struct scratch *scratch)
+{
+	struct scratch_request request = request_in(planner, function, point);
+
+	request.pairs = guard->scheme == SCHEME_SHADOW ? 0 : 2;
+	if (guard->at_entry || guard->ret.absolute)
+		registers_add(&request.forbidden, guard->link, 2);
+	return grant(planner, function, &request, scratch, true);
+}
+
+void leave_unchecked(struct site *site, const char *failure)
+{
+	if (site->proven)
+		site_decide(site, OUTCOME_PROVEN, "proven, and no check fits besides");
+	else
+		site_decide(site, OUTCOME_FALLBACK, failure);
+}
