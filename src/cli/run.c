@@ -1,12 +1,14 @@
 #include <errno.h>
 #include <fcntl.h>
-#include <getopt.h>
+#include <limits.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "agent/agent.h"
 #include "base/file.h"
 #include "cli/command.h"
+#include "cli/options.h"
 #include "report/escape.h"
 #include "report/run_json.h"
 
@@ -26,6 +28,9 @@ static const char usage[] =
 	"\n"
 	"Exit status: the command's own; 86 for a violation; 125 if WarpGuard failed or --strict refused;\n"
 	"126 or 127 if the command could not be executed; 2 for a mistake in these options.\n";
+
+enum { OPTION_MODE = UCHAR_MAX + 1, OPTION_PROFILE, OPTION_STRICT, OPTION_EXCLUDE, OPTION_MODEL };
+enum { OPTION_REPORT = OPTION_MODEL + 1, OPTION_EVENTS, OPTION_CACHE_DIR, OPTION_EXITCODE };
 
 struct arguments {
 	struct agent_options agent;
@@ -89,74 +94,101 @@ static bool take_path(const char *option, const char *value, const char **path, 
 	return value[0] || FAIL(err, "%s is empty", option);
 }
 
-static bool take_option(struct arguments *arguments, int option, const char *word, struct error *err)
+static bool take_option(struct arguments *arguments, int option, struct error *err)
 {
 	const char *value = optarg ? optarg : "";
 	bool second = false;
 	bool valid;
 
 	switch (option) {
-	case 'm':
+	case OPTION_MODE:
 		valid = choose("--mode", value, "enforce", "detect", &second, err);
 		arguments->agent.mode = second ? MODE_DETECT : MODE_ENFORCE;
 		return valid;
-	case 'p':
+	case OPTION_PROFILE:
 		valid = choose("--profile", value, "default", "full", &second, err);
 		arguments->agent.profile = second ? PROFILE_FULL : PROFILE_DEFAULT;
 		return valid;
-	case 's':
+	case OPTION_STRICT:
 		arguments->agent.strict = true;
 		return true;
-	case 'x':
+	case OPTION_EXCLUDE:
 		return add_exclusion(arguments, value, err);
-	case 'r':
+	case OPTION_REPORT:
 		return take_path("--report", value, &arguments->report, err);
-	case 'e':
+	case OPTION_EVENTS:
 		return take_path("--events", value, &arguments->events, err);
-	case 'c':
+	case OPTION_CACHE_DIR:
 		return take_path("--cache-dir", value, &arguments->agent.cache_dir, err);
-	case 'E':
+	case OPTION_EXITCODE:
 		return parse_status(value, &arguments->violation_status, err);
-	case 'M':
+	case OPTION_MODEL:
 		return FAIL(err, "--model is not supported by this version, which has no launch policies");
 	case 'h':
 		arguments->help = true;
 		return true;
-	case ':':
-		return FAIL(err, "%s needs a value", word);
 	default:
-		return FAIL(err, "'%s' is not an option", word);
+		return false;
 	}
+}
+
+/* The name of a regular file, or of one that is not there yet, with every link resolved. NULL for all else.
+ */
+static char *resolve(const char *path)
+{
+	const char *name = basename(path);
+	struct stat status;
+	char *folder = NULL;
+	char *real = NULL;
+	char *joined = NULL;
+
+	if (stat(path, &status) == 0)
+		return S_ISREG(status.st_mode) ? realpath(path, NULL) : NULL;
+	if (asprintf(&folder, "%.*s.", (int)(name - path), path) < 0)
+		return NULL;
+	real = realpath(folder, NULL);
+	if (real && asprintf(&joined, "%s/%s", real, name) < 0)
+		joined = NULL;
+	free(real);
+	free(folder);
+	return joined;
+}
+
+/* Our own streams are written in place, so they may well lead to one log. */
+static bool is_same_file(const char *a, const char *b)
+{
+	char *first = strncmp(a, "/dev/std", strlen("/dev/std")) == 0 ? NULL : resolve(a);
+	char *second = resolve(b);
+	bool same = strcmp(a, b) == 0 || (first && second && strcmp(first, second) == 0);
+
+	free(first);
+	free(second);
+	return same;
 }
 
 static bool parse(int argc, char **argv, struct arguments *arguments, struct error *err)
 {
 	static const struct option options[] = {
-		{"mode", required_argument, NULL, 'm'},
-		{"profile", required_argument, NULL, 'p'},
-		{"strict", no_argument, NULL, 's'},
-		{"kernel-name-exclude", required_argument, NULL, 'x'},
-		{"report", required_argument, NULL, 'r'},
-		{"events", required_argument, NULL, 'e'},
-		{"cache-dir", required_argument, NULL, 'c'},
-		{"error-exitcode", required_argument, NULL, 'E'},
-		{"model", required_argument, NULL, 'M'},
+		{"mode", required_argument, NULL, OPTION_MODE},
+		{"profile", required_argument, NULL, OPTION_PROFILE},
+		{"strict", no_argument, NULL, OPTION_STRICT},
+		{"kernel-name-exclude", required_argument, NULL, OPTION_EXCLUDE},
+		{"report", required_argument, NULL, OPTION_REPORT},
+		{"events", required_argument, NULL, OPTION_EVENTS},
+		{"cache-dir", required_argument, NULL, OPTION_CACHE_DIR},
+		{"error-exitcode", required_argument, NULL, OPTION_EXITCODE},
+		{"model", required_argument, NULL, OPTION_MODEL},
 		{"help", no_argument, NULL, 'h'},
 		{NULL, 0, NULL, 0},
 	};
 
-	opterr = 0;
-	for (int at = optind, option; (option = getopt_long(argc, argv, "+:h", options, NULL)) != -1;
-	     at = optind) {
-		if (optarg && strcmp(optarg, "--") == 0)
-			option = ':';
-		if (!take_option(arguments, option, argv[at], err))
+	for (int option; (option = options_next(argc, argv, "+:h", options, err)) != OPTIONS_END;)
+		if (!take_option(arguments, option, err))
 			return false;
-	}
 	arguments->agent.command = argv + optind;
 	arguments->agent.exclusions = arguments->exclusions.items;
 	arguments->agent.exclusion_count = arguments->exclusions.count;
-	if (arguments->report && arguments->events && strcmp(arguments->report, arguments->events) == 0)
+	if (arguments->report && arguments->events && is_same_file(arguments->report, arguments->events))
 		return FAIL(err, "--report and --events name the same file");
 	return arguments->help || optind < argc || FAIL(err, "no command was given");
 }

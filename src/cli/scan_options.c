@@ -1,11 +1,11 @@
 #include "cli/scan_options.h"
 
-#include <getopt.h>
 #include <limits.h>
 #include <sched.h>
 #include <stdlib.h>
 
 #include "base/array.h"
+#include "cli/options.h"
 
 enum { MAX_JOBS = 256, MAX_DEFAULT_JOBS = 16 };
 enum { OPTION_FORMAT = UCHAR_MAX + 1, OPTION_ARCH, OPTION_FAIL_ON, OPTION_DETAIL, OPTION_BASELINE };
@@ -98,7 +98,7 @@ static bool parse_list(struct scan_arguments *arguments, const char *text,
 	return true;
 }
 
-static bool parse_option(struct scan_arguments *arguments, int option, const char *word, struct error *err)
+static bool parse_option(struct scan_arguments *arguments, int option, struct error *err)
 {
 	switch (option) {
 	case OPTION_FORMAT:
@@ -119,11 +119,8 @@ static bool parse_option(struct scan_arguments *arguments, int option, const cha
 	case 'h':
 		arguments->help = true;
 		return true;
-	case ':':
-		return FAIL(err, "%s needs a value", word);
 	default:
-		return optopt ? FAIL(err, "-%c is not an option", optopt)
-		              : FAIL(err, "%s is not an option", word);
+		return false;
 	}
 }
 
@@ -151,8 +148,8 @@ bool scan_arguments_parse(struct scan_arguments *arguments, int argc, char **arg
 	int option;
 
 	*arguments = (struct scan_arguments){.jobs = default_jobs(), .output = "-"};
-	while ((option = getopt_long(argc, argv, ":o:j:h", options, NULL)) != -1)
-		if (!parse_option(arguments, option, argv[optind - 1], err))
+	while ((option = options_next(argc, argv, ":o:j:h", options, err)) != OPTIONS_END)
+		if (!parse_option(arguments, option, err))
 			return false;
 	arguments->paths = argv + optind;
 	arguments->path_count = (size_t)(argc - optind);

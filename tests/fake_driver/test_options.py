@@ -21,7 +21,11 @@ def warpguard_with(warpguard, *arguments, **options):
         (["--model", "folder"], "--model is not supported"),
         (["--report"], "--report needs a value"),
         (["--report", "x", "--events", "x"], "the same file"),
-        (["--loud"], "'--loud' is not an option"),
+        (["--report", "x", "--events", "./x"], "the same file"),
+        (["--report", "--strict"], "--report needs a value"),
+        (["--strict=1"], "--strict takes no value"),
+        (["--loud"], "--loud is not an option"),
+        (["-sh"], "-s is not an option"),
     ],
 )
 def test_a_mistake_is_named_and_nothing_runs(warpguard, tmp_path, options, cause):
