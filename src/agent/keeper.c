@@ -6,6 +6,7 @@
  */
 #include "agent/keeper.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
@@ -126,6 +127,28 @@ static void change_name(char **command)
 	(void)prctl(PR_SET_NAME, "wg-keeper");
 }
 
+/* What we inherited is the workload's: when it closes a pipe, the other end must see that. All that we
+ * opened ourselves closes on exec. Stdin and stdout stay taken, so that no file gets their numbers. */
+static void drop_inherited_files(void)
+{
+	int nothing = open("/dev/null", O_RDWR | O_CLOEXEC);
+	DIR *folder = opendir("/proc/self/fd");
+
+	for (const struct dirent *entry; folder && (entry = readdir(folder));) {
+		int fd = (int)strtol(entry->d_name, NULL, 10);
+
+		if (fd > STDERR_FILENO && fcntl(fd, F_GETFD) == 0)
+			(void)close(fd);
+	}
+	if (folder)
+		(void)closedir(folder);
+	if (nothing < 0)
+		return;
+	(void)dup2(nothing, STDIN_FILENO);
+	(void)dup2(nothing, STDOUT_FILENO);
+	(void)close(nothing);
+}
+
 static _Noreturn void keep(struct post *post, int children)
 {
 	struct pollfd waits[] = {{post->channel, POLLIN, 0}, {children, POLLIN, 0}};
@@ -166,15 +189,16 @@ static _Noreturn void become_keeper(struct post *post)
 	if (post->workload == 0)
 		become_workload(post);
 	change_name(post->command);
-	for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
-		(void)close(fd);
+	drop_inherited_files();
+	(void)close(STDERR_FILENO);
 	keep(post, children);
 }
 
 static int block_signals(struct post *post)
 {
-	static const int watched[] = {SIGHUP,   SIGINT,  SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM,
-	                              SIGWINCH, SIGTSTP, SIGTTIN, SIGTTOU, SIGCONT, SIGCHLD, SIGXCPU};
+	static const int watched[] = {SIGHUP,   SIGINT,  SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2,  SIGALRM,
+	                              SIGWINCH, SIGTSTP, SIGTTIN, SIGTTOU, SIGCONT, SIGCHLD,  SIGXCPU,
+	                              SIGABRT,  SIGPWR,  SIGURG,  SIGIO,   SIGPROF, SIGVTALRM};
 	sigset_t signals;
 	int fd;
 
@@ -212,6 +236,7 @@ bool keeper_start(struct keeper *keeper, const struct home *home, char **command
 	(void)close(ends[1]);
 	if (keeper->pid < 0)
 		keeper_dismiss(keeper);
+	drop_inherited_files();
 	return keeper->pid > 0;
 }
 

@@ -57,6 +57,17 @@ __attribute__((constructor)) static void set_up(void)
 	(void)pthread_once(&once, find_functions);
 }
 
+/* AddressSanitizer refuses to start behind a preloaded library. The agent says otherwise in ASAN_OPTIONS,
+ * but scripts replace that: CUDA itself needs an option there. */
+/* NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
+EXPORTED const char *__asan_default_options(void);
+
+const char *__asan_default_options(void)
+{
+	return "verify_asan_link_order=0";
+}
+/* NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
+
 struct environment {
 	size_t count;
 	const char *preload; /* the last value, as the loader takes it */

@@ -28,6 +28,8 @@ static void replace(const char *way, char **argv)
 		(void)execle(argv[0], argv[0], argv[1], NULL, empty);
 	if (strcmp(way, "fexecve") == 0)
 		(void)fexecve(open(argv[0], O_RDONLY | O_CLOEXEC), argv, empty);
+	if (strcmp(way, "execveat") == 0)
+		(void)execveat(AT_FDCWD, argv[0], argv, empty, 0);
 	if (strcmp(way, "syscall") == 0)
 		(void)syscall(SYS_execve, argv[0], argv, empty);
 }

@@ -1,6 +1,7 @@
 """What the driver is given for each kind of image, and what is reported when it cannot be covered."""
 
 import hashlib
+import os
 import subprocess
 from pathlib import Path
 
@@ -135,6 +136,45 @@ def test_compiled_ptx_is_cached_and_a_bad_entry_rebuilt(run, spy, tmp_path, dama
 def test_a_cache_that_cannot_be_written_only_warns(run, tmp_path):
     (tmp_path / "cache").write_text("a file")
     assert "warning: compiled PTX cannot be cached" in run(LOAD_PTX).expect("pass", 1).stderr
+
+
+@pytest.mark.usefixtures("ptxas")
+def test_the_oldest_entries_leave_a_full_cache_and_other_files_stay(run, tmp_path):
+    (tmp_path / "cache").mkdir()
+    files = [tmp_path / "cache" / name for name in ("mine", f"{1:064}.wgptx", f"{2:064}.wgptx")]
+    for age, file in enumerate(files):
+        file.touch()
+        os.truncate(file, 3 << 30)  # a hole
+        os.utime(file, (age, age))
+    run(LOAD_PTX).expect("pass", 1)
+    assert [file.exists() for file in files] == [True, False, True]
+    assert len(list((tmp_path / "cache").iterdir())) == 3
+
+
+@pytest.mark.parametrize("package", ["nvidia/cuda_nvcc", "nvidia/cu13", "triton/backends/nvidia"])
+@pytest.mark.parametrize("route", ["command", "PATH", "PYTHONPATH", "HOME"])
+def test_the_ptxas_of_a_python_package_is_found(run, tmp_path, package, route):
+    """No ptxas knows this PTX, so each that is found gets its turn."""
+    prefix = tmp_path / "a [b]" / ".local"
+    packages = prefix / "lib" / "python3.12" / "site-packages"
+    for script, text in (
+        (packages / package / "bin" / "ptxas", f"echo > '{tmp_path}/called'; exit 1"),
+        (prefix / "bin" / "python", 'exec "$@"'),
+    ):
+        script.parent.mkdir(parents=True)
+        script.write_text(f"#!/bin/sh\n{text}\n")
+        script.chmod(0o755)
+    routes = {
+        "PATH": prefix / "bin",
+        "PYTHONPATH": f"{Path(__file__).parent}:{packages}",
+        "HOME": prefix.parent,
+    }
+    command = run.python("context(); make('cuModuleLoadData', b'.version 99.0\\n.target sm_80\\n')")
+    if route == "command":
+        run([prefix / "bin" / "python", *command])
+    else:
+        run(command, **{route: routes[route]})
+    assert (tmp_path / "called").exists()
 
 
 def test_without_ptxas_the_ptx_is_loaded_as_it_is(run, images):

@@ -6,12 +6,15 @@ import select
 import shutil
 import signal
 import subprocess
+import tempfile
 import time
 from pathlib import Path
 
 import pytest
 
-WAYS = "execve execv execvp execvpe execl execlp execle fexecve posix_spawn posix_spawnp system popen"
+WAYS = (
+    "execve execv execvp execvpe execl execlp execle fexecve execveat posix_spawn posix_spawnp system popen"
+)
 
 
 def wait_until(condition):
@@ -155,7 +158,9 @@ COUNT_SIGNALS = """
 """
 
 
-@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1, signal.SIGRTMIN])
+@pytest.mark.parametrize(
+    "number", [signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1, signal.SIGABRT, signal.SIGPWR, signal.SIGRTMIN]
+)
 @pytest.mark.parametrize("send", [os.kill, os.killpg])
 def test_a_signal_arrives_once(run, number, send):
     process = run.start(COUNT_SIGNALS.format(int(number)), popen={"start_new_session": True})
@@ -213,3 +218,49 @@ def test_it_runs_from_any_folder_with_no_home(run, build_dir, tmp_path):
     run("context(); launch(function(module()))", TMPDIR="/nonexistent").expect("pass", 1)
     shutil.rmtree(place / "lib")
     assert "Keep lib/ beside bin/" in run(["true"]).expect("incomplete", 0, 125).stderr
+
+
+def test_a_pipe_ends_when_the_workload_closes_it(run):
+    (watch, notify), (wait, release) = os.pipe(), os.pipe()
+    source = f"os.close(0); os.close(1); os.close({notify}); os.read({wait}, 1)"
+    process = run.start(source, popen={"stdin": subprocess.PIPE, "pass_fds": (notify, wait)})
+    os.close(notify)
+    try:
+        for end in (watch, process.stdout.fileno()):
+            assert select.select([end], [], [], 30)[0]
+            assert os.read(end, 1) == b""
+        with pytest.raises(BrokenPipeError):
+            os.write(process.stdin.fileno(), bytes(1 << 20)), os.write(process.stdin.fileno(), b".")
+    finally:
+        for end in (watch, wait, release):
+            os.close(end)
+    run.finish(process).expect("pass", 0)
+
+
+@pytest.mark.parametrize("prefix", [[], ["env", "-i"], ["env", "ASAN_OPTIONS=protect_shadow_gap=0"]])
+def test_a_sanitized_program_starts(run, tmp_path, prefix):
+    source = "#include <unistd.h>\nint main(void) { _exit(7); }"
+    compiler = ["cc", "-fsanitize=address", "-xc", "-", "-o", tmp_path / "sanitized"]
+    if subprocess.run(compiler, input=source, text=True, capture_output=True).returncode:
+        pytest.skip("the C compiler has no AddressSanitizer")
+    run([*prefix, tmp_path / "sanitized"]).expect("pass", 0, 7)
+
+
+def test_it_needs_no_root(build_dir, fake_dir, images):
+    with tempfile.TemporaryDirectory() as name:
+        place = Path(name)
+        place.chmod(0o755)
+        for part in ("bin", "lib"):
+            shutil.copytree(build_dir / part, place / part)
+        for file in ("linked_client", "libcuda.so.1", "libinterposer.so"):
+            shutil.copy(fake_dir / file, place)
+        shutil.copy(images / "sm_90.cubin", place)
+        done = subprocess.run(
+            ["bin/warpguard", "run", "--", "sh", "-c", "sleep 0.2; ./linked_client sm_90.cubin"],
+            cwd=place,
+            env={"LD_LIBRARY_PATH": name},
+            user=65534 if os.getuid() == 0 else None,
+            capture_output=True,
+            text=True,
+        )
+    assert (done.returncode, done.stderr) == (0, "warpguard: pass: 5 launches of 1 kernel (1 no-surface)\n")

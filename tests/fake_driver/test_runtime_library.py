@@ -26,6 +26,7 @@ def test_it_needs_glibc_alone(runtime):
 def test_it_exports_only_what_it_interposes(runtime):
     names = subprocess.check_output(["nm", "-D", "--defined-only", "-j", runtime], text=True).split()
     assert {name for name in names if not re.match("cu[A-Z]", name)} == {
+        "__asan_default_options",
         "dlopen",
         "dlmopen",
         "dlsym",
