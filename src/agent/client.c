@@ -77,7 +77,9 @@ struct launched *client_identify(const struct agent *agent, struct client *clien
 	memcpy(kernel->symbol, symbol, strlen(symbol) + 1);
 	kernel->reason = symbol[0] ? "it comes from an image that WarpGuard did not see being loaded"
 	                           : "the driver does not say what it is; run 'warpguard doctor'";
-	kernel->outcome = load ? load_judge_kernel(load, symbol, &kernel->reason) : OUTCOME_UNSEEN;
+	kernel->outcome = load && (symbol[0] || !load->variant_count)
+	                          ? load_judge_kernel(load, symbol, &kernel->reason)
+	                          : OUTCOME_UNSEEN;
 	/* Where there was an analysis, it has applied the exclusions. */
 	if ((!load || !load->variant_count) && symbol[0] && kernel_is_excluded(agent->options, symbol))
 		kernel->outcome = OUTCOME_PROFILE_EXCLUDED;

@@ -146,7 +146,8 @@ static bool identify(const struct agent *agent, struct client *client, struct lo
 	if (!kernel)
 		return FAIL(err, "there is no room for another kernel");
 	exchange->reply.slot = kernel->slot;
-	exchange->reply.flags = (load && load_is_checked(load) ? REPLY_CHECKED : 0) |
+	/* A kernel that we cannot place may be from any image, and its checks need the ring. */
+	exchange->reply.flags = ((load ? load_is_checked(load) : client->drain.armed) ? REPLY_CHECKED : 0) |
 	                        (kernel_outcome_is_uncovered(kernel->outcome) ? REPLY_UNCOVERED : 0);
 	return true;
 }

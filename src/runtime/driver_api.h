@@ -51,8 +51,9 @@ enum {
 	JIT_MAX_THREADS = 32,
 	JIT_OVERRIDE_DIRECTIVES = 33,
 
-	/* The first driver that can say which library a kernel came from. */
-	DRIVER_MINIMUM_VERSION = 12050,
+	/* The first drivers that can name a kernel, and say which library it came from. */
+	DRIVER_MINIMUM_VERSION = 12030,
+	DRIVER_PREFERRED_VERSION = 12050,
 };
 
 typedef struct CUctx_st *CUcontext;

@@ -68,6 +68,7 @@ void image_keep_modules_of(CUcontext context)
 
 struct owner_search {
 	CUmodule module;
+	CUkernel kernel;
 	const char *name;
 	const struct image *found;
 };
@@ -87,19 +88,37 @@ static bool test_library(uint64_t value, void *argument)
 	return false;
 }
 
+static bool test_kernel(uint64_t value, void *argument)
+{
+	struct owner_search *search = argument;
+	const struct image *image = image_in(value);
+	CUkernel kernel;
+
+	if (!search->found && image->is_library &&
+	    DRIVER(cuLibraryGetKernel)(&kernel, image->handle, search->name) == DRIVER_OK &&
+	    kernel == search->kernel)
+		search->found = image;
+	return false;
+}
+
 uint32_t image_of_kernel(CUfunction function, const char **name)
 {
-	struct owner_search search = {NULL, "", NULL};
+	struct owner_search search = {.kernel = (CUkernel)function, .name = ""};
 	CUlibrary library;
+	CUresult result = DRIVER(cuKernelGetLibrary)(&library, search.kernel);
 
-	if (DRIVER(cuKernelGetLibrary)(&library, (CUkernel)function) == DRIVER_OK) {
-		(void)DRIVER(cuKernelGetName)(&search.name, (CUkernel)function);
+	if (result == DRIVER_OK) {
+		(void)DRIVER(cuKernelGetName)(&search.name, search.kernel);
 		search.found = table_get_pointer(TABLE_IMAGES, library);
 	} else if (DRIVER(cuFuncGetModule)(&search.module, function) == DRIVER_OK) {
 		(void)DRIVER(cuFuncGetName)(&search.name, function);
 		search.found = table_get_pointer(TABLE_IMAGES, search.module);
 		if (!search.found)
 			table_sweep(TABLE_IMAGES, test_library, &search);
+	} else if (result == DRIVER_NOT_FOUND &&
+	           DRIVER(cuKernelGetName)(&search.name, search.kernel) == DRIVER_OK) {
+		/* Before CUDA 12.5 the driver cannot say which library holds a kernel. */
+		table_sweep(TABLE_IMAGES, test_kernel, &search);
 	}
 	*name = search.name;
 	return search.found ? search.found->load : 0;

@@ -5,9 +5,11 @@
  * what the caller would have found without us, and wrap that.
  */
 #include <dlfcn.h>
+#include <string.h>
 
 #include "runtime/driver.h"
 #include "runtime/loader.h"
+#include "runtime/session.h"
 #include "runtime/text.h"
 
 static void *find_natively(void *handle, const char *name, const void *caller)
@@ -31,9 +33,31 @@ static void *find_natively(void *handle, const char *name, const void *caller)
 	return function;
 }
 
+/* The file's name, if the address lies in a driver. */
+static const char *driver_at(const void *address)
+{
+	Dl_info info;
+
+	return dladdr(address, &info) && info.dli_fname && strstr(info.dli_fname, "/libcuda.so")
+	               ? info.dli_fname
+	               : NULL;
+}
+
+/* We stand in for one driver only. One that merely forwards to another, as under WSL, hides nothing. */
+static void *wrap_for(const void *caller, void *function)
+{
+	static atomic_bool told;
+	void *wrapped = driver_wrap(function);
+	const char *other = function && wrapped == function ? driver_at(function) : NULL;
+
+	if (other && !driver_at(caller) && !atomic_exchange(&told, true))
+		session_tell(REQUEST_GAP, "a second copy of the driver is in use: %s", other);
+	return wrapped;
+}
+
 __attribute__((noinline)) static void *find_hooked(void *handle, const char *name, const void *caller)
 {
-	return driver_wrap(find_natively(handle, name, caller));
+	return wrap_for(caller, find_natively(handle, name, caller));
 }
 
 /* Whoever asks for the real dlsym() would find the driver with it. */

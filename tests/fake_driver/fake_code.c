@@ -186,6 +186,12 @@ static CUresult describe(const struct object *object, void *owner, const char **
 	return object ? DRIVER_OK : INVALID_HANDLE;
 }
 
+/* What the runtime makes of a call that an older driver lacks. */
+static CUresult since(unsigned long version, const struct object *object, void *owner, const char **name)
+{
+	return setting("FAKE_VERSION", version) < version ? DRIVER_NOT_FOUND : describe(object, owner, name);
+}
+
 CUresult cuFuncGetModule(CUmodule *module, CUfunction function)
 {
 	return describe(object_of(function, FUNCTION), module, NULL);
@@ -193,17 +199,17 @@ CUresult cuFuncGetModule(CUmodule *module, CUfunction function)
 
 CUresult cuFuncGetName(const char **name, CUfunction function)
 {
-	return describe(object_of(function, FUNCTION), NULL, name);
+	return since(12030, object_of(function, FUNCTION), NULL, name);
 }
 
 CUresult cuKernelGetLibrary(CUlibrary *library, CUkernel kernel)
 {
-	return describe(object_of(kernel, KERNEL), library, NULL);
+	return since(12050, object_of(kernel, KERNEL), library, NULL);
 }
 
 CUresult cuKernelGetName(const char **name, CUkernel kernel)
 {
-	return describe(object_of(kernel, KERNEL), NULL, name);
+	return since(12030, object_of(kernel, KERNEL), NULL, name);
 }
 
 /* An empty grid fails, as it does on a GPU. */
