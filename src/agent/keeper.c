@@ -59,11 +59,25 @@ static _Noreturn void become_workload(const struct post *post)
 	_exit(STATUS_FAILED);
 }
 
-/* The shell sees only the agent, so the agent stops and goes on with the job. */
+static bool holds_terminal(int pid)
+{
+	int terminal = open("/dev/tty", O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+	bool holds;
+
+	if (terminal < 0)
+		return false;
+	holds = tcgetpgrp(terminal) == getpgid(pid);
+	(void)close(terminal);
+	return holds;
+}
+
+/* The shell sees only the agent, so the agent stops and goes on with the job. SIGSTOP is meant for one
+ * process, and its children may need the agent: it counts only where a terminal would otherwise hang. */
 static void follow_workload(struct post *post, int status)
 {
 	if (WIFSTOPPED(status)) {
-		post->agent_stopped = WSTOPSIG(status) != SIGSTOP && kill(post->agent, SIGSTOP) == 0;
+		post->agent_stopped = (WSTOPSIG(status) != SIGSTOP || holds_terminal(post->workload)) &&
+		                      kill(post->agent, SIGSTOP) == 0;
 		return;
 	}
 	if (post->agent_stopped)

@@ -169,7 +169,8 @@ def test_a_signal_arrives_once(run, number, send):
     assert run.finish(process).expect("pass", 0).stdout == "once\n"
 
 
-def test_ctrl_z_fg_and_ctrl_c_at_a_terminal(warpguard):
+@pytest.mark.parametrize("stop", ["Ctrl-Z", "SIGSTOP"])
+def test_stopping_fg_and_ctrl_c_at_a_terminal(warpguard, stop):
     shell, terminal = pty.fork()
     if not shell:
         os.execvp("sh", ["sh", "-im"])
@@ -185,7 +186,9 @@ def test_ctrl_z_fg_and_ctrl_c_at_a_terminal(warpguard):
     try:
         text = answer(f"'{warpguard}' run -- sh -c 'echo pid $$ go\"\"ing; exec sleep 600'\n", "going")
         workload = int(text.rpartition("pid ")[2].split()[0])
-        answer("\x1a", "Stopped")
+        if stop == "SIGSTOP":
+            os.kill(workload, signal.SIGSTOP)
+        answer("\x1a" if stop == "Ctrl-Z" else "", "Stopped")
         assert state_of(workload) == "T"
         os.write(terminal, b"fg\n")
         wait_until(lambda: state_of(workload) == "S")
