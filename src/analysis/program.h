@@ -95,7 +95,7 @@ static inline bool site_is_call(const struct site *site)
 /* A call whose callees we do not know may do anything. */
 static inline bool site_is_blind_call(const struct site *site)
 {
-	return site_is_call(site) && site->targets.count == 0;
+	return site_is_call(site) && site->targets.count == 0 && site->outcome != OUTCOME_FIXED_EDGE;
 }
 
 static inline bool site_calls_through_slots(const struct site *site)

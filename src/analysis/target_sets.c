@@ -9,7 +9,7 @@
 
 #include <stdlib.h>
 
-enum { PART_ADDRESS_TAKEN = -2, PART_INDIRECT_CALLERS = -3 }; /* of .nv.callgraph */
+enum { PART_CALLS = -1, PART_ADDRESS_TAKEN = -2, PART_INDIRECT_CALLERS = -3 }; /* of .nv.callgraph */
 enum { SPARE_WORK = 1 << 22, NULL_ENTRY = 1 };
 
 static int compare_prototypes(const void *left, const void *right)
@@ -27,6 +27,22 @@ static int compare_functions(const void *a, const void *b)
 	               ((const struct typed_function *)b)->function);
 }
 
+static int compare_callers(const void *a, const void *b)
+{
+	return COMPARE(((const struct edge *)a)->from, ((const struct edge *)b)->from);
+}
+
+static bool add_call(struct set_builder *builder, uint32_t from, uint32_t to)
+{
+	const struct program *program = builder->program;
+
+	if (from >= program->cubin->symbol_count || to >= program->cubin->symbol_count ||
+	    program->function_of_symbol[to] == NO_FUNCTION)
+		return true;
+	return ARRAY_PUSH(&builder->calls,
+	                  (struct edge){program->function_of_symbol[to], program->function_of_symbol[from]});
+}
+
 static bool read_call_graph(struct set_builder *builder)
 {
 	const struct cubin *cubin = builder->program->cubin;
@@ -40,6 +56,8 @@ static bool read_call_graph(struct set_builder *builder)
 
 		if (symbol == 0)
 			part = (int32_t)slice_u32(graph, at + 4);
+		if (part == PART_CALLS && symbol && !add_call(builder, symbol, slice_u32(graph, at + 4)))
+			return false;
 		if (symbol == 0 || symbol >= cubin->symbol_count ||
 		    (part != PART_ADDRESS_TAKEN && part != PART_INDIRECT_CALLERS))
 			continue;
@@ -53,6 +71,7 @@ static bool read_call_graph(struct set_builder *builder)
 		if (!ARRAY_PUSH(&into->list, entry))
 			return false;
 	}
+	array_sort(builder->calls.items, builder->calls.count, sizeof(struct edge), compare_callers);
 	array_sort(builder->address_taken.list.items, builder->address_taken.list.count,
 	           sizeof(struct typed_function), compare_prototypes);
 	array_sort(builder->callers.list.items, builder->callers.list.count, sizeof(struct typed_function),
@@ -73,6 +92,7 @@ bool set_builder_init(struct set_builder *builder, struct program *program, stru
 void set_builder_free(struct set_builder *builder)
 {
 	free(builder->added);
+	free(builder->calls.items);
 	free(builder->address_taken.list.items);
 	free(builder->callers.list.items);
 	*builder = (struct set_builder){0};
@@ -123,6 +143,49 @@ static bool add_by_prototype(struct set_builder *builder, uint32_t caller)
 	return true;
 }
 
+uint32_t direct_callee(const struct program *program, const struct site *call)
+{
+	const struct function *caller = &program->functions.items[call->function];
+
+	if (call->kind != SITE_DIRECT_CALL)
+		return NO_FUNCTION;
+	if (!call->transfer.absolute)
+		return program_entry_at(program, caller->section, (uint64_t)call->transfer.base);
+	const struct relocation *relocation = program_relocation(program, caller, call->index);
+	return relocation && relocation->addend == 0 ? program->function_of_symbol[relocation->symbol]
+	                                             : NO_FUNCTION;
+}
+
+static bool calls_directly(struct set_builder *builder, uint32_t caller, uint32_t callee)
+{
+	const struct program *program = builder->program;
+
+	FOR_RUN (s, program->functions.items[caller].sites)
+		if (!spend(builder, 1) || direct_callee(program, &program->sites.items[s]) == callee)
+			return true;
+	return false;
+}
+
+/* PTX may list a call's targets in place of a prototype, and the call graph then has them as if they were
+ * called directly. A caller does so if it has no prototype, or an edge that no direct call explains. */
+static bool add_listed(struct set_builder *builder, uint32_t caller)
+{
+	const struct function *functions = builder->program->functions.items;
+	const struct edge *calls = builder->calls.items;
+	struct edge key = {.from = caller};
+	size_t first = array_lower_bound(calls, builder->calls.count, sizeof(key), &key, compare_callers);
+	size_t end = first;
+	bool lists = builder->shared.count == 0;
+
+	for (; end < builder->calls.count && calls[end].from == caller; end++)
+		lists = lists || (functions[calls[end].to].address_taken &&
+		                  !calls_directly(builder, caller, calls[end].to));
+	for (size_t i = first; lists && i < end; i++)
+		if (functions[calls[i].to].address_taken && !set_add(builder, &builder->shared, calls[i].to))
+			return false;
+	return true;
+}
+
 uint32_t function_in_slot(const struct program *program, uint32_t offset)
 {
 	size_t count;
@@ -151,7 +214,8 @@ static bool add_slots(struct set_builder *builder)
 	return true;
 }
 
-/* The compiler gives a function whose address is taken the standard calling convention. */
+/* A number may equal a helper's offset by chance. But a function whose address is taken has the standard
+ * calling convention, unless `#pragma nv_abi` gives it and its indirect calls another. */
 enum evidence { NAMED = 1, CALLED = 2, CALLED_OTHERWISE = 4 };
 
 static void note_number(const struct program *program, uint32_t kernel, uint64_t number, uint8_t *evidence)
@@ -182,10 +246,7 @@ static void search_code(struct set_builder *builder, uint32_t kernel, const stru
 	}
 	FOR_RUN (s, function->sites) {
 		const struct site *call = &program->sites.items[s];
-		uint32_t callee =
-			call->kind == SITE_DIRECT_CALL && !call->transfer.absolute
-				? program_entry_at(program, function->section, (uint64_t)call->transfer.base)
-				: NO_FUNCTION;
+		uint32_t callee = call->transfer.absolute ? NO_FUNCTION : direct_callee(program, call);
 
 		if (callee != NO_FUNCTION)
 			evidence[callee - kernel] |=
@@ -203,11 +264,33 @@ static void search_data(struct set_builder *builder, uint32_t kernel, uint8_t *e
 		const struct elf_section *data = &elf->sections[i];
 
 		if ((data->header.sh_flags & (SHF_ALLOC | SHF_EXECINSTR)) != SHF_ALLOC ||
-		    !spend(builder, data->bytes.size / sizeof(uint32_t)))
+		    !spend(builder, data->bytes.size / 2))
 			continue;
-		for (uint64_t at = 0; at < data->bytes.size; at += sizeof(uint32_t))
+		/* A packed structure may hold a pointer at any byte. */
+		for (uint64_t at = 0; at < data->bytes.size; at++)
 			note_number(builder->program, kernel, slice_u32(data->bytes, at), evidence);
 	}
+}
+
+/* Whether any of the section's indirect calls puts its return address where `callee` returns through. */
+static bool fits_a_call(struct set_builder *builder, const struct function *functions, uint32_t count,
+                        const struct function *callee)
+{
+	const struct site *sites = builder->program->sites.items;
+	struct run all = {functions[0].sites.first, functions[count - 1].sites.first +
+	                                                    functions[count - 1].sites.count -
+	                                                    functions[0].sites.first};
+	const struct transfer *ret = NULL;
+
+	FOR_RUN (s, callee->sites)
+		if (sites[s].kind == SITE_RETURN)
+			ret = &sites[s].transfer;
+	FOR_RUN (s, all)
+		if (ret && spend(builder, 1) && sites[s].kind == SITE_INDIRECT_CALL &&
+		    !sites[s].transfer.absolute &&
+		    trace_holds_return_address(builder->tracer, &sites[s], ret->reg, false, ret))
+			return true;
+	return false;
 }
 
 /* Takes each function whose offset stands in the kernel's code or the module's data, and each that no
@@ -223,13 +306,15 @@ static bool add_named(struct set_builder *builder, uint32_t kernel)
 		count++;
 	uint8_t *evidence = array_new(count, sizeof(*evidence));
 	bool done = evidence;
-	for (uint32_t i = 0; done && i < count; i++)
+	for (uint32_t i = 0; done && i < count && spend(builder, functions[i].end - functions[i].begin); i++)
 		search_code(builder, kernel, &functions[i], evidence);
 	if (done)
 		search_data(builder, kernel, evidence);
 	builder->shared_source = TARGETS_NAMED;
 	for (uint32_t i = 1; done && i < count; i++)
-		if (!(evidence[i] & CALLED_OTHERWISE) && evidence[i] != CALLED)
+		if (evidence[i] & CALLED_OTHERWISE
+		            ? evidence[i] & NAMED && fits_a_call(builder, functions, count, &functions[i])
+		            : evidence[i] != CALLED)
 			done = set_add(builder, &builder->shared, kernel + i);
 	free(evidence);
 	return done;
@@ -260,13 +345,13 @@ static bool build_shared(struct set_builder *builder, const struct site *site)
 	uint32_t kernel = program_function_at(program, program->functions.items[site->function].section, 0);
 	uint64_t owner = site->transfer.absolute ? 2 * (uint64_t)site->function + 1 : 2 * (uint64_t)kernel;
 
-	if (builder->shared_owner == owner)
+	if (builder->shared_owner == owner || !builder->work_left)
 		return true;
 	builder->shared_owner = owner;
 	set_start(builder, &builder->shared);
 	if (!site->transfer.absolute)
 		return add_section_entries(builder, kernel);
-	return add_by_prototype(builder, site->function) &&
+	return add_by_prototype(builder, site->function) && add_listed(builder, site->function) &&
 	       (program->linked || builder->callers.list.count || add_slots(builder));
 }
 

@@ -18,6 +18,7 @@ struct set_builder {
 	struct tracer *tracer;
 	struct typed_functions address_taken; /* by prototype */
 	struct typed_functions callers;       /* by function */
+	ARRAY_OF(struct edge) calls;          /* between functions, by `from` */
 	uint32_t *added;                      /* by function: the last set that took it */
 	uint32_t set;
 	uint64_t work_left; /* keeps the sets linear in the size of the cubin */
@@ -37,6 +38,9 @@ bool set_add(struct set_builder *builder, struct run *set, uint32_t function);
 
 /* Gives the site its set, and decides its outcome if it can have none. */
 bool set_assign(struct set_builder *builder, struct site *site);
+
+/* The function that a direct call names, or NO_FUNCTION. */
+uint32_t direct_callee(const struct program *program, const struct site *call);
 
 /* The function whose address the driver puts at an offset of constant bank 4, or NO_FUNCTION. */
 uint32_t function_in_slot(const struct program *program, uint32_t offset);

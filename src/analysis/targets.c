@@ -4,22 +4,20 @@
 
 static bool resolve_direct(struct set_builder *builder, struct site *site)
 {
-	const struct program *program = builder->program;
-	const struct function *caller = &program->functions.items[site->function];
-	const struct relocation *relocation = program_relocation(program, caller, site->index);
-	uint32_t callee = NO_FUNCTION;
-
 	site_decide(site, OUTCOME_FIXED_EDGE, "the instruction holds its target");
 	if (site->is_branch)
 		return true;
-	if (!site->transfer.absolute)
-		callee = program_entry_at(program, caller->section, (uint64_t)site->transfer.base);
-	else if (relocation && relocation->addend == 0)
-		callee = program->function_of_symbol[relocation->symbol];
 	set_start(builder, &site->targets);
-	if (!set_add(builder, &site->targets, callee))
+	if (!set_add(builder, &site->targets, direct_callee(builder->program, site)))
 		return false;
-	if (!site->targets.count)
+	if (site->targets.count)
+		return true;
+	/* The linker keeps a function that only a virtual table names, but not what it calls. */
+	if (site->transfer.absolute && site->transfer.base == 0 &&
+	    !program_relocation(builder->program, &builder->program->functions.items[site->function],
+	                        site->index))
+		site->reason = "the linker dropped its callee, as nothing can run it";
+	else
 		site_decide(site, OUTCOME_UNSUPPORTED, "the call goes to no function that we know");
 	return true;
 }

@@ -76,6 +76,8 @@ static const char *choose_scheme(struct planner *planner, uint32_t index, struct
 	struct demand *demand = &plan->demands[planner->group];
 	uint32_t frame = plan->frames[index].size;
 
+	if (demand->calls_blindly)
+		return "it reaches a call with no known targets, which may overwrite its slot";
 	guard->per_activation = planner->program->groups.items[planner->group].recursive;
 	guard->scheme = SCHEME_SHADOW;
 	if (!guard->per_activation &&

@@ -41,7 +41,7 @@ static void inherit_from_callees(struct planner *planner, uint32_t index)
 
 		if (site_is_blind_call(site)) {
 			*touched = registers_all();
-			demand->unbounded_stack = true;
+			demand->unbounded_stack = demand->calls_blindly = true;
 		}
 		FOR_RUN (t, site_callees(site)) {
 			uint32_t callee = program->functions.items[program->targets.items[t]].group;
@@ -53,6 +53,7 @@ static void inherit_from_callees(struct planner *planner, uint32_t index)
 				demand->fixed_slots = below->fixed_slots;
 			if (below->frames > demand->frames)
 				demand->frames = below->frames;
+			demand->calls_blindly |= below->calls_blindly;
 			demand->uses_stack |= below->uses_stack;
 			demand->unbounded_stack |= below->unbounded_stack;
 		}

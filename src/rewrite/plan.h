@@ -49,7 +49,8 @@ struct slot_layout {
 struct demand {
 	unsigned registers; /* one more than the highest that a stub uses */
 	uint32_t fixed_slots;
-	uint64_t frames; /* bytes on its deepest path of calls, with no function twice */
+	uint64_t frames;    /* bytes on its deepest path of calls, with no function twice */
+	bool calls_blindly; /* so it may run any function, and itself again */
 	bool uses_stack;
 	bool unbounded_stack; /* the program itself may use all of its stack limit */
 };

@@ -1,61 +1,54 @@
-"""A forward check lets its set's members through, and nothing else, however near."""
-
-import struct
+"""A legal target that is missing from a set is a false alarm. These are the ways in which one can hide."""
 
 import pytest
-from interpreter.cubin import JUMP_TARGETS, WORD
-from interpreter.operands import LANES, MASK
-from interpreter.operations import operation_of
-from sass_harness import mask_of, record_of
+from interpreter.cubin import JUMP_TARGETS
+from sass_harness import FIXTURES
 
-VARIANT = ("default", "enforce")
-
-
-def members_of(program, kernel, site):
-    """As the program would hold them: offsets, or in a linked image a function's address."""
-    cubin = program.cubin
-    if "jump" in kernel:
-        (attribute,) = (a for a in cubin.attributes(f".nv.info.{kernel}") if a.id == JUMP_TARGETS)
-        numbers = [number for (number,) in struct.iter_unpack("<I", attribute.payload)]
-        while numbers[0] != program.image.locate(site)[1]:
-            numbers = numbers[3 + numbers[2] :]
-        return set(numbers[3 : 3 + numbers[2]])
-    if program.build == "whole":
-        table = cubin.named[f".nv.constant2.{kernel}"].data
-        entries = {s.value for s in cubin.functions if s.name.startswith(f"${kernel}$")}
-        return {entry for (entry,) in struct.iter_unpack("<Q", table)} & entries
-    table = next(symbol for symbol in cubin.symbols if symbol.name == "handlers")
-    entries = program.image.contents[table.section][table.value :][: table.size]
-    return {entry for (entry,) in struct.iter_unpack("<Q", entries)}
+each_sm = pytest.mark.parametrize("sm", [75, 90, 120], ids="sm_{}".format)
+POINTER_PLACES = {"code": 0, "data": 1, "packed-data": 2, "another-convention": 3}
 
 
-def strangers_to(program, members):
-    first, last = min(members), max(members)
-    near = {member + step for member in members for step in (-WORD, 4, WORD)}
-    flipped = {first ^ 1 << bit for bit in range(64)}
-    if first > MASK:
-        crossed = {first >> 32 << 32 | member & MASK for member in members}
-        return near | flipped | crossed | set(map(program.image.address_of, program.cubin.functions))
-    return near | flipped | set(range(0, last + 34 * WORD, WORD))
+def sets_of(sites, kind):
+    return [(site.outcome, site.source, site.targets) for site in sites if site.kind == kind]
 
 
-@pytest.mark.parametrize("kernel", ["jump", "crowded_jump", "table"])
-def test_each_lane_passes_only_with_a_member(program, kernel):
-    site = program.native(kernel).transfers[0].site
-    number = int(operation_of(program.image.code[site].text).target[1:])
-    members = members_of(program, kernel, site)
-    assert len(members) == program.variants[VARIANT].sites[program.variants[VARIANT].checked()[site]].targets
-    at_site = program.at_probe(kernel, VARIANT)
-    assert at_site.run(until=lambda warp: warp.next[0] == site)
+@pytest.mark.parametrize("sm", [80, 90, 120], ids="sm_{}".format)
+@pytest.mark.parametrize("place", POINTER_PLACES)
+def test_a_module_with_one_kernel_has_no_table(tools, sm, place):
+    cubin = tools.compile(FIXTURES / "one_kernel.cu", sm, "whole", f"-DCASE={POINTER_PLACES[place]}")
+    sites = tools.rewrite(cubin).sites
+    assert sets_of(sites, "indirect_call") == [("protected", "named", 2)]
+    assert [site.outcome for site in sites if site.kind == "return"] == ["proven"] * 3
 
-    # The first batch holds members alone.
-    targets = (sorted(members) * LANES)[:LANES] + sorted(members | strangers_to(program, members))
-    for first in range(0, len(targets), LANES):
-        batch, warp = (targets[first : first + LANES] * LANES)[:LANES], at_site.fork()
-        warp.registers[f"R{number}"] = [target & MASK for target in batch]
-        warp.registers[f"R{number + 1}"] = [target >> 32 for target in batch]
-        failing = [lane for lane, target in enumerate(batch) if target not in members]
-        warp.step()
-        warp.run(until=lambda warp: warp.next[0] in program.image.code)
-        assert (warp.trapped, record_of(warp).lanes) == (bool(failing), mask_of(failing))
-        assert not any(lane in transfer.targets for transfer in warp.transfers for lane in failing)
+
+@each_sm
+def test_listed_targets_join_those_of_the_prototype(tools, sm):
+    sites = tools.rewrite(tools.compile(FIXTURES / "listed_targets.ptx", sm, "linked")).sites
+    assert sets_of(sites, "indirect_call") == [("protected", "prototype", 3)] * 2
+
+
+@each_sm
+def test_a_list_of_jump_targets_with_a_zero_gives_way_to_the_table(tools, sm):
+    """As CUDA 11.8 writes it for sm_90."""
+    cubin = tools.compile(FIXTURES / "sites.cu", sm, "whole")
+    info = cubin.named[".nv.info.unclamped_jump"]
+    last_target = cubin.data.index(bytes([4, JUMP_TARGETS, 28, 0]), info.offset) + 28
+    sites = tools.rewrite(cubin.with_bytes(last_target, bytes(4))).sites
+    jumps = [site for site in sites if site.function == "unclamped_jump"]
+    assert sets_of(jumps, "indirect_jump") == [("protected", "table", 4)]
+
+
+@each_sm
+def test_a_call_whose_callee_the_linker_dropped_is_no_gap(tools, sm):
+    cubin = tools.compile(FIXTURES / "open_calls.cu", sm, "linked")
+    sites = tools.rewrite(cubin).sites
+    assert [site.outcome for site in sites if "dropped" in site.reason] == ["fixed-edge"]
+    assert tools.kernel_outcomes(cubin)["makes_shapes"] == "protected"
+
+
+@each_sm
+def test_no_return_is_checked_around_a_call_with_no_targets(tools, sm):
+    """What it calls may use the same slot, or call back."""
+    sites = tools.rewrite(tools.compile(FIXTURES / "open_calls.cu", sm, "linked")).sites
+    outcomes = {site.kind: site.outcome for site in sites if "calls_out" in site.function}
+    assert outcomes == {"indirect_call": "unsupported", "return": "fallback"}

@@ -159,3 +159,11 @@ def test_sm_90_libraries_are_covered(scan, folders):
     unsupported = Counter(site["reason"] for site in sites if site["outcome"] == "unsupported")
     # Direct calls outnumber the rest and are never in doubt, so they are left out of the base.
     assert unsupported.total() < sum(site["kind"] != "direct_call" for site in sites) / 1000, unsupported
+
+
+@pytest.mark.parametrize("name", ["cudnn_engines_precompiled", "cudnn_adv"])
+def test_cudnn_is_covered_on_older_gpus(scan, library, name):
+    """There it has hand-written subroutines inside kernels, and calls that only leave a loop."""
+    sites = scan("--arch=sm_75,sm_80,sm_86", library(name)).report["summary"]["sites"]
+    assert sites["proven"] > 500
+    assert (sites["unsupported"], sites["fallback"]) == (0, 0)
