@@ -85,7 +85,9 @@ static void prove_return(struct tracer *tracer, struct site *site)
 	if (function->is_kernel && !function->has_subroutines)
 		site_decide(site, OUTCOME_UNSUPPORTED,
 		            "a return in a kernel's own body: we missed a function");
-	else if (low == UNREACHABLE)
+	else if (low == UNREACHABLE && function->symbol && !function->is_kernel)
+		site_decide(site, OUTCOME_PROVEN, "no path leads to this return");
+	else if (low == UNREACHABLE) /* it may belong to a function whose symbol was stripped */
 		site_decide(site, OUTCOME_UNSUPPORTED, "no path that we know leads to this return");
 	else if (low == IRREGULAR || high == IRREGULAR)
 		site_decide(site, OUTCOME_UNSUPPORTED, "it returns elsewhere than to its call");

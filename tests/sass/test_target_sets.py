@@ -52,3 +52,9 @@ def test_no_return_is_checked_around_a_call_with_no_targets(tools, sm):
     sites = tools.rewrite(tools.compile(FIXTURES / "open_calls.cu", sm, "linked")).sites
     outcomes = {site.kind: site.outcome for site in sites if "calls_out" in site.function}
     assert outcomes == {"indirect_call": "unsupported", "return": "fallback"}
+
+
+def test_a_return_that_nothing_reaches_is_no_gap(tools):
+    cubin = tools.compile(FIXTURES / "open_calls.cu", 90, "debug")
+    sites = [site for site in tools.rewrite(cubin).sites if site.function == "never_returns"]
+    assert [(site.outcome, site.reason) for site in sites] == [("proven", "no path leads to this return")]
