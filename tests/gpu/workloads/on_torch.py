@@ -125,7 +125,7 @@ def reloading_leaves():
 
 
 def nccl():
-    """One rank that sends to itself. NCCL's kernels are linked, at their register cap, and call by pointer."""
+    """One rank sends to itself. NCCL is linked, at its register cap, and calls by pointer."""
     distributed.init_process_group("nccl", store=distributed.HashStore(), rank=0, world_size=1)
     sent, received = random(1 << 20), random(1 << 20)
     distributed.all_to_all([received], [sent])
