@@ -45,6 +45,7 @@ struct function {
 	bool is_kernel;
 	bool address_taken; /* in a linked image */
 	bool called_indirectly;
+	bool never_returns;
 	bool has_subroutines;  /* it calls into its own body, and its returns are edges back */
 	bool escapes;          /* it may have callers that we do not know */
 	const char *irregular; /* why its control flow cannot be trusted, or NULL */

@@ -85,8 +85,6 @@ static void prove_return(struct tracer *tracer, struct site *site)
 	if (function->is_kernel && !function->has_subroutines)
 		site_decide(site, OUTCOME_UNSUPPORTED,
 		            "a return in a kernel's own body: we missed a function");
-	else if (low == UNREACHABLE && function->symbol && !function->is_kernel)
-		site_decide(site, OUTCOME_PROVEN, "no path leads to this return");
 	else if (low == UNREACHABLE) /* it may belong to a function whose symbol was stripped */
 		site_decide(site, OUTCOME_UNSUPPORTED, "no path that we know leads to this return");
 	else if (low == IRREGULAR || high == IRREGULAR)
@@ -187,6 +185,32 @@ static bool reads_tables(struct tracer *tracer, const struct site *site)
 	return true;
 }
 
+/* Callees come first. Compilers enter one that never returns with no return address, or with their own. */
+static void prove_function(struct tracer *tracer, struct program *program, struct function *function)
+{
+	bool is_whole = function->section && function->symbol && !function->is_kernel && !function->irregular;
+	bool returns = !is_whole;
+
+	FOR_RUN (s, function->sites) {
+		struct site *site = &program->sites.items[s];
+
+		if (site->kind == SITE_DIRECT_CALL)
+			continue;
+		if (function->irregular) {
+			site_decide(site, OUTCOME_UNSUPPORTED, function->irregular);
+		} else if (site->kind == SITE_RETURN && is_whole &&
+		           trace_is_dead(tracer, function, site->index)) {
+			site_decide(site, OUTCOME_PROVEN, "no path leads to this return");
+		} else if (site->kind == SITE_RETURN) {
+			prove_return(tracer, site);
+			returns = true;
+		} else if (site->kind == SITE_INDIRECT_JUMP) {
+			prove_jump(tracer, site);
+		}
+	}
+	function->never_returns = !returns;
+}
+
 void prove_sites(struct program *program, struct tracer *tracer)
 {
 	for (size_t i = 0; i < program->sites.count; i++) {
@@ -202,17 +226,6 @@ void prove_sites(struct program *program, struct tracer *tracer)
 			*irregular = "a call in this section has no known targets";
 	}
 	spread_irregularity(program, NULL);
-	for (size_t i = 0; i < program->sites.count; i++) {
-		struct site *site = &program->sites.items[i];
-		const char *irregular = program->functions.items[site->function].irregular;
-
-		if (site->kind == SITE_DIRECT_CALL)
-			continue;
-		if (irregular)
-			site_decide(site, OUTCOME_UNSUPPORTED, irregular);
-		else if (site->kind == SITE_RETURN)
-			prove_return(tracer, site);
-		else if (site->kind == SITE_INDIRECT_JUMP)
-			prove_jump(tracer, site);
-	}
+	for (size_t m = 0; m < program->functions.count; m++)
+		prove_function(tracer, program, &program->functions.items[program->members[m]]);
 }

@@ -5,6 +5,7 @@
 #include "sass/operands.h"
 
 enum { STEPS_PER_BYTE = 4, SPARE_STEPS = 1 << 20, MARKS_PER_PLACE = 4, RANGE_DEPTH = 8 };
+enum { CONTROL = UINT16_MAX }; /* in place of a register: follows control itself */
 
 void tracer_init(struct tracer *tracer, const struct program *program)
 {
@@ -106,6 +107,14 @@ static bool add_definition(struct tracer *tracer, const struct function *functio
 	}
 }
 
+static bool ends_thread(const struct program *program, struct instruction word, const struct site *site)
+{
+	if (!site || site->kind != SITE_DIRECT_CALL || site->transfer.conditional ||
+	    !site_callees(site).count)
+		return always_traps(word);
+	return program->functions.items[program->targets.items[site->targets.first]].never_returns;
+}
+
 /* Steps back over one instruction. */
 static bool cross(struct tracer *tracer, const struct function *function, uint32_t index, unsigned reg,
                   struct origins *origins)
@@ -115,6 +124,8 @@ static bool cross(struct tracer *tracer, const struct function *function, uint32
 	const struct site *site = may_transfer(word) ? program_site_at(program, function, index) : NULL;
 	struct operands operands;
 
+	if (reg == CONTROL)
+		return ends_thread(program, word, site) || follow(tracer, index, reg, origins);
 	if (site && site_is_call(site) && call_may_write(program, site, reg))
 		return false;
 	operands_decode(program->generation, word, &operands);
@@ -160,7 +171,8 @@ static bool take_step(struct tracer *tracer, const struct function *function, st
 			return false;
 	}
 	if (step.index == function->begin)
-		return add_origin(origins,
+		return step.reg != CONTROL &&
+		       add_origin(origins,
 		                  (struct origin){.kind = ORIGIN_ENTRY, .computation.source = step.reg});
 	return !program_falls_through(program, function, step.index - 1) ||
 	       cross(tracer, function, step.index - 1, step.reg, origins);
@@ -182,6 +194,13 @@ bool trace_origins(struct tracer *tracer, const struct function *function, uint3
 		if (!take_step(tracer, function, tracer->pending.items[--tracer->pending.count], origins))
 			return false;
 	return true;
+}
+
+bool trace_is_dead(struct tracer *tracer, const struct function *function, uint32_t index)
+{
+	struct origins none;
+
+	return trace_origins(tracer, function, index, CONTROL, &none);
 }
 
 static bool apply(const struct computation *computation, struct range *range)

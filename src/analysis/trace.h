@@ -63,6 +63,9 @@ void tracer_free(struct tracer *tracer);
 bool trace_origins(struct tracer *tracer, const struct function *function, uint32_t index, unsigned reg,
                    struct origins *origins);
 
+/* Whether no path leads to an instruction, other than through a trap or a call that never returns. */
+bool trace_is_dead(struct tracer *tracer, const struct function *function, uint32_t index);
+
 /* False unless the value is bounded on every path. */
 bool trace_range(struct tracer *tracer, const struct function *function, uint32_t index, unsigned reg,
                  struct range *range);

@@ -32,7 +32,9 @@ enum {
 #define FIELD_LEPC_OFFSET FIELD(24, 58)
 #define FIELD_BRANCH_CONDITION FIELD(32, 2)
 #define FIELD_EXIT_MODE FIELD(84, 2)
+#define FIELD_BREAKPOINT_KIND FIELD(84, 3)
 
+enum { BREAKPOINT_TRAP = 3 };
 enum { BIT_RET_ABS = 85, BIT_NOINC = 86, BIT_COLLECTIVE = 86 };
 
 static int64_t next_offset(uint32_t index)
@@ -140,6 +142,12 @@ struct transfer transfer_decode(const struct generation *generation, struct inst
 	if (transfer.operand != OPERAND_CONSTANT)
 		transfer.base = displacement(generation, word) + (transfer.absolute ? 0 : next_offset(index));
 	return transfer;
+}
+
+bool always_traps(struct instruction word)
+{
+	return get_field(word, FIELD_OPERATION) == OP_BPT && get_field(word, FIELD_GUARD) == PT &&
+	       get_field(word, FIELD_BREAKPOINT_KIND) == BREAKPOINT_TRAP;
 }
 
 void transfer_aim(const struct generation *generation, struct instruction *word, uint32_t index,

@@ -38,6 +38,9 @@ static inline bool may_transfer(struct instruction word)
 
 struct transfer transfer_decode(const struct generation *generation, struct instruction word, uint32_t index);
 
+/* BPT.TRAP with no guard, which ends the kernel. */
+bool always_traps(struct instruction word);
+
 /* Points a relative transfer that lies at `index` at a section offset. */
 void transfer_aim(const struct generation *generation, struct instruction *word, uint32_t index,
                   int64_t target);

@@ -56,5 +56,6 @@ def test_no_return_is_checked_around_a_call_with_no_targets(tools, sm):
 
 def test_a_return_that_nothing_reaches_is_no_gap(tools):
     cubin = tools.compile(FIXTURES / "open_calls.cu", 90, "debug")
-    sites = [site for site in tools.rewrite(cubin).sites if site.function == "never_returns"]
-    assert [(site.outcome, site.reason) for site in sites] == [("proven", "no path leads to this return")]
+    dead = {site.function: site.outcome for site in tools.rewrite(cubin).sites if "no path" in site.reason}
+    assert dead == dict.fromkeys(["never_returns", "dies", "dies_too", "__trap"], "proven")
+    assert tools.kernel_outcomes(cubin)["leaves_early"] == "proven"
