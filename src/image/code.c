@@ -13,13 +13,6 @@ enum { LZ4_MAX_RATIO = 255, ZSTD_MAX_RATIO = 32768 };
 enum { FIRST_NEW_ABI = 8, OLD_ABI_ARCH_SPECIFIC = 0x800 };
 enum { COMPAT_FORMAT_SIZED = 4, COMPAT_ARCH_SPECIFIC = 9 };
 
-const char *code_kind_name(enum code_kind kind)
-{
-	static const char *const names[] = {"none", "cubin", "ptx", "lto", "unknown"};
-
-	return names[kind];
-}
-
 void arch_name(struct arch arch, char name[ARCH_NAME_SIZE])
 {
 	(void)snprintf(name, ARCH_NAME_SIZE, "sm_%u%.1s", arch.sm, (char[]){arch.suffix, '\0'});

@@ -28,9 +28,6 @@ struct code {
 	uint64_t offset; /* of `stored`, in what holds it */
 };
 
-/* "cubin", "ptx", "lto", "unknown". */
-const char *code_kind_name(enum code_kind kind);
-
 /* "sm_90a". */
 void arch_name(struct arch arch, char name[ARCH_NAME_SIZE]);
 /* Reads such a name, or "compute_90a", at the start of `text`, and gives its length or 0. */
