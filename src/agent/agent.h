@@ -4,6 +4,7 @@
 
 #include <regex.h>
 
+#include "model/model.h"
 #include "report/run_report.h"
 
 struct agent_options {
@@ -14,6 +15,13 @@ struct agent_options {
 	const char *cache_dir; /* NULL: the user's */
 	const regex_t *exclusions;
 	size_t exclusion_count;
+
+	/* With a model and no level, launches that it does not allow are refused. With a level they are
+	 * recorded, and kernels are traced and not checked. */
+	struct model *model;
+	enum level level;
+	uint32_t ring_size;
+	bool learns; /* the recorder's thread adds to the model, and no other may touch it */
 };
 
 /* All that happens goes into the report, our own failure too. Returns 0, or the errno for which the command

@@ -18,6 +18,7 @@ struct suspect {
 struct agent {
 	const struct agent_options *options;
 	struct store *store;
+	struct recorder *recorder; /* NULL unless the run is recorded */
 	int lifeline;
 	atomic_bool stopping;
 

@@ -142,7 +142,7 @@ static void make(struct store *store, struct slice cubin, const struct ptxas_job
 	const struct agent_options *wanted = store->agent->options;
 	const struct rewrite_options options = {wanted->profile, wanted->mode,
 	                                        wanted->exclusion_count ? excludes_kernel : NULL,
-	                                        store->agent};
+	                                        .context = store->agent};
 	const struct coverage *coverage;
 
 	if (job && !compile(store, job, stored))

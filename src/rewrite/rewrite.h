@@ -4,6 +4,7 @@
 #define WARPGUARD_REWRITE_REWRITE_H
 
 #include "analysis/coverage.h"
+#include "analysis/kernels.h"
 #include "base/buffer.h"
 #include "base/error.h"
 #include "wire/ring.h"
@@ -17,6 +18,14 @@ struct rewrite_options {
 	/* Optional. Code that only excluded kernels reach is left as it is. */
 	bool (*excludes_kernel)(const char *mangled_name, void *context);
 	void *context;
+
+	bool identifies_kernels; /* rewrite_kernels() is to list them; tracing implies it */
+	bool keeps_graphs;       /* each with its graph */
+	/* With a level, stubs record transfers in place of checking them. */
+	enum level level;
+	uint32_t ring_size;
+	/* Optional. A kernel that the model lacks is a violation whatever it does, so it needs no trace. */
+	bool (*knows_kernel)(const struct sha256 *identity, void *context);
 };
 
 /* What differs between processes, and so is put in last. */
@@ -24,6 +33,11 @@ struct binding {
 	uint64_t ring;   /* the device address of a struct ring */
 	uint32_t image;  /* comes back in each violation record */
 	uint32_t key[4]; /* random */
+	/* For tracing: the device addresses of a struct trace_memory and of its counters, and the number of
+	 * the list's first kernel. The others' count up from it, modulo 2^28. */
+	uint64_t trace;
+	uint64_t counters;
+	uint32_t first_kernel;
 };
 
 /* Where the program sets a stack limit of n bytes, this image needs n + n * per_256 / 256 + fixed.
@@ -61,6 +75,7 @@ struct rewrite *rewrite_new(struct slice cubin, const struct rewrite_options *op
 void rewrite_free(struct rewrite *rewrite);
 
 const struct coverage *rewrite_coverage(const struct rewrite *rewrite);
+const struct kernel_list *rewrite_kernels(const struct rewrite *rewrite);
 struct stack_need rewrite_stack_need(const struct rewrite *rewrite);
 
 /* The size of the rewritten cubin, or 0 if the original is to run byte for byte. */

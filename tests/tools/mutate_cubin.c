@@ -57,7 +57,7 @@ static void damage(uint8_t *bytes, size_t size, const struct elf *elf, uint64_t 
 /* Binds the rewrite, and explains a record of noise for each site. */
 static bool use(const struct rewrite *rewrite, uint64_t *state)
 {
-	const struct binding binding = {0x7f1234560000, 7, {1, 2, 3, 4}};
+	const struct binding binding = {0x7f1234560000, 7, .key = {1, 2, 3, 4}};
 	uint8_t *out = malloc(rewrite_size(rewrite) ? rewrite_size(rewrite) : 1);
 	struct violation_facts facts;
 

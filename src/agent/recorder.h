@@ -1,0 +1,21 @@
+/* Records a run, on a thread of its own: drains each process's rings into frames, and hands them to the
+ * embedded verifier and to the evidence's writer. None of these calls waits for that thread, so they may
+ * be made under the agent's lock. */
+#ifndef WARPGUARD_AGENT_RECORDER_H
+#define WARPGUARD_AGENT_RECORDER_H
+
+#include "evidence/event.h"
+
+struct recorder;
+
+/* Gives the process its number, and `*memory_fd`: a struct recording_memory, the caller's to close. */
+bool recorder_add_process(struct recorder *recorder, int pid, const char *name, uint32_t *process,
+                          int *memory_fd, struct error *err);
+/* It has exited, or executed another program. What it left in its rings is still read. */
+void recorder_end_process(struct recorder *recorder, uint32_t process);
+
+/* For a site, a kernel or a gap, which come before whatever reaches a ring after this call; and for an
+ * unload, which comes after all that is in the rings now. */
+void recorder_note(struct recorder *recorder, const struct event *event);
+
+#endif

@@ -1,0 +1,20 @@
+/* A frame's contents, before it is compressed and chained, and after it has been checked. */
+#ifndef WARPGUARD_EVIDENCE_FRAME_H
+#define WARPGUARD_EVIDENCE_FRAME_H
+
+#include "base/slice.h"
+
+enum stream { STREAM_LAUNCH, STREAM_GPU, STREAM_HOST };
+
+enum { FRAME_LIMIT = 16 << 20 };
+
+struct evidence_frame {
+	enum stream stream;
+	/* These three for the GPU's. */
+	uint32_t process;
+	uint32_t ring;
+	uint64_t first;    /* the number of its first record in that ring */
+	struct slice body; /* whole events, or records that are aligned for their type */
+};
+
+#endif

@@ -1,0 +1,32 @@
+/* Turns frames into evidence: compressed, numbered, chained and signed. */
+#ifndef WARPGUARD_EVIDENCE_WRITER_H
+#define WARPGUARD_EVIDENCE_WRITER_H
+
+#include "base/crew.h"
+#include "base/error.h"
+#include "evidence/frame.h"
+#include "evidence/key.h"
+
+enum { NONCE_LIMIT = 64 };
+
+/* Takes the bytes, in order. `boundary` says that they end with a signature. */
+struct evidence_sink {
+	bool (*write)(void *context, struct slice bytes, bool boundary, struct error *err);
+	void *context;
+};
+
+struct evidence_writer;
+
+/* Borrows the key and the crew. An empty nonce shows no freshness. */
+struct evidence_writer *evidence_writer_new(const struct key *key, struct slice nonce, struct crew *crew,
+                                            struct evidence_sink sink, struct error *err);
+void evidence_writer_free(struct evidence_writer *writer);
+
+/* Compresses them in parallel. After a failure every call fails. */
+bool evidence_write(struct evidence_writer *writer, const struct evidence_frame *frames, size_t count,
+                    struct error *err);
+/* Signs all that was written, if there is anything new. */
+bool evidence_checkpoint(struct evidence_writer *writer, struct error *err);
+bool evidence_close(struct evidence_writer *writer, struct error *err);
+
+#endif

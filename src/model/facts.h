@@ -1,0 +1,38 @@
+/* What a prover says of a launch's site and kernel. They borrow their strings, none of which is NULL. */
+#ifndef WARPGUARD_MODEL_FACTS_H
+#define WARPGUARD_MODEL_FACTS_H
+
+#include "base/sha256.h"
+
+/* An executable or a shared object. */
+struct module_facts {
+	const char *name;  /* the file's name, with no folder */
+	const char *path;  /* where the prover has it */
+	const char *build; /* its build id in hex; empty if it has none */
+};
+
+enum { SITE_DEPTH = 8 };
+
+/* Return addresses, innermost first. There are none if an interpreter or generated code made the launch. */
+struct site_facts {
+	size_t depth;
+	struct {
+		struct module_facts module;
+		uint64_t offset;
+	} frames[SITE_DEPTH];
+};
+
+struct kernel_facts {
+	const char *symbol;
+	/* Why it has no identity: its image was not seen, or could not be analysed. Empty if it has one. */
+	const char *unidentified;
+	struct sha256 identity;
+	struct sha256 image; /* of the unpacked cubin */
+	unsigned sm;
+	/* The file whose mapping held the image. Its strings are empty if the image came from the heap or
+	 * from a file of its own: so it is for generated code, and for what a library unpacks itself. */
+	struct module_facts module;
+	bool from_ptx; /* the agent compiled it */
+};
+
+#endif

@@ -1,0 +1,64 @@
+/* A reference model: a folder with a launch policy and the graphs of the kernels that it knows.
+ * Functions that take a const model may be called from any number of threads at once. */
+#ifndef WARPGUARD_MODEL_MODEL_H
+#define WARPGUARD_MODEL_MODEL_H
+
+#include "base/buffer.h"
+#include "base/error.h"
+#include "model/facts.h"
+#include "wire/launch.h"
+
+enum generalisation { GENERALISE_EXACT, GENERALISE_RANGES, GENERALISE_MODULE };
+
+enum { RULING_TEXT_SIZE = 320 };
+
+struct ruling {
+	char violation; /* 'C', 'D' or 'E'; 0 if the launch is allowed */
+	/* If it is: other shapes that the same rule allows at this site, for this kernel. */
+	struct shape_box box;
+	bool generated; /* and whether only a rule for generated code does, so that the model has no graph */
+	/* If it is not. Names in them are demangled by no one, and not escaped. */
+	char expected[RULING_TEXT_SIZE];
+	char observed[RULING_TEXT_SIZE];
+};
+
+struct model;
+
+/* With `to_learn`, a missing folder is an empty model, and it fails now if it could not be saved. Errors
+ * name the file, and for the policy the line. */
+struct model *model_open(const char *folder, bool to_learn, struct error *err);
+void model_free(struct model *model);
+
+/* Of the policy's file, as it was read. */
+struct sha256 model_digest(const struct model *model);
+
+/* Calls `warn` for each module whose file, where the model found it, is now of another build. */
+void model_check_builds(const struct model *model, void (*warn)(const char *text, void *context),
+                        void *context);
+/* Whether the model knows a module of this name only in another build. */
+bool model_has_other_build(const struct model *model, const struct module_facts *module);
+
+/* Whether it has the kernel's graph: the kernel was learned, or lies in an image that was added. */
+bool model_knows_kernel(const struct model *model, const struct sha256 *identity, const struct sha256 *image);
+/* Whether any rule lets code run that the model has no graph for. */
+bool model_allows_generated_code(const struct model *model);
+/* Appends the encoded graph of a kernel that the model knows. Fails if its file is missing or damaged. */
+bool model_read_graph(const struct model *model, const struct kernel_facts *kernel, struct buffer *graph,
+                      struct error *err);
+
+/* The kernel must have an identity. */
+void model_judge(const struct model *model, const struct site_facts *site, const struct kernel_facts *kernel,
+                 const struct shape *shape, struct ruling *ruling);
+/* For a launch from the device, whose cluster and shared memory are not known. False if no rule names the
+ * kernel, and then there is no ruling. */
+bool model_judge_child(const struct model *model, const struct kernel_facts *kernel,
+                       const struct shape *shape, struct ruling *ruling);
+
+/* Makes the model allow the launch. `site` is NULL for one from the device. */
+bool model_learn(struct model *model, enum generalisation how, const struct site_facts *site,
+                 const struct kernel_facts *kernel, struct slice graph, const struct shape *shape,
+                 struct error *err);
+/* Writes the graphs, then replaces the policy in one step. */
+bool model_save(struct model *model, struct error *err);
+
+#endif

@@ -1,0 +1,35 @@
+/* Judges a run from its frames and the model alone. */
+#ifndef WARPGUARD_VERIFY_VERIFIER_H
+#define WARPGUARD_VERIFY_VERIFIER_H
+
+#include <pthread.h>
+
+#include "base/crew.h"
+#include "evidence/frame.h"
+#include "model/model.h"
+#include "report/run_report.h"
+
+struct verifier_options {
+	struct model *model;
+	bool learns; /* it adds each launch to the model, and judges only control flow */
+	enum generalisation how;
+	bool accepts_exclusions; /* kernels that the prover's user excluded leave no gap */
+	struct crew *crew;       /* may be NULL */
+	/* Gets the processes, launches, kernels, GPU records, violations and gaps. */
+	struct run_report *report;
+	pthread_mutex_t *report_lock; /* held around each use of the report; may be NULL */
+};
+
+struct verifier;
+
+struct verifier *verifier_new(const struct verifier_options *options);
+void verifier_free(struct verifier *verifier);
+
+/* As if it took them one by one; the GPU's frames that follow one another are replayed in parallel. It
+ * fails, now and from then on, if they are malformed or the model cannot be read or added to. */
+bool verifier_take(struct verifier *verifier, const struct evidence_frame *frames, size_t count,
+                   struct error *err);
+/* Whatever is still open is a gap. */
+void verifier_finish(struct verifier *verifier);
+
+#endif

@@ -1,0 +1,70 @@
+/* A launch as the runtime records it, and the ring that carries such records to the agent. */
+#ifndef WARPGUARD_WIRE_LAUNCH_H
+#define WARPGUARD_WIRE_LAUNCH_H
+
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+enum { SHAPE_GRID = 0, SHAPE_BLOCK = 3, SHAPE_CLUSTER = 6, SHAPE_SHARED = 9, SHAPE_SIZE = 10 };
+
+/* x, y and z of the grid, the block and the cluster, then the bytes of dynamic shared memory. A launch
+ * that asks for no cluster has one of 1, 1, 1. */
+struct shape {
+	uint32_t of[SHAPE_SIZE];
+};
+
+/* The shapes whose every dimension lies between these two, inclusive. */
+struct shape_box {
+	struct shape least;
+	struct shape most;
+};
+
+static inline bool shape_box_holds(const struct shape_box *box, const struct shape *shape)
+{
+	bool holds = true;
+
+	for (unsigned i = 0; i < SHAPE_SIZE; i++)
+		holds &= box->least.of[i] <= shape->of[i] && shape->of[i] <= box->most.of[i];
+	return holds;
+}
+
+enum launch_kind {
+	LAUNCH_ONCE,      /* written before the driver hears of it */
+	LAUNCH_STANDING,  /* a graph may run it any number of times from now on, or never */
+	LAUNCH_CANCELLED, /* the driver refused the launch that `subject` numbers */
+	LAUNCH_SETTLED,   /* every launch numbered below `subject` has finished, with no error */
+	LAUNCH_FAULTED,   /* a context reported the CUDA error `subject`: a kernel crashed */
+};
+
+struct launch {
+	uint64_t number; /* counts the process's records from 0 */
+	uint64_t subject;
+	uint32_t kind;
+	uint32_t thread; /* its id in the operating system */
+	uint32_t site;   /* these two as the agent numbered them for the process */
+	uint32_t kernel;
+	uint32_t hint; /* of a traced kernel's arguments: see wire/trace.h */
+	struct shape shape;
+};
+
+enum { LAUNCH_RING_SIZE = 1 << 14 };
+
+/* Any thread writes, and the agent reads. Zeroed, it is empty. */
+struct launch_ring {
+	_Alignas(64) _Atomic uint64_t claimed;
+	_Alignas(64) _Atomic uint64_t read;
+	_Alignas(64) struct {
+		_Atomic uint64_t filled; /* the record's number plus one */
+		struct launch launch;
+	} slots[LAUNCH_RING_SIZE];
+};
+
+/* Waits while the ring is full, and gives the record its number. */
+uint64_t launch_ring_write(struct launch_ring *ring, const struct launch *launch);
+
+/* Copies whole records in order from number `*next`, which the reader keeps, and frees their slots. */
+size_t launch_ring_read(struct launch_ring *ring, uint64_t *next, struct launch *launches, size_t room);
+
+#endif
