@@ -14,12 +14,13 @@
 #define WIRE_SOCKET_VARIABLE "WARPGUARD_SOCKET"
 #define WIRE_RUNTIME_NAME "libwarpguard-runtime.so"
 
-enum { WIRE_VERSION = 1, WIRE_MAX_FDS = 2, WIRE_MAX_SMS = 16, WIRE_MAX_TEXT = 1 << 20 };
+/* The most descriptors is an even number, so that their control message has no padding. */
+enum { WIRE_VERSION = 2, WIRE_MAX_FDS = 4, WIRE_MAX_SMS = 16, WIRE_MAX_TEXT = 1 << 20 };
 
 #define WIRE_MAX_IMAGE (UINT64_C(2) << 30)
 
 enum request_kind {
-	REQUEST_HELLO,     /* -> session; its memory and the lifeline as descriptors */
+	REQUEST_HELLO,     /* -> session, flags, ring size, and the descriptors below */
 	REQUEST_LOAD,      /* target, and the image as a descriptor -> load, and perhaps an image to use */
 	REQUEST_REFUSED,   /* load: the driver would not take our image, and took the original */
 	REQUEST_UNLOAD,    /* load */
@@ -30,6 +31,9 @@ enum request_kind {
 	REQUEST_DEEP_BIND, /* text: a library that binds past the runtime is opened. Needs no session */
 	REQUEST_FAILURE,   /* text: the process cannot be protected, and ends */
 };
+
+/* The last is there under a model: a struct recording_memory, or else a struct rule_table. */
+enum { HELLO_MEMORY_FD, HELLO_LIFELINE_FD, HELLO_MODEL_FD };
 
 /* The JIT options that change the code. Zero is the default of each. */
 struct jit_options {
@@ -54,7 +58,9 @@ enum {
 };
 
 struct load_target {
-	uint64_t ring;
+	uint64_t ring; /* device addresses, as in a struct binding; the last two only if it is recorded */
+	uint64_t trace;
+	uint64_t counters;
 	uint32_t flags;
 	uint32_t sm_count;
 	uint32_t sms[WIRE_MAX_SMS]; /* distinct */
@@ -77,6 +83,8 @@ enum {
 	REPLY_CHECKED = 2,   /* load, identify: the image holds checks, which write to the ring */
 	REPLY_UNCOVERED = 4, /* identify */
 	REPLY_COMPILED = 8,  /* load: it was PTX, and the text is the compiler's log */
+	REPLY_JUDGED = 16,   /* hello: a launch that the model does not allow is refused */
+	REPLY_RECORDED = 32, /* hello: launches are recorded, and an image's stubs write traces */
 };
 
 struct reply {
@@ -88,6 +96,7 @@ struct reply {
 	uint32_t slot;
 	uint32_t stack_fixed;
 	uint32_t stack_per_256;
+	uint32_t ring_size; /* of each trace ring */
 };
 
 /* What travels with a request or a reply. */
