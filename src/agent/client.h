@@ -34,6 +34,7 @@ struct client {
 	struct session_memory *memory;
 	struct drain drain;
 	uint32_t next_image;
+	uint32_t next_kernel;
 	struct load *loads;
 	struct launched *unseen;
 	ARRAY_OF(struct launched *) slots;

@@ -15,6 +15,7 @@ enum { FIRST_REBUILT_SM = 100 };
 struct making {
 	struct store *store;
 	const struct load_target *target;
+	struct kernel_counter counter;
 	struct load *load;
 	struct selection selections[WIRE_MAX_SMS]; /* of each variant */
 	bool exhausted;
@@ -99,7 +100,10 @@ static bool bind(struct making *making, size_t index, struct buffer *output)
 	size_t size = rewrite_size(stored->rewrite);
 	uint8_t *room;
 
-	*binding = (struct binding){making->target->ring, .image = making->load->id + (uint32_t)index};
+	*binding = (struct binding){making->target->ring, .image = making->load->id + (uint32_t)index,
+	                            .trace = making->target->trace, .counters = making->target->counters};
+	binding->first_kernel =
+		making->counter.take(making->counter.context, stored->kernel_count) & TRACE_NUMBER_MASK;
 	if (making->load->variant_count > 1)
 		bundle_begin_cubin(output, variant->arch, size ? size : cubin.size);
 	if (!size) {
@@ -114,10 +118,10 @@ static bool bind(struct making *making, size_t index, struct buffer *output)
 }
 
 struct load *load_new(struct store *store, uint32_t id, struct slice image, const struct load_target *target,
-                      struct buffer *output)
+                      struct kernel_counter counter, struct buffer *output)
 {
 	struct load *load = calloc(1, sizeof(*load));
-	struct making making = {store, target, .load = load};
+	struct making making = {store, target, counter, .load = load};
 	bool covered = true;
 
 	if (!load)

@@ -21,10 +21,16 @@ struct load {
 	struct launched *kernels;
 };
 
+/* A process's counter. `take` gives the first of `count` new numbers, and may be called from any thread. */
+struct kernel_counter {
+	uint32_t (*take)(void *context, uint32_t count);
+	void *context;
+};
+
 /* `output` gets what the driver is to load, unless the image is uncovered. NULL when memory or randomness
  * ran out. It may take long, and needs no lock. */
 struct load *load_new(struct store *store, uint32_t id, struct slice image, const struct load_target *target,
-                      struct buffer *output);
+                      struct kernel_counter counter, struct buffer *output);
 /* From now on it is uncovered. The caller has set the cause. */
 void load_drop_variants(struct store *store, struct load *load);
 void load_free(struct store *store, struct load *load);

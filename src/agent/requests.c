@@ -30,12 +30,35 @@ static bool greet(struct agent *agent, struct exchange *exchange, struct error *
 	return sent->fd_count == 2 || FAIL(err, "%s", strerror(errno));
 }
 
+struct numbering {
+	struct agent *agent;
+	uint64_t session;
+};
+
+/* The client may have died while its image was worked on. */
+static uint32_t take_kernel_numbers(void *context, uint32_t count)
+{
+	const struct numbering *numbering = context;
+	struct client *client;
+	uint32_t first = 0;
+
+	(void)pthread_mutex_lock(&numbering->agent->lock);
+	client = client_find(numbering->agent, numbering->session);
+	if (client) {
+		first = client->next_kernel;
+		client->next_kernel += count;
+	}
+	(void)pthread_mutex_unlock(&numbering->agent->lock);
+	return first;
+}
+
 /* Runs without the agent's lock. */
 static struct load *make_load(struct agent *agent, uint32_t id, struct exchange *exchange, struct error *err)
 {
 	const int fixed = F_SEAL_SHRINK | F_SEAL_WRITE;
 	int source = exchange->received.fd_count ? exchange->received.fds[0] : -1;
 	int seals = fcntl(source, F_GET_SEALS);
+	struct numbering numbering = {agent, exchange->request.session};
 	struct buffer output = {0};
 	struct slice image;
 	struct load *load;
@@ -46,7 +69,8 @@ static struct load *make_load(struct agent *agent, uint32_t id, struct exchange 
 	}
 	if (!file_map_fd(source, &image, err))
 		return NULL;
-	load = load_new(agent->store, id, image, &exchange->request.target, &output);
+	load = load_new(agent->store, id, image, &exchange->request.target,
+	                (struct kernel_counter){take_kernel_numbers, &numbering}, &output);
 	file_unmap(&image);
 	if (!load) {
 		(void)FAIL_NO_MEMORY(err);

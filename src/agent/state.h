@@ -29,6 +29,10 @@ struct agent {
 	ARRAY_OF(struct suspect) suspects;
 };
 
+/* Something may have run where we could not see it. In a recorded run the verifier hears of it, and tells the
+ * report. Needs the lock. */
+void agent_gap(struct agent *agent, int pid, const char *format, ...) PRINTF_LIKE(3);
+
 static inline int64_t milliseconds_now(void)
 {
 	struct timespec now;

@@ -140,9 +140,14 @@ static bool launches_children(struct slice cubin)
 static void make(struct store *store, struct slice cubin, const struct ptxas_job *job, struct stored *stored)
 {
 	const struct agent_options *wanted = store->agent->options;
-	const struct rewrite_options options = {wanted->profile, wanted->mode,
+	const struct rewrite_options options = {wanted->profile,
+	                                        wanted->mode,
 	                                        wanted->exclusion_count ? excludes_kernel : NULL,
-	                                        .context = store->agent};
+	                                        .context = store->agent,
+	                                        .identifies_kernels = wanted->model != NULL,
+	                                        .keeps_graphs = wanted->learns,
+	                                        .level = wanted->level,
+	                                        .ring_size = wanted->ring_size};
 	const struct coverage *coverage;
 
 	if (job && !compile(store, job, stored))
@@ -157,6 +162,8 @@ static void make(struct store *store, struct slice cubin, const struct ptxas_job
 		return;
 	}
 	coverage = rewrite_coverage(stored->rewrite);
+	for (size_t i = 0; i < coverage->function_count; i++)
+		stored->kernel_count += coverage->functions[i].is_kernel;
 	stored->launches_children = launches_children(cubin);
 	stored->weight += rewrite_size(stored->rewrite) + coverage->site_count * sizeof(*coverage->sites) +
 	                  coverage->function_count * BYTES_PER_FUNCTION;
