@@ -51,7 +51,8 @@ static bool add_variant(struct making *making, struct selection *selection, unsi
 	struct ptxas_job job;
 
 	if (is_ptx) {
-		ptxas_plan(&job, selection->bytes, selection->arch, sm, &making->target->jit);
+		if (!ptxas_plan(&job, selection, sm, &making->target->jit, err))
+			return false;
 		variant.arch = job.arch;
 	}
 	if (sm >= FIRST_REBUILT_SM && variant.arch.sm != sm)

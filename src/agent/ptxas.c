@@ -6,7 +6,6 @@
 #include <poll.h>
 #include <signal.h>
 #include <spawn.h>
-#include <stdarg.h>
 #include <stdio.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
@@ -16,33 +15,8 @@
 #include "agent/memfd.h"
 #include "base/file.h"
 
-enum { TARGET_SPECIFIC = 0x10000, TARGET_FAMILY = 0x20000, CACHE_GLOBAL = 1, CACHE_ALL = 2 };
-enum { MAX_ARGUMENTS = 32, LOG_LIMIT = 1 << 16, STOP_INTERVAL_MS = 100 };
-
-static void add_option(struct ptxas_job *job, bool wanted, const char *format, ...) PRINTF_LIKE(3);
-
-static void add_option(struct ptxas_job *job, bool wanted, const char *format, ...)
-{
-	size_t used = strlen(job->options);
-	va_list arguments;
-
-	va_start(arguments, format);
-	if (wanted)
-		(void)vsnprintf(job->options + used, sizeof(job->options) - used, format, arguments);
-	va_end(arguments);
-}
-
-/* The most registers with which a block of that many threads fits: warps come in fours, registers in eights.
- */
-static uint32_t register_cap(const struct jit_options *jit)
-{
-	uint32_t warps = jit->min_threads > 1024 ? 32 : (jit->min_threads + 127) / 128 * 4;
-	uint32_t fit = warps ? 65536 / 32 / warps / 8 * 8 : UINT32_MAX;
-
-	if (jit->max_registers && jit->max_registers < fit)
-		return jit->max_registers;
-	return fit < 255 ? fit : 0;
-}
+enum { TARGET_SPECIFIC = 0x10000, TARGET_FAMILY = 0x20000 };
+enum { MAX_ARGUMENTS = PTXAS_MAX_OPTIONS + 6, LOG_LIMIT = 1 << 16, STOP_INTERVAL_MS = 100 };
 
 static struct arch arch_for(struct arch written_for, unsigned device_sm, uint32_t target)
 {
@@ -55,29 +29,21 @@ static struct arch arch_for(struct arch written_for, unsigned device_sm, uint32_
 	return arch;
 }
 
-void ptxas_plan(struct ptxas_job *job, struct slice ptx, struct arch written_for, unsigned device_sm,
-                const struct jit_options *jit)
+bool ptxas_plan(struct ptxas_job *job, const struct selection *ptx, unsigned device_sm,
+                const struct jit_options *jit, struct error *err)
 {
 	struct sha256 parts[2];
 	char name[ARCH_NAME_SIZE];
 
-	*job = (struct ptxas_job){ptx, .arch = arch_for(written_for, device_sm, jit->target)};
+	*job = (struct ptxas_job){ptx->bytes, .arch = arch_for(ptx->arch, device_sm, jit->target)};
 	arch_name(job->arch, name);
-	add_option(job, true, "-arch=%s", name);
-	add_option(job, register_cap(jit), " -maxrregcount=%u", register_cap(jit));
-	add_option(job, jit->max_threads, " -maxntid=%u", jit->max_threads);
-	add_option(job, jit->min_blocks && !register_cap(jit), " -minnctapersm=%u", jit->min_blocks);
-	add_option(job, jit->override_directives, " -override-directive-values");
-	add_option(job, jit->level_plus_one && !jit->debug, " -O%u", jit->level_plus_one - 1);
-	add_option(job, jit->cache_mode == CACHE_GLOBAL, " -dlcm=cg");
-	add_option(job, jit->cache_mode == CACHE_ALL, " -dlcm=ca");
-	add_option(job, jit->debug, " -g");
-	add_option(job, jit->line_info && !jit->debug, " -lineinfo");
-	add_option(job, jit->position_independent, " -pic=true");
-	add_option(job, jit->verbose, " -v");
-	parts[0] = sha256_of(ptx);
+	(void)snprintf(job->options, sizeof(job->options), "-arch=%s", name);
+	if (!ptxas_options_write(job->options, ptx->options, jit, err))
+		return false;
+	parts[0] = sha256_of(ptx->bytes);
 	parts[1] = sha256_of((struct slice){(const uint8_t *)job->options, strlen(job->options)});
 	job->key = sha256_of((struct slice){(const uint8_t *)parts, sizeof(parts)});
+	return true;
 }
 
 struct sha256 ptxas_cache_key(const char *path, const struct ptxas_job *job)

@@ -5,10 +5,10 @@
 
 #include <stdatomic.h>
 
+#include "agent/ptxas_options.h"
 #include "base/array.h"
 #include "base/sha256.h"
-#include "image/code.h"
-#include "wire/message.h"
+#include "image/select.h"
 
 typedef ARRAY_OF(char *) ptxas_list;
 
@@ -20,13 +20,13 @@ void ptxas_list_free(ptxas_list *list);
 struct ptxas_job {
 	struct slice ptx;
 	struct arch arch;
-	char options[256]; /* separated by spaces */
-	struct sha256 key; /* of the text and the options */
+	char options[PTXAS_OPTIONS_SIZE]; /* separated by spaces */
+	struct sha256 key;                /* of the text and the options */
 };
 
-/* `written_for` is the PTX's own target. */
-void ptxas_plan(struct ptxas_job *job, struct slice ptx, struct arch written_for, unsigned device_sm,
-                const struct jit_options *jit);
+/* Fails if the PTX comes with an option that we do not pass on. */
+bool ptxas_plan(struct ptxas_job *job, const struct selection *ptx, unsigned device_sm,
+                const struct jit_options *jit, struct error *err);
 /* The job's key, bound to one build of the compiler. */
 struct sha256 ptxas_cache_key(const char *path, const struct ptxas_job *job);
 

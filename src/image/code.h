@@ -23,6 +23,7 @@ struct code {
 	enum code_kind kind;
 	struct arch arch;
 	enum packing packing;
+	struct slice header; /* of a fatbin's entry */
 	struct slice stored;
 	uint64_t size;   /* unpacked, as claimed */
 	uint64_t offset; /* of `stored`, in what holds it */

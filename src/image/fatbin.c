@@ -12,6 +12,7 @@ enum {
 	ENTRY_HEADER_SIZE = 4,
 	ENTRY_PADDED_SIZE = 8,
 	ENTRY_PACKED_SIZE = 16,
+	ENTRY_OPTIONS = 20, /* where in the header {u32 offset, u32 length} of the text lies, or 0 */
 	ENTRY_SM = 28,
 	ENTRY_FLAGS = 40,
 	ENTRY_UNPACKED_SIZE = 56,
@@ -102,7 +103,7 @@ static bool read_entry(struct fatbin *fatbin, struct code *entry, struct error *
 	                       .packing = packing_of(flags, packed_size),
 	                       .size = padded_size,
 	                       .offset = at + header_size};
-	if (header_size < ENTRY_MIN_HEADER || !slice_holds(bytes, at, header_size))
+	if (header_size < ENTRY_MIN_HEADER || !slice_part(bytes, at, header_size, &entry->header))
 		return FAIL_AT(err, at, "the header of a fatbin entry is cut short or damaged");
 	if (!slice_part(bytes, entry->offset, padded_size, &entry->stored))
 		return FAIL_AT(err, at, "an entry of %" PRIu64 " bytes runs past the end of its fatbin",
@@ -146,4 +147,19 @@ bool fatbin_next(struct fatbin *fatbin, struct code *entry)
 	struct error checked_on_opening;
 
 	return fatbin->next < fatbin->bytes.size && read_entry(fatbin, entry, &checked_on_opening);
+}
+
+bool fatbin_ptxas_options(const struct code *entry, struct slice *options, struct error *err)
+{
+	struct slice header = entry->header;
+	uint64_t at = slice_u32(header, ENTRY_OPTIONS);
+
+	*options = (struct slice){0};
+	if (at && (!slice_holds(header, at, 2 * sizeof(uint32_t)) ||
+	           !slice_part(header, slice_u32(header, at), slice_u32(header, at + 4), options)))
+		return FAIL_AT(err, entry->offset - header.size,
+		               "the options of a PTX entry lie outside its header");
+	if (options->size)
+		options->size = strnlen((const char *)options->data, options->size);
+	return true;
 }

@@ -23,4 +23,7 @@ bool fatbin_open(struct fatbin *fatbin, struct slice bytes, struct error *err);
 /* False after the last entry. Offsets count from the fatbin's start. A copy of `fatbin` reads on its own. */
 bool fatbin_next(struct fatbin *fatbin, struct code *entry);
 
+/* The command line with which the driver compiles a PTX entry. Empty for code from outside a fatbin. */
+bool fatbin_ptxas_options(const struct code *entry, struct slice *options, struct error *err);
+
 #endif

@@ -70,7 +70,7 @@ static bool unpack(const struct code *code, struct selection *selection, struct 
 	if (!code_unpack(code, &selection->storage, &selection->bytes, err))
 		return false;
 	if (code->kind == CODE_PTX)
-		return end_text(selection, err);
+		return fatbin_ptxas_options(code, &selection->options, err) && end_text(selection, err);
 	if (!code_is_cubin(selection->bytes))
 		return FAIL_AT(err, code->offset, "a fatbin's cubin entry holds no cubin");
 	return true;

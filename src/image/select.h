@@ -14,6 +14,7 @@ struct selection {
 	 */
 	struct slice bytes;
 	struct buffer storage;
+	struct slice options; /* of PTX, for ptxas; borrowed from the image */
 };
 
 /* Whether code of this kind, compiled for `arch`, can run on a device. */

@@ -45,6 +45,15 @@ def images(compile_cuda, tmp_path_factory):
     return folder
 
 
+@pytest.fixture
+def spy(ptxas, tmp_path):
+    """A ptxas that notes each call. Gives the variable that picks it, and a function that lists the calls."""
+    script, log = tmp_path / "ptxas", tmp_path / "ptxas.log"
+    script.write_text(f'#!/bin/sh\necho "$@" >> "{log}"\nexec "{ptxas}" "$@"\n')
+    script.chmod(0o755)
+    return {"WARPGUARD_PTXAS": script}, lambda: log.read_text().splitlines()
+
+
 @dataclass
 class Outcome:
     status: int

@@ -95,15 +95,6 @@ def test_ptx_is_compiled_for_the_device(run, name, variables):
     assert [(event["arch"], event["from_ptx"]) for event in outcome.events_of("image")] == [("sm_90", True)]
 
 
-@pytest.fixture
-def spy(ptxas, tmp_path):
-    """A ptxas that notes each call. Gives the variable that picks it, and a function that lists the calls."""
-    script, log = tmp_path / "ptxas", tmp_path / "ptxas.log"
-    script.write_text(f'#!/bin/sh\necho "$@" >> "{log}"\nexec "{ptxas}" "$@"\n')
-    script.chmod(0o755)
-    return {"WARPGUARD_PTXAS": script}, lambda: log.read_text().splitlines()
-
-
 def test_jit_options_reach_ptxas_and_are_answered(run, spy):
     source = """
         import struct
@@ -115,7 +106,9 @@ def test_jit_options_reach_ptxas_and_are_answered(run, spy):
         print(log.value[:10], values[7], errors.value, values[9], struct.unpack_from('f', values, 40)[0] > 0)
     """
     assert run(source, **spy[0]).expect("pass", 0).stdout == "b'ptxas info' 39 b'' 0 True\n"
-    assert spy[1]()[0].endswith("-arch=sm_90 -maxrregcount=32 -O2 -dlcm=cg -lineinfo -v")
+    assert spy[1]()[0].endswith(
+        "-arch=sm_90 --maxrregcount=32 --opt-level=2 --def-load-cache=cg --generate-line-info --verbose"
+    )
 
 
 @pytest.mark.parametrize("damage", ["none", "flipped", "cut", "empty", "writable by all"])
