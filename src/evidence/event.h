@@ -18,11 +18,19 @@ enum event_kind {
 	EVENT_END,         /* the last, once */
 };
 
+/* A module whose control flow the host stream records. */
+struct host_module {
+	struct module_facts facts;
+	struct sha256 digest;
+};
+
 struct begin_event {
 	enum level level;
 	const char *version; /* of the prover */
 	size_t argument_count;
 	const char *const *arguments; /* the command */
+	size_t host_module_count;
+	const struct host_module *host_modules;
 };
 
 struct kernel_event {
@@ -67,6 +75,18 @@ struct event {
 	};
 };
 
+/* Appends it. A NULL string is written as an empty one. */
 void event_encode(const struct event *event, struct buffer *out);
+
+/* Holds the arrays of the event that was decoded last. Zeroed, it is empty. */
+struct event_room {
+	ARRAY_OF(const char *) arguments;
+	ARRAY_OF(struct host_module) host_modules;
+	ARRAY_OF(struct section_place) places;
+};
+
+/* Takes the first event off `bytes`. It borrows from them, and from the room. */
+bool event_decode(struct slice *bytes, struct event_room *room, struct event *event, struct error *err);
+void event_room_free(struct event_room *room);
 
 #endif

@@ -2,12 +2,40 @@
 #ifndef WARPGUARD_EVIDENCE_KEY_H
 #define WARPGUARD_EVIDENCE_KEY_H
 
+#include "base/array.h"
 #include "base/error.h"
+#include "base/sha256.h"
+
+enum { PUBLIC_KEY_SIZE = 32, SIGNATURE_SIZE = 64, FINGERPRINT_SIZE = SHA256_HEX_SIZE };
+
+struct public_key {
+	uint8_t bytes[PUBLIC_KEY_SIZE];
+};
 
 struct key;
 
 /* With no path, the user's own key, which is made on first use. */
 struct key *key_open(const char *path, struct error *err);
+/* Makes a key, and writes NAME.key and NAME.pub. If either is there, it fails and writes nothing. */
+struct key *key_create(const char *name, struct error *err);
 void key_free(struct key *key);
+
+const struct public_key *key_public(const struct key *key);
+bool key_sign(const struct key *key, struct slice message, uint8_t signature[SIGNATURE_SIZE]);
+
+bool public_key_signed(const struct public_key *key, struct slice message,
+                       const uint8_t signature[SIGNATURE_SIZE]);
+/* The SHA-256 of its bytes, in hex. */
+void public_key_fingerprint(const struct public_key *key, char fingerprint[FINGERPRINT_SIZE]);
+
+/* The signers that a user trusts. A zeroed one is empty. */
+struct trust {
+	ARRAY_OF(struct public_key) keys;
+};
+
+/* Adds every public key in the file. With no path, adds the user's own key if there is one. */
+bool trust_add(struct trust *trust, const char *path, struct error *err);
+bool trust_holds(const struct trust *trust, const struct public_key *key);
+void trust_free(struct trust *trust);
 
 #endif

@@ -6,8 +6,7 @@
 #include "base/error.h"
 #include "evidence/frame.h"
 #include "evidence/key.h"
-
-enum { NONCE_LIMIT = 64 };
+#include "evidence/nonce.h"
 
 /* Takes the bytes, in order. `boundary` says that they end with a signature. */
 struct evidence_sink {

@@ -50,17 +50,73 @@ static json_t *merge(json_t *object, json_t *more)
 	return NULL;
 }
 
-static json_t *violation_json(const struct run_violation *v)
+static json_t *site_json(const struct site_facts *site)
 {
+	json_t *frames = site ? json_array() : json_null();
+
+	for (size_t i = 0; site && i < site->depth; i++) {
+		const struct module_facts *module = &site->frames[i].module;
+
+		frames = append(frames, json_pack("{so so so sI}", "module", text(module->name), "path",
+		                                  text(module->path), "build", text(module->build), "offset",
+		                                  number(site->frames[i].offset)));
+	}
+	return frames;
+}
+
+static json_t *launch_json(const struct run_launch *launch)
+{
+	const uint32_t *shape = launch->shape.of;
+
+	if (!launch->kernel)
+		return json_pack("{sn sn sn}", "launch", "launch_site", "shape");
+	return json_pack("{so so s{so so so sI}}", "launch",
+	                 launch->number == NO_LAUNCH ? json_null() : json_integer(number(launch->number)),
+	                 "launch_site", site_json(launch->site), "shape", "grid", triple(shape + SHAPE_GRID),
+	                 "block", triple(shape + SHAPE_BLOCK), "cluster", triple(shape + SHAPE_CLUSTER),
+	                 "shared", number(shape[SHAPE_SHARED]));
+}
+
+static json_t *module_json(const struct module_facts *module)
+{
+	if (!module->name[0])
+		return json_null();
+	return json_pack("{so so so}", "name", text(module->name), "path", text(module->path), "build",
+	                 text(module->build));
+}
+
+static json_t *ruling_json(const struct run_violation *v)
+{
+	const struct kernel_facts *kernel = v->launch.kernel;
+
+	return json_pack("{so so so so so si sI so so so so so sb}", "class", json_sprintf("%c", v->ruling),
+	                 "kernel", text(v->kernel), "site", text(v->site), "expected", text(v->expected),
+	                 "observed", text(v->observed), "pid", v->pid, "count", number(v->count), "symbol",
+	                 text(kernel->symbol), "identity", digest_json(&kernel->identity), "image",
+	                 digest_json(&kernel->image), "arch", json_sprintf("sm_%u", kernel->sm), "module",
+	                 module_json(&kernel->module), "from_ptx", kernel->from_ptx);
+}
+
+static json_t *diversion_json(const struct run_violation *v)
+{
+	const char *kind = v->kind == DIVERTED_PATH ? "path" : site_kind_name((enum site_kind)v->kind);
+
 	if (!v->explained)
 		return json_pack("{ss ss ss ss ss si}", "class", "B", "kernel", "unknown", "site", "unknown",
 		                 "expected", "unknown", "observed", "unknown", "pid", v->pid);
 	return json_pack("{ss so so so so si ss so so so so so sI sI}", "class", "B", "kernel",
 	                 text(v->kernel), "site", text(v->site), "expected", text(v->expected), "observed",
-	                 text(v->observed), "pid", v->pid, "kind", site_kind_name(v->kind), "symbol",
-	                 text(v->symbol), "function", text(v->function), "image", digest_json(&v->image),
-	                 "block", triple(v->block), "thread", triple(v->thread), "warp", number(v->warp),
-	                 "lanes", number(v->lanes));
+	                 text(v->observed), "pid", v->pid, "kind", kind, "symbol", text(v->symbol),
+	                 "function", text(v->function), "image", digest_json(&v->image), "block",
+	                 triple(v->block), "thread", triple(v->thread), "warp", number(v->warp), "lanes",
+	                 number(v->lanes));
+}
+
+static json_t *violation_json(const struct run_report *report, const struct run_violation *v)
+{
+	json_t *object = v->ruling ? ruling_json(v) : diversion_json(v);
+
+	return v->ruling || report->level ? merge(object, launch_json(&v->launch)) : object;
 }
 
 static json_t *kernel_json(const struct run_kernel *kernel)
@@ -74,25 +130,56 @@ static json_t *kernel_json(const struct run_kernel *kernel)
 	return object;
 }
 
+static json_t *evidence_json(const struct run_evidence *evidence)
+{
+	const struct error *why = evidence->rejection;
+
+	return json_pack("{so so sb so}", "signer", text(evidence->signer), "nonce", text(evidence->nonce),
+	                 "fresh", evidence->fresh, "rejection",
+	                 why ? json_pack("{so so sI}", "cause", text(why->cause), "file",
+	                                 text(evidence->file), "offset", number(why->offset))
+	                     : json_null());
+}
+
+static json_t *model_json(const struct run_report *report)
+{
+	json_t *object = json_object();
+
+	if (report->level || report->evidence)
+		object = merge(object, json_pack("{so ss}", "level", text(run_level_name(report->level)),
+		                                 "host", "off"));
+	if (report->has_policy)
+		object = merge(object, json_pack("{so}", "policy", digest_json(&report->policy)));
+	return report->evidence ? merge(object, evidence_json(report->evidence)) : object;
+}
+
 static json_t *settings_json(const struct run_report *report)
 {
 	json_t *command = json_array();
 
 	for (char **argument = report->command; *argument; argument++)
 		command = append(command, text(*argument));
-	return json_pack("{ss so ss ss sb}", "version", WARPGUARD_VERSION, "command", command, "mode",
-	                 report->mode == MODE_ENFORCE ? "enforce" : "detect", "profile",
-	                 report->profile == PROFILE_FULL ? "full" : "default", "strict", report->strict);
+	return merge(json_pack("{ss so ss ss sb}", "version", WARPGUARD_VERSION, "command", command, "mode",
+	                       report->mode == MODE_ENFORCE && !report->level ? "enforce" : "detect",
+	                       "profile", report->profile == PROFILE_FULL ? "full" : "default", "strict",
+	                       report->strict),
+	             model_json(report));
 }
 
 static json_t *totals_json(const struct run_report *report)
 {
-	return json_pack(
+	uint64_t records =
+		report->level ? report->gpu_records : report->violation_count - report->ruling_count;
+	json_t *totals = json_pack(
 		"{ss so sI sI sI si so}", "verdict", run_report_verdict(report), "workload_exit",
 		report->workload_exit < 0 ? json_null() : json_integer(report->workload_exit), "launches",
 		number(report->launches), "graph_launches", number(report->graph_launches), "gpu_records",
-		number(report->violation_count), "host_events", 0, "checks",
+		number(records), "host_events", 0, "checks",
 		report->profile == PROFILE_FULL ? json_integer(number(report->checks)) : json_null());
+
+	if (!report->has_policy)
+		return totals;
+	return merge(totals, json_pack("{sI}", "generated_launches", number(report->generated_launches)));
 }
 
 static json_t *details_json(const struct run_report *report)
@@ -103,7 +190,7 @@ static json_t *details_json(const struct run_report *report)
 	json_t *kernels = json_array();
 
 	for (size_t i = 0; i < report->violations.count; i++)
-		violations = append(violations, violation_json(&report->violations.items[i]));
+		violations = append(violations, violation_json(report, &report->violations.items[i]));
 	for (size_t i = 0; i < report->gaps.count; i++)
 		gaps = append(gaps, json_pack("{si so}", "pid", report->gaps.items[i].pid, "reason",
 		                              text(report->gaps.items[i].reason)));
@@ -184,7 +271,7 @@ void run_event_image(const struct run_report *report, const struct run_image *im
 
 void run_event_violation(const struct run_report *report, const struct run_violation *violation)
 {
-	emit(report, "violation", violation->pid, violation_json(violation));
+	emit(report, "violation", violation->pid, violation_json(report, violation));
 }
 
 void run_event_uncovered(const struct run_report *report, int pid, const struct run_kernel *kernel)

@@ -6,7 +6,7 @@
 #include "report/run_json.h"
 #include "report/run_text.h"
 
-enum { MESSAGE_SIZE = 1000, SHOWN = 10, KEPT_WARNINGS = 100 };
+enum { MESSAGE_SIZE = 1000, KEPT_WARNINGS = 100 };
 
 #define FORMAT_MESSAGE(message, format)                                                                      \
 	do {                                                                                                 \
@@ -15,6 +15,13 @@ enum { MESSAGE_SIZE = 1000, SHOWN = 10, KEPT_WARNINGS = 100 };
 		(void)vsnprintf(message, sizeof(message), format, arguments);                                \
 		va_end(arguments);                                                                           \
 	} while (0)
+
+const char *run_level_name(enum level level)
+{
+	static const char *const names[] = {NULL, "function", "block"};
+
+	return names[level];
+}
 
 const char *kernel_outcome_name(unsigned outcome)
 {
@@ -37,7 +44,8 @@ static uint64_t count_uncovered(const struct run_report *report)
 
 bool run_report_is_incomplete(const struct run_report *report)
 {
-	return report->failed || report->gap_count || count_uncovered(report);
+	return report->failed || report->gap_count || count_uncovered(report) ||
+	       (report->evidence && report->evidence->rejection);
 }
 
 const char *run_report_verdict(const struct run_report *report)
@@ -68,44 +76,6 @@ void run_report_image(struct run_report *report, const struct run_image *image)
 void run_report_fallback(struct run_report *report, int pid, const char *reason)
 {
 	run_event_message(report, "fallback", pid, "reason", reason);
-}
-
-static void violation_free(struct run_violation *violation)
-{
-	free(violation->symbol);
-	free(violation->kernel);
-	free(violation->function);
-	free(violation->site);
-	free(violation->expected);
-	free(violation->observed);
-}
-
-/* Every warp of a grid may fail at one site. */
-static bool is_repeat(const struct run_report *report, const struct run_violation *violation)
-{
-	for (size_t i = 0; i < report->violations.count; i++) {
-		const struct run_violation *earlier = &report->violations.items[i];
-
-		if (earlier->explained == violation->explained &&
-		    (!earlier->explained || (sha256_equal(&earlier->image, &violation->image) &&
-		                             strcmp(earlier->site, violation->site) == 0)))
-			return true;
-	}
-	return false;
-}
-
-void run_report_violation(struct run_report *report, struct run_violation *violation)
-{
-	if (report->violations.count < RUN_KEPT_VIOLATIONS) {
-		if (report->violations_shown < SHOWN && !is_repeat(report, violation)) {
-			report->violations_shown++;
-			run_text_violation(report, violation);
-		}
-		run_event_violation(report, violation);
-		if (ARRAY_PUSH(&report->violations, *violation))
-			return;
-	}
-	violation_free(violation);
 }
 
 /* Where the kernel is, or belongs. */
@@ -160,7 +130,8 @@ void run_report_kernel(struct run_report *report, int pid, const struct run_kern
 		if (report->kernels.count - report->uncovered_kept < RUN_KEPT_KERNELS)
 			insert_kernel(report, kernel, place);
 	} else if (report->uncovered_kept < RUN_KEPT_KERNELS) {
-		if (report->uncovered_kept++ < SHOWN)
+		/* The verifier tells of each as a gap. */
+		if (report->uncovered_kept++ < RUN_SHOWN && !report->level)
 			run_text_uncovered(report, kernel);
 		run_event_uncovered(report, pid, kernel);
 		insert_kernel(report, kernel, place);
@@ -173,7 +144,7 @@ void run_report_gap(struct run_report *report, int pid, const char *format, ...)
 	struct run_gap gap = {pid, NULL};
 
 	FORMAT_MESSAGE(message, format);
-	if (report->gap_count++ < SHOWN)
+	if (report->gap_count++ < RUN_SHOWN)
 		run_text_message(report, "not covered: ", message);
 	if (report->gaps.count == RUN_KEPT_GAPS)
 		return;
@@ -216,7 +187,7 @@ void run_report_end(struct run_report *report)
 void run_report_free(struct run_report *report)
 {
 	for (size_t i = 0; i < report->violations.count; i++)
-		violation_free(&report->violations.items[i]);
+		run_violation_free(&report->violations.items[i]);
 	for (size_t i = 0; i < report->gaps.count; i++)
 		free(report->gaps.items[i].reason);
 	for (size_t i = 0; i < report->kernels.count; i++) {

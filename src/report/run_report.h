@@ -7,17 +7,33 @@
 
 #include "base/array.h"
 #include "base/sha256.h"
+#include "model/model.h"
 #include "rewrite/rewrite.h"
 
-enum { RUN_KEPT_VIOLATIONS = 1000, RUN_KEPT_GAPS = 1000, RUN_KEPT_KERNELS = 10000 };
+enum { RUN_KEPT_VIOLATIONS = 1000, RUN_KEPT_GAPS = 1000, RUN_KEPT_KERNELS = 10000, RUN_SHOWN = 10 };
 
 /* A kernel's outcome is an enum outcome, or this. */
 enum { OUTCOME_UNSEEN = OUTCOME_COUNT, KERNEL_OUTCOME_COUNT };
 
+/* A class B violation's kind is an enum site_kind, or this: lanes came by no edge of their graph. */
+enum { DIVERTED_PATH = SITE_KIND_COUNT };
+
+#define NO_LAUNCH UINT64_MAX
+
+struct run_launch {
+	const struct site_facts *site; /* NULL for a launch from the device */
+	const struct kernel_facts *kernel;
+	struct shape shape;
+	uint64_t number; /* or NO_LAUNCH */
+};
+
 struct run_violation {
 	int pid;
-	bool explained; /* false: the record was torn or names no site, and only `pid` holds */
-	enum site_kind kind;
+	bool explained;           /* false: the record was torn or names no site, and only `pid` holds */
+	char ruling;              /* 'C', 'D' or 'E'; 0 for class B */
+	uint64_t count;           /* of a ruling: the launches that got it */
+	struct run_launch launch; /* owns its facts; with no kernel, the launch is not known */
+	unsigned kind;
 	struct sha256 image;
 	uint32_t block[3];
 	uint32_t thread[3];
@@ -53,6 +69,15 @@ struct run_image {
 	bool reused;
 };
 
+/* What `verify` knows of the evidence itself. The strings are borrowed. */
+struct run_evidence {
+	const char *signer; /* its fingerprint. This and the nonce are NULL until a signature has held. */
+	const char *nonce;  /* in hex */
+	bool fresh;
+	const struct error *rejection; /* or NULL */
+	const char *file;              /* that the rejection's offset is into */
+};
+
 struct run_report {
 	FILE *text;
 	FILE *events; /* may be NULL */
@@ -60,6 +85,11 @@ struct run_report {
 	enum mode mode;
 	enum profile profile;
 	bool strict;
+	enum level level; /* LEVEL_NONE under `run` */
+	bool learns;
+	bool has_policy;
+	struct sha256 policy;                /* its digest */
+	const struct run_evidence *evidence; /* under `verify` */
 
 	int workload_exit; /* -1 until it is known */
 	char *failure;     /* the first reason for which WarpGuard gave up */
@@ -67,11 +97,14 @@ struct run_report {
 	uint64_t processes;
 	uint64_t launches;
 	uint64_t graph_launches;
+	uint64_t generated_launches; /* that only a rule for generated code allows */
+	uint64_t gpu_records;        /* with a level */
 	uint64_t checks;
 	uint64_t images_loaded;
 	uint64_t images_analysed;
 	uint64_t images_rewritten;
 	uint64_t violation_count;
+	uint64_t ruling_count; /* those of them that are of class C, D or E */
 	uint64_t gap_count;
 	uint64_t kernel_counts[KERNEL_OUTCOME_COUNT];
 	size_t violations_shown;
@@ -89,6 +122,10 @@ void run_report_image(struct run_report *report, const struct run_image *image);
 void run_report_fallback(struct run_report *report, int pid, const char *reason);
 /* Takes over the violation's strings. The caller counts it, as it does those that have no record. */
 void run_report_violation(struct run_report *report, struct run_violation *violation);
+/* The model does not allow the launch. This counts it; a repeat of its site, kernel and shape is not listed
+ * again. With no level, the text says that it was refused, or that it went on under MODE_DETECT. */
+void run_report_ruling(struct run_report *report, int pid, const struct ruling *ruling,
+                       const struct run_launch *launch);
 /* The kernel ran, or was refused, in process `pid`. Its launches add up over calls. */
 void run_report_kernel(struct run_report *report, int pid, const struct run_kernel *kernel);
 /* Something may have run where we could not see it. */
@@ -98,10 +135,16 @@ void run_report_failure(struct run_report *report, const char *format, ...) PRIN
 void run_report_end(struct run_report *report);
 void run_report_free(struct run_report *report);
 
+/* Gives the violation its own copy of the launch. False if memory ran out. */
+bool run_violation_set_launch(struct run_violation *violation, const struct run_launch *launch);
+void run_violation_free(struct run_violation *violation);
+
 bool run_report_is_incomplete(const struct run_report *report);
 /* "pass", "violation" or "incomplete". */
 const char *run_report_verdict(const struct run_report *report);
 
+/* NULL for LEVEL_NONE. */
+const char *run_level_name(enum level level);
 const char *kernel_outcome_name(unsigned outcome);
 bool kernel_outcome_is_uncovered(unsigned outcome);
 

@@ -2,6 +2,7 @@
 #include "report/run_text.h"
 
 #include <inttypes.h>
+#include <stdlib.h>
 
 #include "report/demangle.h"
 #include "report/escape.h"
@@ -13,6 +14,26 @@ static void print_line(FILE *out, const char *label, const char *text)
 	(void)fputc('\n', out);
 }
 
+char *run_text_site(const struct site_facts *site)
+{
+	char *text = NULL;
+	size_t size;
+	FILE *out;
+
+	if (!site || !site->depth)
+		return strdup(site ? "an interpreter or generated code" : "the device");
+	out = open_memstream(&text, &size);
+	if (!out)
+		return NULL;
+	for (size_t i = 0; i < site->depth; i++)
+		(void)fprintf(out, "%s%s+0x%" PRIx64, i ? " < " : "", site->frames[i].module.name,
+		              site->frames[i].offset);
+	if (fclose(out) == 0)
+		return text;
+	free(text);
+	return NULL;
+}
+
 void run_text_message(const struct run_report *report, const char *label, const char *message)
 {
 	(void)fputs("warpguard: ", report->text);
@@ -20,10 +41,24 @@ void run_text_message(const struct run_report *report, const char *label, const 
 	(void)fflush(report->text);
 }
 
+static void print_launch(FILE *out, const struct run_violation *v)
+{
+	const uint32_t *of = v->launch.shape.of;
+	char *site = run_text_site(v->launch.site);
+
+	(void)fputs("  launch   ", out);
+	if (v->launch.number != NO_LAUNCH)
+		(void)fprintf(out, "%" PRIu64 " ", v->launch.number);
+	(void)fprintf(out, "in process %d, grid (%u,%u,%u), block (%u,%u,%u)\n", v->pid, of[SHAPE_GRID],
+	              of[SHAPE_GRID + 1], of[SHAPE_GRID + 2], of[SHAPE_BLOCK], of[SHAPE_BLOCK + 1],
+	              of[SHAPE_BLOCK + 2]);
+	print_line(out, "  from     ", site ? site : "unknown");
+	free(site);
+}
+
 static void print_explained(FILE *out, const struct run_violation *v)
 {
-	static const char *const kinds[SITE_KIND_COUNT] = {"return", "indirect call", "indirect jump",
-	                                                   "call"};
+	static const char *const kinds[] = {"return", "indirect call", "indirect jump", "call", "path"};
 
 	(void)fputs(kinds[v->kind], out);
 	print_line(out, " diverted in ", v->kernel);
@@ -35,13 +70,41 @@ static void print_explained(FILE *out, const struct run_violation *v)
 		print_line(out, "  function ", v->function);
 	print_line(out, "  expected ", v->expected);
 	print_line(out, "  observed ", v->observed);
+	if (v->launch.kernel)
+		print_launch(out, v);
 }
 
-void run_text_violation(const struct run_report *report, const struct run_violation *violation)
+static void print_ruling(const struct run_report *report, const struct run_violation *v)
+{
+	static const char *const headings[] = {"the model does not know the code of ",
+	                                       "this site may not launch ", "wrong launch shape for "};
+	FILE *out = report->text;
+
+	print_line(out, headings[v->ruling - 'C'], v->kernel);
+	print_line(out, "  expected ", v->expected);
+	print_line(out, "  observed ", v->observed);
+	print_launch(out, v);
+	if (report->level)
+		(void)fputs("  The launch was not stopped. ", out);
+	else
+		(void)fputs(report->mode == MODE_ENFORCE ? "  The launch was refused. "
+		                                         : "  The launch went on (--mode detect). ",
+		            out);
+	(void)fputs("If it is intended, learn it, or give the --report to 'warpguard policy accept'.\n", out);
+}
+
+static const char *diversion_fate(const struct run_report *report)
+{
+	if (report->level)
+		return "  The kernel went on, so its results cannot be trusted. ";
+	return report->mode == MODE_ENFORCE ? "  The kernel was stopped before the transfer. "
+	                                    : "  The kernel went on (--mode detect). ";
+}
+
+static void print_diversion(const struct run_report *report, const struct run_violation *violation)
 {
 	FILE *out = report->text;
 
-	(void)fputs("warpguard: violation (class B): ", out);
 	if (!violation->explained) {
 		(void)fprintf(
 			out,
@@ -50,12 +113,20 @@ void run_text_violation(const struct run_report *report, const struct run_violat
 			violation->pid);
 	} else {
 		print_explained(out, violation);
-		(void)fputs(report->mode == MODE_ENFORCE ? "  The kernel was stopped before the transfer. "
-		                                         : "  The kernel went on (--mode detect). ",
-		            out);
+		(void)fputs(diversion_fate(report), out);
 	}
 	(void)fputs("Find the write with compute-sanitizer.\n", out);
-	(void)fflush(out);
+}
+
+void run_text_violation(const struct run_report *report, const struct run_violation *violation)
+{
+	(void)fprintf(report->text,
+	              "warpguard: violation (class %c): ", violation->ruling ? violation->ruling : 'B');
+	if (violation->ruling)
+		print_ruling(report, violation);
+	else
+		print_diversion(report, violation);
+	(void)fflush(report->text);
 }
 
 void run_text_uncovered(const struct run_report *report, const struct run_kernel *kernel)
@@ -92,11 +163,18 @@ static void print_kernel_counts(const struct run_report *report)
 		(void)fputc(')', report->text);
 }
 
+static void print_tracing(const struct run_report *report)
+{
+	(void)fputs(", ", report->text);
+	print_count(report->text, report->gpu_records, "GPU record", "GPU records");
+	(void)fprintf(report->text, " at %s level", run_level_name(report->level));
+}
+
 void run_text_summary(const struct run_report *report)
 {
 	FILE *out = report->text;
 
-	if (!report->processes && !report->gap_count)
+	if (!report->processes && !report->gap_count && !report->evidence)
 		return;
 	(void)fprintf(out, "warpguard: %s: ", run_report_verdict(report));
 	if (report->violation_count) {
@@ -106,6 +184,10 @@ void run_text_summary(const struct run_report *report)
 	print_count(out, report->launches, "launch", "launches");
 	(void)fputs(" of ", out);
 	print_kernel_counts(report);
+	if (report->generated_launches)
+		(void)fprintf(out, ", %" PRIu64 " allowed as generated code", report->generated_launches);
+	if (report->level)
+		print_tracing(report);
 	if (report->profile == PROFILE_FULL) {
 		(void)fputs(", ", out);
 		print_count(out, report->checks, "check", "checks");
@@ -114,6 +196,8 @@ void run_text_summary(const struct run_report *report)
 		(void)fputs(", ", out);
 		print_count(out, report->gap_count, "gap", "gaps");
 	}
+	if (report->level && !report->learns)
+		(void)fputs("; the host was not traced", out);
 	(void)fputc('\n', out);
 	(void)fflush(out);
 }

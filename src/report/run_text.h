@@ -4,6 +4,9 @@
 
 #include "report/run_report.h"
 
+/* A launch site on one line, or a launch from the device for NULL. To free; NULL when memory ran out. */
+char *run_text_site(const struct site_facts *site);
+
 void run_text_message(const struct run_report *report, const char *label, const char *message);
 void run_text_violation(const struct run_report *report, const struct run_violation *violation);
 void run_text_uncovered(const struct run_report *report, const struct run_kernel *kernel);

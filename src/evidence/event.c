@@ -1,0 +1,227 @@
+/* An event is its size, its kind, its process and then its fields. One description of the fields serves to
+ * write them and to read them. docs/evidence.md gives the layout. */
+#include "evidence/event.h"
+
+#include <stdlib.h>
+
+/* Each item of a list takes more room in memory than in a frame. */
+enum { MOST_ITEMS = 1 << 20 };
+
+_Static_assert(sizeof(int) == 4 && sizeof(unsigned) == 4, "both are written as they are");
+
+struct codec {
+	struct buffer *out; /* NULL when reading */
+	struct slice in;
+	struct event_room *room;
+	bool failed;
+};
+
+static struct slice take(struct codec *codec, size_t size)
+{
+	struct slice part = {0};
+
+	if (!slice_part(codec->in, 0, size, &part) ||
+	    !slice_part(codec->in, size, codec->in.size - size, &codec->in))
+		codec->failed = true;
+	return part;
+}
+
+static void code_bytes(struct codec *codec, void *value, size_t size)
+{
+	if (codec->out)
+		buffer_append(codec->out, value, size);
+	else
+		(void)slice_read(take(codec, size), 0, value, size);
+}
+
+#define CODE(codec, field) code_bytes(codec, &(field), sizeof(field))
+
+/* 32 bits. One that is too large fails, and reads as 0. */
+static uint32_t code_number(struct codec *codec, size_t value, uint32_t most)
+{
+	uint32_t number = (uint32_t)value;
+
+	CODE(codec, number);
+	if (codec->out || number <= most)
+		return number;
+	codec->failed = true;
+	return 0;
+}
+
+static void code_string(struct codec *codec, const char **string)
+{
+	if (codec->out) {
+		const char *text = *string ? *string : "";
+
+		buffer_append(codec->out, text, strlen(text) + 1);
+		return;
+	}
+	*string = slice_string(codec->in, 0);
+	(void)take(codec, *string ? strlen(*string) + 1 : SIZE_MAX);
+}
+
+static void code_slice(struct codec *codec, struct slice *bytes)
+{
+	uint32_t size = code_number(codec, bytes->size, UINT32_MAX);
+
+	if (codec->out)
+		buffer_append(codec->out, bytes->data, size);
+	else
+		*bytes = take(codec, size);
+}
+
+/* `code_item` gets a copy of each item. Those that are read go to the room's array. */
+#define CODE_LIST(codec, type, list, length, array, code_item)                                               \
+	do {                                                                                                 \
+		(length) = code_number(codec, length, MOST_ITEMS);                                           \
+		for (size_t i = 0; i < (length) && !(codec)->failed; i++) {                                  \
+			type item = (codec)->out ? (list)[i] : (type){0};                                    \
+			code_item(codec, &item);                                                             \
+			if (!(codec)->out && !ARRAY_PUSH(&(codec)->room->array, item))                       \
+				(codec)->failed = true;                                                      \
+		}                                                                                            \
+		if (!(codec)->out)                                                                           \
+			(list) = (codec)->room->array.items;                                                 \
+	} while (0)
+
+static void code_module(struct codec *codec, struct module_facts *module)
+{
+	code_string(codec, &module->name);
+	code_string(codec, &module->path);
+	code_string(codec, &module->build);
+}
+
+static void code_host_module(struct codec *codec, struct host_module *module)
+{
+	code_module(codec, &module->facts);
+	CODE(codec, module->digest);
+}
+
+static void code_place(struct codec *codec, struct section_place *place)
+{
+	CODE(codec, place->key);
+	CODE(codec, place->place);
+}
+
+static void code_begin(struct codec *codec, struct begin_event *begin)
+{
+	begin->level = (enum level)code_number(codec, begin->level, LEVEL_BLOCK);
+	code_string(codec, &begin->version);
+	CODE_LIST(codec, const char *, begin->arguments, begin->argument_count, arguments, code_string);
+	CODE_LIST(codec, struct host_module, begin->host_modules, begin->host_module_count, host_modules,
+	          code_host_module);
+}
+
+static void code_site(struct codec *codec, struct site_facts *site)
+{
+	site->depth = code_number(codec, site->depth, SITE_DEPTH);
+	for (size_t i = 0; i < site->depth; i++) {
+		code_module(codec, &site->frames[i].module);
+		CODE(codec, site->frames[i].offset);
+	}
+}
+
+static void code_kernel(struct codec *codec, struct kernel_event *kernel)
+{
+	struct kernel_facts *facts = &kernel->facts;
+
+	CODE(codec, kernel->number);
+	code_string(codec, &facts->symbol);
+	code_string(codec, &facts->unidentified);
+	CODE(codec, facts->identity);
+	CODE(codec, facts->image);
+	CODE(codec, facts->sm);
+	code_module(codec, &facts->module);
+	facts->from_ptx = code_number(codec, facts->from_ptx, 1);
+	CODE(codec, kernel->outcome);
+	code_string(codec, &kernel->reason);
+	kernel->traced = code_number(codec, kernel->traced, 1);
+	CODE_LIST(codec, struct section_place, kernel->places, kernel->place_count, places, code_place);
+	code_slice(codec, &kernel->graph);
+}
+
+static void code_launch(struct codec *codec, struct launch *launch)
+{
+	CODE(codec, launch->number);
+	CODE(codec, launch->subject);
+	CODE(codec, launch->kind);
+	CODE(codec, launch->thread);
+	CODE(codec, launch->site);
+	CODE(codec, launch->kernel);
+	CODE(codec, launch->hint);
+	CODE(codec, launch->shape);
+}
+
+static void code_event(struct codec *codec, struct event *event)
+{
+	event->kind = (enum event_kind)code_number(codec, event->kind, EVENT_END);
+	CODE(codec, event->process);
+	switch (event->kind) {
+	case EVENT_BEGIN:
+		code_begin(codec, &event->begin);
+		break;
+	case EVENT_PROCESS:
+		CODE(codec, event->started.pid);
+		code_string(codec, &event->started.name);
+		break;
+	case EVENT_SITE:
+		CODE(codec, event->site.number);
+		code_site(codec, &event->site.facts);
+		break;
+	case EVENT_KERNEL:
+		code_kernel(codec, &event->kernel);
+		break;
+	case EVENT_LAUNCH:
+		code_launch(codec, &event->launch);
+		break;
+	case EVENT_UNLOAD:
+		CODE(codec, event->unload.first);
+		CODE(codec, event->unload.count);
+		break;
+	case EVENT_GAP:
+		CODE(codec, event->gap.pid);
+		code_string(codec, &event->gap.reason);
+		break;
+	case EVENT_PROCESS_END:
+		break;
+	case EVENT_END:
+		CODE(codec, event->end.workload_exit);
+		code_string(codec, &event->end.failure);
+		break;
+	}
+}
+
+void event_encode(const struct event *event, struct buffer *out)
+{
+	struct codec codec = {.out = out};
+	struct event copy = *event;
+	size_t start = out->size;
+	uint32_t size = 0;
+
+	CODE(&codec, size);
+	code_event(&codec, &copy);
+	size = (uint32_t)(out->size - start - sizeof(size));
+	buffer_patch(out, start, &size, sizeof(size));
+}
+
+bool event_decode(struct slice *bytes, struct event_room *room, struct event *event, struct error *err)
+{
+	struct codec outer = {.in = *bytes};
+	struct codec codec = {.room = room};
+
+	code_slice(&outer, &codec.in);
+	if (outer.failed)
+		return FAIL(err, "an event runs past the end of its frame");
+	*bytes = outer.in;
+	memset(event, 0, sizeof(*event));
+	room->arguments.count = room->host_modules.count = room->places.count = 0;
+	code_event(&codec, event);
+	return (!codec.failed && !codec.in.size) || FAIL(err, "an event is malformed");
+}
+
+void event_room_free(struct event_room *room)
+{
+	free((void *)room->arguments.items);
+	free(room->host_modules.items);
+	free(room->places.items);
+}

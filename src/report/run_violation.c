@@ -1,0 +1,104 @@
+/* Which violations a report lists, and which it shows. */
+#include <stdlib.h>
+
+#include "evidence/copy.h"
+#include "report/demangle.h"
+#include "report/run_json.h"
+#include "report/run_text.h"
+
+bool run_violation_set_launch(struct run_violation *violation, const struct run_launch *launch)
+{
+	violation->launch = *launch;
+	violation->launch.site = launch->site ? site_facts_copy(launch->site) : NULL;
+	violation->launch.kernel = kernel_facts_copy(launch->kernel);
+	return violation->launch.kernel && (violation->launch.site || !launch->site);
+}
+
+void run_violation_free(struct run_violation *violation)
+{
+	free((void *)violation->launch.site);
+	free((void *)violation->launch.kernel);
+	free(violation->symbol);
+	free(violation->kernel);
+	free(violation->function);
+	free(violation->site);
+	free(violation->expected);
+	free(violation->observed);
+}
+
+/* Every warp of a grid may fail at one site. */
+static bool was_shown(const struct run_report *report, const struct run_violation *violation)
+{
+	for (size_t i = 0; !violation->ruling && i < report->violations.count; i++) {
+		const struct run_violation *earlier = &report->violations.items[i];
+
+		if (!earlier->ruling && earlier->explained == violation->explained &&
+		    (!earlier->explained || (sha256_equal(&earlier->image, &violation->image) &&
+		                             strcmp(earlier->site, violation->site) == 0)))
+			return true;
+	}
+	return false;
+}
+
+void run_report_violation(struct run_report *report, struct run_violation *violation)
+{
+	if (report->violations.count < RUN_KEPT_VIOLATIONS) {
+		if (report->violations_shown < RUN_SHOWN && !was_shown(report, violation)) {
+			report->violations_shown++;
+			run_text_violation(report, violation);
+		}
+		run_event_violation(report, violation);
+		if (ARRAY_PUSH(&report->violations, *violation))
+			return;
+	}
+	run_violation_free(violation);
+}
+
+static bool is_same_site(const struct site_facts *a, const struct site_facts *b)
+{
+	if (!a || !b || a->depth != b->depth)
+		return a == b;
+	for (size_t i = 0; i < a->depth; i++)
+		if (a->frames[i].offset != b->frames[i].offset ||
+		    strcmp(a->frames[i].module.name, b->frames[i].module.name) != 0 ||
+		    strcmp(a->frames[i].module.build, b->frames[i].module.build) != 0)
+			return false;
+	return true;
+}
+
+static struct run_violation *find_ruling(const struct run_report *report, const struct run_launch *launch)
+{
+	for (size_t i = 0; i < report->violations.count; i++) {
+		struct run_violation *earlier = &report->violations.items[i];
+
+		if (earlier->ruling &&
+		    memcmp(&earlier->launch.shape, &launch->shape, sizeof(launch->shape)) == 0 &&
+		    sha256_equal(&earlier->launch.kernel->identity, &launch->kernel->identity) &&
+		    strcmp(earlier->launch.kernel->symbol, launch->kernel->symbol) == 0 &&
+		    is_same_site(earlier->launch.site, launch->site))
+			return earlier;
+	}
+	return NULL;
+}
+
+void run_report_ruling(struct run_report *report, int pid, const struct ruling *ruling,
+                       const struct run_launch *launch)
+{
+	struct run_violation v = {.pid = pid, .explained = true, .ruling = ruling->violation, .count = 1};
+	struct run_violation *earlier = find_ruling(report, launch);
+
+	report->violation_count++;
+	report->ruling_count++;
+	if (earlier)
+		earlier->count++;
+	if (earlier || report->violations.count >= RUN_KEPT_VIOLATIONS)
+		return;
+	v.kernel = demangle(launch->kernel->symbol);
+	v.site = run_text_site(launch->site);
+	v.expected = strdup(ruling->expected);
+	v.observed = strdup(ruling->observed);
+	if (v.kernel && v.site && v.expected && v.observed && run_violation_set_launch(&v, launch))
+		run_report_violation(report, &v);
+	else
+		run_violation_free(&v);
+}
