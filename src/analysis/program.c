@@ -37,6 +37,13 @@ void program_free(struct program *program)
 	*program = (struct program){0};
 }
 
+const char *function_plain_name(const struct function *function)
+{
+	const char *second = function->name[0] == '$' ? strchr(function->name + 1, '$') : NULL;
+
+	return second ? second + 1 : function->name;
+}
+
 static int compare_ends(const void *item, const void *key)
 {
 	const struct function *a = item;

@@ -117,6 +117,9 @@ static inline void site_decide(struct site *site, enum outcome outcome, const ch
 	site->proven |= outcome == OUTCOME_PROVEN;
 }
 
+/* A whole program's copy of a function is called $kernel$name. This is the name alone. */
+const char *function_plain_name(const struct function *function);
+
 /* The function that holds a place, or NO_FUNCTION. */
 uint32_t program_function_at(const struct program *program, uint32_t section, uint64_t index);
 /* The function that starts at a byte offset, or NO_FUNCTION. */

@@ -45,14 +45,6 @@ static void judge_groups(const struct program *program, struct verdict *verdicts
 	}
 }
 
-/* A whole program's copy of a function is called $kernel$name. */
-static const char *plain_name(const struct function *function)
-{
-	const char *second = function->name[0] == '$' ? strchr(function->name + 1, '$') : NULL;
-
-	return second ? second + 1 : function->name;
-}
-
 static const char *section_name(const struct program *program, const struct function *function)
 {
 	return program->cubin->elf.sections[function->section].name;
@@ -65,7 +57,7 @@ static size_t measure_names(const struct program *program, size_t limit)
 	for (uint32_t i = 0; i < program->own_function_count && size <= limit; i++) {
 		const struct function *function = &program->functions.items[i];
 
-		size += strlen(plain_name(function)) + 1;
+		size += strlen(function_plain_name(function)) + 1;
 		if (function->begin == 0)
 			size += strlen(section_name(program, function)) + 1;
 	}
@@ -92,7 +84,7 @@ static void fill(const struct program *program, const struct verdict *verdicts, 
 		if (function->begin == 0)
 			section = keep(&next, section_name(program, function));
 		coverage->functions[i] =
-			(struct coverage_function){.name = keep(&next, plain_name(function)),
+			(struct coverage_function){.name = keep(&next, function_plain_name(function)),
 		                                   .section = section,
 		                                   .offset = function->begin * INSTRUCTION_SIZE,
 		                                   .is_kernel = function->is_kernel,

@@ -5,7 +5,7 @@
 #include "image/code.h"
 #include "image/layout.h"
 
-enum { SHT_CUDA_INFO = 0x70000000, SHT_CUDA_CALL_GRAPH = 0x70000001, STO_CUDA_ENTRY = 0x10 };
+enum { SHT_CUDA_CALL_GRAPH = 0x70000001, STO_CUDA_ENTRY = 0x10 };
 enum { FORMAT_PAYLOAD = 4, ATTRIBUTE_HEADER_SIZE = 4, JUMP_LIST_COUNT = 8, JUMP_LIST_TARGETS = 12 };
 
 static bool starts_with(const char *text, const char *prefix)

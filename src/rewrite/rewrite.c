@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "analysis/describe.h"
 #include "analysis/summary.h"
 #include "image/code.h"
 #include "rewrite/explain.h"
@@ -13,6 +14,8 @@ struct rewrite {
 	struct program program;
 	struct plan plan;
 	struct coverage coverage;
+	struct points points;
+	struct kernel_list kernels;
 	struct patched_cubin patched;
 };
 
@@ -64,6 +67,18 @@ bool rewrite_survey(struct slice cubin, struct coverage *coverage, bool *unknown
 	return done;
 }
 
+static bool describe(struct rewrite *rewrite, const struct rewrite_options *options, struct error *err)
+{
+	bool needs_points = options->level != LEVEL_NONE || options->keeps_graphs;
+
+	if (!needs_points && !options->identifies_kernels)
+		return true;
+	return ((!needs_points || points_find(&rewrite->points, &rewrite->program)) &&
+	        describe_kernels(&rewrite->kernels, &rewrite->program, needs_points ? &rewrite->points : NULL,
+	                         options->keeps_graphs)) ||
+	       FAIL_NO_MEMORY(err);
+}
+
 struct rewrite *rewrite_new(struct slice cubin, const struct rewrite_options *options, struct error *err)
 {
 	struct rewrite *rewrite = calloc(1, sizeof(*rewrite));
@@ -74,10 +89,12 @@ struct rewrite *rewrite_new(struct slice cubin, const struct rewrite_options *op
 		return NULL;
 	}
 	bool done = cubin_open(&opened, cubin, err) && program_analyse(&rewrite->program, &opened, err) &&
+	            describe(rewrite, options, err) &&
 	            plan_make(&rewrite->plan, &rewrite->program, options, err) &&
 	            (!rewrite->plan.changes_code || patch_cubin(&rewrite->plan, &rewrite->patched, err)) &&
 	            program_summarise(&rewrite->program, &rewrite->coverage, err);
 	rewrite->program.cubin = NULL;
+	points_free(&rewrite->points);
 	cubin_close(&opened);
 	if (done)
 		return rewrite;
@@ -91,6 +108,7 @@ void rewrite_free(struct rewrite *rewrite)
 		return;
 	patched_cubin_free(&rewrite->patched);
 	coverage_free(&rewrite->coverage);
+	kernel_list_free(&rewrite->kernels);
 	plan_free(&rewrite->plan);
 	program_free(&rewrite->program);
 	free(rewrite);
@@ -99,6 +117,11 @@ void rewrite_free(struct rewrite *rewrite)
 const struct coverage *rewrite_coverage(const struct rewrite *rewrite)
 {
 	return &rewrite->coverage;
+}
+
+const struct kernel_list *rewrite_kernels(const struct rewrite *rewrite)
+{
+	return &rewrite->kernels;
 }
 
 struct stack_need rewrite_stack_need(const struct rewrite *rewrite)

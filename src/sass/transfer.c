@@ -91,7 +91,8 @@ static void classify(const struct generation *generation, struct instruction wor
 		                         get_field(word, FIELD_FORM) != FORM_IMMEDIATE;
 		break;
 	case OP_WARPSYNC:
-		transfer->kind = is_collective(generation, word) ? TRANSFER_BRANCH : TRANSFER_NONE;
+		transfer->collective = is_collective(generation, word);
+		transfer->kind = transfer->collective ? TRANSFER_BRANCH : TRANSFER_NONE;
 		transfer->conditional = true;
 		break;
 	case OP_BRX:

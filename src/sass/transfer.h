@@ -23,6 +23,7 @@ struct transfer {
 	enum transfer_operand operand;
 	bool absolute;
 	bool conditional;  /* control may also go on to the next instruction */
+	bool collective;   /* a WARPSYNC, which goes on to its target through the next instructions */
 	bool counts_depth; /* a call without .NOINC */
 	uint16_t reg;      /* the first of the pair that holds the target; may be uniform */
 	/* What the instruction adds to its operand, or goes to if it has none: an offset into the

@@ -1,0 +1,15 @@
+/* Makes the list of a program's kernels. */
+#ifndef WARPGUARD_ANALYSIS_DESCRIBE_H
+#define WARPGUARD_ANALYSIS_DESCRIBE_H
+
+#include "analysis/kernels.h"
+#include "analysis/points.h"
+
+/* With no points it finds only their identities. False when memory ran out. */
+bool describe_kernels(struct kernel_list *list, const struct program *program, const struct points *points,
+                      bool with_graphs);
+
+/* Where constant bank 0 holds a kernel's parameters, or 0. */
+uint32_t parameters_offset(const struct cubin *cubin, uint32_t section);
+
+#endif
