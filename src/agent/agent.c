@@ -126,7 +126,8 @@ static bool must_end(struct run *run)
 
 	if (options->strict && run_report_is_incomplete(report))
 		run_report_failure(report, "--strict ends a run that is not covered");
-	return report->failed || (options->mode == MODE_ENFORCE && report->violation_count);
+	return report->failed ||
+	       (!options->level && options->mode == MODE_ENFORCE && report->violation_count);
 }
 
 /* After the command has ended, we stay for as long as any of its processes uses the GPU. */
@@ -152,8 +153,8 @@ static void report_survivors(struct run *run)
 		const struct process *process = &run->processes.items[i];
 
 		if (process->kinship == KIN_DESCENDANT && process->alive)
-			run_report_gap(run->agent.report, process->pid, "process %d (%s) outlives the run",
-			               process->pid, process->name);
+			agent_gap(&run->agent, process->pid, "process %d (%s) outlives the run", process->pid,
+			          process->name);
 	}
 }
 

@@ -23,13 +23,11 @@ static void judge_process(struct agent *agent, struct process *process)
 	process->judged = true;
 	(void)pthread_mutex_lock(&agent->lock);
 	if (mapping == MAPS_DRIVER)
-		run_report_gap(agent->report, process->pid,
-		               "process %d (%s) uses the driver without WarpGuard's runtime", process->pid,
-		               process->name);
+		agent_gap(agent, process->pid, "process %d (%s) uses the driver without WarpGuard's runtime",
+		          process->pid, process->name);
 	else if (mapping == MAPS_HIDDEN && !is_client(agent, process))
-		run_report_gap(agent->report, process->pid,
-		               "process %d (%s) is privileged, and cannot be followed", process->pid,
-		               process->name);
+		agent_gap(agent, process->pid, "process %d (%s) is privileged, and cannot be followed",
+		          process->pid, process->name);
 	(void)pthread_mutex_unlock(&agent->lock);
 }
 
@@ -40,9 +38,9 @@ static bool settle(struct agent *agent, const struct suspect *suspect)
 		return true;
 	if (!(process_mapping(suspect->pid) & (MAPS_DRIVER | MAPS_HIDDEN)))
 		return false;
-	run_report_gap(agent->report, suspect->pid,
-	               "process %d has the driver, and opened %s so that it binds past WarpGuard's runtime",
-	               suspect->pid, suspect->library);
+	agent_gap(agent, suspect->pid,
+	          "process %d has the driver, and opened %s so that it binds past WarpGuard's runtime",
+	          suspect->pid, suspect->library);
 	return true;
 }
 

@@ -99,12 +99,12 @@ static bool bind(struct making *making, size_t index, struct buffer *output)
 	struct slice cubin =
 		stored->compiled.size ? buffer_slice(&stored->compiled) : making->selections[index].bytes;
 	size_t size = rewrite_size(stored->rewrite);
+	uint32_t kernels = (uint32_t)rewrite_kernels(stored->rewrite)->kernels.count;
 	uint8_t *room;
 
 	*binding = (struct binding){making->target->ring, .image = making->load->id + (uint32_t)index,
 	                            .trace = making->target->trace, .counters = making->target->counters};
-	binding->first_kernel =
-		making->counter.take(making->counter.context, stored->kernel_count) & TRACE_NUMBER_MASK;
+	binding->first_kernel = making->counter.take(making->counter.context, kernels) & TRACE_NUMBER_MASK;
 	if (making->load->variant_count > 1)
 		bundle_begin_cubin(output, variant->arch, size ? size : cubin.size);
 	if (!size) {
@@ -210,13 +210,14 @@ unsigned load_judge_kernel(const struct load *load, const char *symbol, const ch
 	for (size_t i = 0; i < load->variant_count; i++) {
 		const struct stored *stored = load->variants[i].stored;
 		const struct coverage *coverage = rewrite_coverage(stored->rewrite);
+		bool launches_children = rewrite_kernels(stored->rewrite)->launches_children;
 		uint32_t index;
 
 		if (!variant_find_kernel(&load->variants[i], symbol, &index))
 			continue;
 		worst = worse(worst, &coverage->functions[index]);
 		/* We do not see launches from the device, so any kernel of such an image may run. */
-		for (size_t j = 0; stored->launches_children && j < coverage->function_count; j++)
+		for (size_t j = 0; launches_children && j < coverage->function_count; j++)
 			if (coverage->functions[j].is_kernel &&
 			    outcome_is_uncovered(coverage->functions[j].outcome))
 				worst = worse(worst, &coverage->functions[j]);

@@ -1,16 +1,24 @@
 /* Records a run, on a thread of its own: drains each process's rings into frames, and hands them to the
- * embedded verifier and to the evidence's writer. None of these calls waits for that thread, so they may
- * be made under the agent's lock. */
+ * embedded verifier and to the evidence's writer. But for recorder_stop(), no call waits for that thread, so
+ * they may be made under the agent's lock. */
 #ifndef WARPGUARD_AGENT_RECORDER_H
 #define WARPGUARD_AGENT_RECORDER_H
 
 #include "evidence/event.h"
 
+struct agent;
 struct recorder;
+
+/* Starts its threads. From here on its failures go into the agent's report. */
+struct recorder *recorder_start(struct agent *agent, struct error *err);
+/* Reads what is left, closes the evidence, and frees it. This call waits, and takes the agent's lock. */
+void recorder_stop(struct recorder *recorder);
 
 /* Gives the process its number, and `*memory_fd`: a struct recording_memory, the caller's to close. */
 bool recorder_add_process(struct recorder *recorder, int pid, const char *name, uint32_t *process,
                           int *memory_fd, struct error *err);
+/* It is about to load an image with stubs. Until then its trace rings are not read. */
+void recorder_expect_traces(struct recorder *recorder, uint32_t process);
 /* It has exited, or executed another program. What it left in its rings is still read. */
 void recorder_end_process(struct recorder *recorder, uint32_t process);
 

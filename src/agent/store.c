@@ -116,25 +116,16 @@ static bool compile(struct store *store, const struct ptxas_job *job, struct sto
 	return false;
 }
 
-/* The linker keeps the device runtime's launch functions only where something calls them. */
-static bool launches_children(struct slice cubin)
+static size_t weight_of(const struct rewrite *rewrite)
 {
-	static const char *const marks[] = {"cudaCDP2Launch", "cudaLaunchDevice", "cnpLaunch", "cnpv2Launch"};
-	struct error ignored;
-	bool found = false;
-	struct elf elf;
+	const struct coverage *coverage = rewrite_coverage(rewrite);
+	const struct kernel_list *list = rewrite_kernels(rewrite);
+	size_t weight = rewrite_size(rewrite) + coverage->site_count * sizeof(*coverage->sites) +
+	                coverage->function_count * BYTES_PER_FUNCTION;
 
-	if (!elf_open(&elf, cubin, &ignored))
-		return true;
-	for (uint32_t i = 0; i < elf.section_count; i++) {
-		struct slice names = elf.sections[i].bytes;
-
-		for (size_t j = 0;
-		     elf.sections[i].header.sh_type == SHT_STRTAB && names.size && j < COUNT_OF(marks); j++)
-			found = found || memmem(names.data, names.size, marks[j], strlen(marks[j]));
-	}
-	elf_close(&elf);
-	return found;
+	for (size_t i = 0; i < list->kernels.count; i++)
+		weight += sizeof(*list->kernels.items) + list->kernels.items[i].graph.capacity;
+	return weight;
 }
 
 static void make(struct store *store, struct slice cubin, const struct ptxas_job *job, struct stored *stored)
@@ -148,7 +139,6 @@ static void make(struct store *store, struct slice cubin, const struct ptxas_job
 	                                        .keeps_graphs = wanted->learns,
 	                                        .level = wanted->level,
 	                                        .ring_size = wanted->ring_size};
-	const struct coverage *coverage;
 
 	if (job && !compile(store, job, stored))
 		return;
@@ -157,16 +147,10 @@ static void make(struct store *store, struct slice cubin, const struct ptxas_job
 	stored->digest = job ? sha256_of(cubin) : stored->key;
 	stored->weight = stored->compiled.capacity;
 	stored->rewrite = rewrite_new(cubin, &options, &stored->failure);
-	if (!stored->rewrite) {
+	if (stored->rewrite)
+		stored->weight += weight_of(stored->rewrite);
+	else
 		error_add_context(&stored->failure, "its image cannot be analysed");
-		return;
-	}
-	coverage = rewrite_coverage(stored->rewrite);
-	for (size_t i = 0; i < coverage->function_count; i++)
-		stored->kernel_count += coverage->functions[i].is_kernel;
-	stored->launches_children = launches_children(cubin);
-	stored->weight += rewrite_size(stored->rewrite) + coverage->site_count * sizeof(*coverage->sites) +
-	                  coverage->function_count * BYTES_PER_FUNCTION;
 }
 
 struct stored *store_get(struct store *store, struct slice cubin, const struct ptxas_job *job, bool *reused)

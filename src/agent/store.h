@@ -9,9 +9,7 @@
 struct stored {
 	struct rewrite *rewrite; /* NULL if it could not be made, and `failure` says why */
 	struct error failure;
-	struct sha256 digest; /* of the cubin before rewriting */
-	uint32_t kernel_count;
-	bool launches_children;
+	struct sha256 digest;   /* of the cubin before rewriting */
 	struct buffer compiled; /* these two for PTX */
 	struct buffer log;      /* with a NUL at its end */
 

@@ -24,7 +24,7 @@ struct cutter {
 };
 
 /* The linker keeps the device runtime's launch functions only where something calls them. */
-static bool launches_children(const struct cubin *cubin)
+bool launches_children(const struct cubin *cubin)
 {
 	static const char *const marks[] = {"cudaCDP2Launch", "cudaLaunchDevice", "cnpLaunch", "cnpv2Launch"};
 	struct slice names =

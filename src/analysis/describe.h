@@ -9,6 +9,8 @@
 bool describe_kernels(struct kernel_list *list, const struct program *program, const struct points *points,
                       bool with_graphs);
 
+bool launches_children(const struct cubin *cubin);
+
 /* Where constant bank 0 holds a kernel's parameters, or 0. */
 uint32_t parameters_offset(const struct cubin *cubin, uint32_t section);
 

@@ -71,8 +71,10 @@ static bool describe(struct rewrite *rewrite, const struct rewrite_options *opti
 {
 	bool needs_points = options->level != LEVEL_NONE || options->keeps_graphs;
 
-	if (!needs_points && !options->identifies_kernels)
+	if (!needs_points && !options->identifies_kernels) {
+		rewrite->kernels.launches_children = launches_children(rewrite->program.cubin);
 		return true;
+	}
 	return ((!needs_points || points_find(&rewrite->points, &rewrite->program)) &&
 	        describe_kernels(&rewrite->kernels, &rewrite->program, needs_points ? &rewrite->points : NULL,
 	                         options->keeps_graphs)) ||

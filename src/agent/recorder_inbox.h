@@ -1,0 +1,27 @@
+/* What the recorder's thread shares with the agent's others. No one waits for anything while holding its
+ * lock. */
+#ifndef WARPGUARD_AGENT_RECORDER_INBOX_H
+#define WARPGUARD_AGENT_RECORDER_INBOX_H
+
+#include <pthread.h>
+
+#include "agent/recorder.h"
+#include "agent/recorder_source.h"
+
+struct recorder {
+	uint32_t ring_size;
+	struct rounds *rounds;
+
+	pthread_mutex_t lock;   /* of all below */
+	pthread_cond_t changed; /* there is a first process, a gap, or the end */
+	ARRAY_OF(struct source *) sources;
+	struct event_batch events;
+	uint32_t last_process;
+	bool exhausted; /* a closing was lost for want of memory */
+	bool stopping;
+};
+
+/* Needs the lock. */
+void inbox_end_source(struct recorder *recorder, struct source *source);
+
+#endif

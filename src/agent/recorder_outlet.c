@@ -1,0 +1,113 @@
+#include "agent/recorder_outlet.h"
+
+#include <stdlib.h>
+
+enum { CHECKPOINT_INTERVAL_MS = 1000 };
+
+static void report_failure(const struct outlet *outlet, const char *what, const char *cause)
+{
+	(void)pthread_mutex_lock(&outlet->agent->lock);
+	run_report_failure(outlet->agent->report, "%s: %s", what, cause);
+	(void)pthread_mutex_unlock(&outlet->agent->lock);
+}
+
+static void give_up_saving(struct outlet *outlet, const struct error *err)
+{
+	report_failure(outlet, "the evidence cannot be saved", err->cause);
+	evidence_writer_free(outlet->writer);
+	outlet->writer = NULL;
+}
+
+static void verify(struct outlet *outlet, const struct frame_list *list)
+{
+	struct error err;
+
+	if (outlet->verifier_failed ||
+	    verifier_take(outlet->verifier, list->frames.items, list->frames.count, &err))
+		return;
+	outlet->verifier_failed = true;
+	report_failure(outlet,
+	               outlet->agent->options->learns ? "the run cannot be learned"
+	                                              : "the run cannot be verified",
+	               err.cause);
+}
+
+void outlet_emit(struct outlet *outlet, struct frame_list *list)
+{
+	struct error err;
+
+	if (list->failure)
+		report_failure(outlet, "the run cannot be recorded", list->failure);
+	if (list->frames.count) {
+		verify(outlet, list);
+		if (outlet->writer &&
+		    !evidence_write(outlet->writer, list->frames.items, list->frames.count, &err))
+			give_up_saving(outlet, &err);
+	}
+	list->frames.count = 0;
+	list->failure = NULL;
+	if (!outlet->writer || milliseconds_now() < outlet->checkpoint_at)
+		return;
+	outlet->checkpoint_at = milliseconds_now() + CHECKPOINT_INTERVAL_MS;
+	if (!evidence_checkpoint(outlet->writer, &err))
+		give_up_saving(outlet, &err);
+}
+
+static void emit_event(struct outlet *outlet, const struct event *event)
+{
+	struct event_batch batch = {0};
+	struct frame_list list = {0};
+
+	event_batch_add(&batch, event);
+	event_batch_list(&batch, &list);
+	outlet_emit(outlet, &list);
+	event_batch_free(&batch);
+	free(list.frames.items);
+}
+
+bool outlet_open(struct outlet *outlet, struct agent *agent, struct crew *crew, struct error *err)
+{
+	const struct agent_options *options = agent->options;
+	struct begin_event begin = {options->level, WARPGUARD_VERSION,
+	                            .arguments = (const char *const *)options->command};
+
+	*outlet = (struct outlet){agent, .checkpoint_at = milliseconds_now() + CHECKPOINT_INTERVAL_MS};
+	outlet->verifier = verifier_new(&(struct verifier_options){.model = options->model,
+	                                                           .learns = options->learns,
+	                                                           .how = options->how,
+	                                                           .accepts_exclusions = true,
+	                                                           .crew = crew,
+	                                                           .report = agent->report,
+	                                                           .report_lock = &agent->lock});
+	if (!outlet->verifier)
+		return FAIL_NO_MEMORY(err);
+	if (options->key &&
+	    !(outlet->writer = evidence_writer_new(options->key, options->nonce, crew, options->sink, err))) {
+		error_add_context(err, "the evidence cannot be saved");
+		return false;
+	}
+	while (options->command[begin.argument_count])
+		begin.argument_count++;
+	emit_event(outlet, &(struct event){EVENT_BEGIN, .begin = begin});
+	return true;
+}
+
+/* The agent's other threads have ended, so the report holds still. */
+void outlet_close(struct outlet *outlet)
+{
+	const struct run_report *report = outlet->agent->report;
+	const char *failure = report->failure ? report->failure : "out of memory";
+	struct error err;
+
+	emit_event(outlet,
+	           &(struct event){EVENT_END, .end = {report->workload_exit, report->failed ? failure : ""}});
+	if (outlet->writer && !evidence_close(outlet->writer, &err))
+		give_up_saving(outlet, &err);
+	verifier_finish(outlet->verifier);
+}
+
+void outlet_free(struct outlet *outlet)
+{
+	evidence_writer_free(outlet->writer);
+	verifier_free(outlet->verifier);
+}

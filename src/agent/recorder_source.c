@@ -1,0 +1,258 @@
+/* Both kinds of ring are filled out of order, so a read may stop at a hole with records behind it. Whatever
+ * must come after those records waits: GPU records for their launches, and closings for both. */
+#include "agent/recorder_source.h"
+
+#include <stdlib.h>
+#include <sys/mman.h>
+
+#include "agent/memfd.h"
+
+enum {
+	PATIENCE_MS = 8000, /* a hole is given up when it is between this old and twice this */
+	LEAST_ROOM = 1 << 12,
+	MOST_ROOM = 1 << 18,
+	LAUNCHES_AT_ONCE = 128,
+};
+
+struct source *source_new(int pid, uint32_t ring_size, int *memory_fd, struct error *err)
+{
+	struct source *source = aligned_alloc(_Alignof(struct source), sizeof(*source));
+	void *memory = NULL;
+
+	if (!source) {
+		(void)FAIL_NO_MEMORY(err);
+		return NULL;
+	}
+	*memory_fd = memfd_shared("warpguard-recording", recording_memory_size(ring_size), &memory, err);
+	if (*memory_fd < 0) {
+		free(source);
+		return NULL;
+	}
+	*source = (struct source){.pid = pid, .memory = memory, .ring_size = ring_size};
+	for (size_t i = 0; i < TRACE_RINGS; i++) {
+		source->taps[i].reader =
+			(struct ring_reader){&source->memory->trace.controls[i],
+		                             source->memory->records + i * ring_size, .size = ring_size};
+		ring_reader_offer(&source->taps[i].reader);
+	}
+	return source;
+}
+
+void source_free(struct source *source)
+{
+	for (size_t i = 0; i < TRACE_RINGS; i++)
+		free(source->taps[i].records);
+	(void)munmap(source->memory, recording_memory_size(source->ring_size));
+	free(source->told.closings.items);
+	free(source->heard.closings.items);
+	free(source);
+}
+
+void source_beat(struct source *source)
+{
+	for (size_t i = 0; source->told.traces && i < TRACE_RINGS; i++)
+		(void)atomic_fetch_add_explicit(&source->memory->trace.controls[i].heartbeat, TRACE_BEAT,
+		                                memory_order_relaxed);
+}
+
+/* New closings wait until the last have been emitted, or a steady stream of them would hold up all. */
+void source_listen(struct source *source)
+{
+	struct tidings before = source->heard;
+
+	source->heard = source->told;
+	if (before.closings.count)
+		source->heard.closings = before.closings;
+	else
+		source->told.closings = before.closings;
+}
+
+static bool launch_is_whole(const struct launch_ring *ring, uint64_t number)
+{
+	return atomic_load_explicit(&ring->slots[number % LAUNCH_RING_SIZE].filled, memory_order_acquire) ==
+	       number + 1;
+}
+
+/* The number after that of the last whole launch, or of the last one read. */
+static uint64_t launch_extent(const struct source *source)
+{
+	const struct launch_ring *ring = &source->memory->launches;
+	uint64_t next = source->launches.next;
+	uint64_t ahead = atomic_load(&ring->claimed) - next;
+
+	ahead = ahead < LAUNCH_RING_SIZE ? ahead : LAUNCH_RING_SIZE;
+	while (ahead && !launch_is_whole(ring, next + ahead - 1))
+		ahead--;
+	return next + ahead;
+}
+
+static void raise_to(uint64_t *bound, uint64_t least)
+{
+	*bound = *bound < least ? least : *bound;
+}
+
+static void set_marks(struct source *source)
+{
+	for (size_t i = 0; source->heard.traces && i < TRACE_RINGS; i++)
+		source->taps[i].mark = ring_reader_extent(&source->taps[i].reader);
+	source->launches.mark = launch_extent(source);
+	source->marked = true;
+}
+
+static void give_up_marked_holes(struct source *source)
+{
+	for (size_t i = 0; i < TRACE_RINGS; i++)
+		raise_to(&source->taps[i].reader.lost_below, source->taps[i].mark);
+	raise_to(&source->launches.lost_below, source->launches.mark);
+	raise_to(&source->launches.lost_below, source->launches.awaited);
+}
+
+/* A hole that lay before a whole record at the last review has been open since. */
+static void review_holes(struct source *source)
+{
+	for (size_t i = 0; source->heard.traces && i < TRACE_RINGS; i++) {
+		struct tap *tap = &source->taps[i];
+
+		raise_to(&tap->reader.lost_below, tap->doubted);
+		tap->doubted = ring_reader_extent(&tap->reader);
+	}
+	raise_to(&source->launches.lost_below, source->launches.doubted);
+	source->launches.doubted = launch_extent(source);
+}
+
+static bool make_room(struct source *source)
+{
+	size_t room = source->ring_size < LEAST_ROOM ? LEAST_ROOM : source->ring_size;
+	bool made = true;
+
+	for (size_t i = 0; i < TRACE_RINGS; i++) {
+		struct tap *tap = &source->taps[i];
+
+		tap->room = room < MOST_ROOM ? room : MOST_ROOM;
+		tap->records = tap->records ? tap->records : malloc(tap->room * sizeof(*tap->records));
+		tap->room = tap->records ? tap->room : 0;
+		made &= tap->records != NULL;
+	}
+	return made;
+}
+
+bool source_begin_round(struct source *source, int64_t now)
+{
+	if (source->heard.closings.count && !source->marked)
+		set_marks(source);
+	if (source->heard.ended)
+		give_up_marked_holes(source);
+	if (now >= source->review_at) {
+		review_holes(source);
+		source->review_at = now + PATIENCE_MS;
+	}
+	return !source->heard.traces || make_room(source);
+}
+
+static bool awaits_launches(const struct source *source)
+{
+	return source->launches.next < source->launches.awaited;
+}
+
+bool source_may_be_tapped(const struct source *source)
+{
+	return source->heard.traces && !awaits_launches(source);
+}
+
+bool tap_has_records(const struct tap *tap)
+{
+	return tap->count < tap->room &&
+	       (tap->reader.next < tap->reader.lost_below || ring_reader_has(&tap->reader, 0));
+}
+
+void tap_read(struct tap *tap)
+{
+	tap->latest = ring_reader_take(&tap->reader, tap->records + tap->count, tap->room - tap->count);
+	tap->count += tap->latest;
+}
+
+static bool holds_records(const struct source *source)
+{
+	for (size_t i = 0; source->heard.traces && i < TRACE_RINGS; i++)
+		if (source->taps[i].count)
+			return true;
+	return false;
+}
+
+/* The record that takes the hole's place says nothing, and keeps the numbers in order. */
+static void give_up_launch(struct source *source, struct event_batch *launches)
+{
+	struct launch_ring *ring = &source->memory->launches;
+	uint64_t number = source->launches.next;
+
+	ring->slots[number % LAUNCH_RING_SIZE].launch = (struct launch){.kind = LAUNCH_SETTLED};
+	atomic_store_explicit(&ring->slots[number % LAUNCH_RING_SIZE].filled, number + 1,
+	                      memory_order_release);
+	event_batch_add(
+		launches,
+		&(struct event){EVENT_GAP,
+	                        .gap = {source->pid,
+	                                "a thread began the record of a launch, and never finished it"}});
+}
+
+/* A kernel that has crashed fills no more slots. */
+static void give_up_all_holes(struct source *source)
+{
+	for (size_t i = 0; source->heard.traces && i < TRACE_RINGS; i++)
+		raise_to(&source->taps[i].reader.lost_below, ring_reader_extent(&source->taps[i].reader));
+}
+
+size_t source_read_launches(struct source *source, struct event_batch *launches)
+{
+	struct launch_ring *ring = &source->memory->launches;
+	struct launch read[LAUNCHES_AT_ONCE];
+	bool faulted = false;
+	size_t total = 0;
+
+	if (!awaits_launches(source) && holds_records(source))
+		source->launches.awaited = launch_extent(source);
+	for (size_t count = 1; count && total < LAUNCH_RING_SIZE; total += count) {
+		if (source->launches.next < source->launches.lost_below &&
+		    !launch_is_whole(ring, source->launches.next))
+			give_up_launch(source, launches);
+		count = launch_ring_read(ring, &source->launches.next, read, COUNT_OF(read));
+		for (size_t i = 0; i < count; i++) {
+			event_batch_add(launches,
+			                &(struct event){EVENT_LAUNCH, source->number, .launch = read[i]});
+			faulted |= read[i].kind == LAUNCH_FAULTED;
+		}
+	}
+	if (faulted)
+		give_up_all_holes(source);
+	return total;
+}
+
+static bool has_reached_marks(const struct source *source)
+{
+	for (size_t i = 0; i < TRACE_RINGS; i++)
+		if (source->taps[i].room && source->taps[i].reader.next < source->taps[i].mark)
+			return false;
+	return source->launches.next >= source->launches.mark;
+}
+
+void source_end_round(struct source *source, struct frame_list *frames, struct event_batch *closings)
+{
+	if (awaits_launches(source))
+		return;
+	for (uint32_t i = 0; source->heard.traces && i < TRACE_RINGS; i++) {
+		struct tap *tap = &source->taps[i];
+		struct slice body = {(const uint8_t *)tap->records, tap->count * sizeof(*tap->records)};
+
+		frame_list_add(frames, &(struct evidence_frame){STREAM_GPU, source->number, i,
+		                                                tap->reader.next - tap->count, body});
+		tap->count = 0;
+	}
+	if (!source->marked || !has_reached_marks(source))
+		return;
+	for (size_t i = 0; i < source->heard.closings.count; i++) {
+		event_batch_add(closings, &source->heard.closings.items[i]);
+		source->finished |= source->heard.closings.items[i].kind == EVENT_PROCESS_END;
+	}
+	source->heard.closings.count = 0;
+	source->marked = false;
+}
