@@ -157,7 +157,7 @@ static json_t *settings_json(const struct run_report *report)
 {
 	json_t *command = json_array();
 
-	for (char **argument = report->command; *argument; argument++)
+	for (char **argument = report->command; argument && *argument; argument++)
 		command = append(command, text(*argument));
 	return merge(json_pack("{ss so ss ss sb}", "version", WARPGUARD_VERSION, "command", command, "mode",
 	                       report->mode == MODE_ENFORCE && !report->level ? "enforce" : "detect",

@@ -55,6 +55,17 @@ const char *run_report_verdict(const struct run_report *report)
 	return run_report_is_incomplete(report) ? "incomplete" : "pass";
 }
 
+void run_report_command(struct run_report *report, const char *const *arguments, size_t count)
+{
+	report->command = (char **)array_new(count + 1, sizeof(char *));
+	report->owns_command = report->command != NULL;
+	for (size_t i = 0; report->command && i < count; i++) {
+		report->command[i] = strdup(arguments[i]);
+		if (!report->command[i])
+			break;
+	}
+}
+
 void run_report_start(struct run_report *report, int pid)
 {
 	run_event_start(report, pid);
@@ -198,4 +209,8 @@ void run_report_free(struct run_report *report)
 	free(report->gaps.items);
 	free(report->kernels.items);
 	free(report->failure);
+	for (size_t i = 0; report->owns_command && report->command[i]; i++)
+		free(report->command[i]);
+	if (report->owns_command)
+		free((void *)report->command);
 }

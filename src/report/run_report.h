@@ -91,6 +91,7 @@ struct run_report {
 	struct sha256 policy;                /* its digest */
 	const struct run_evidence *evidence; /* under `verify` */
 
+	bool owns_command;
 	int workload_exit; /* -1 until it is known */
 	char *failure;     /* the first reason for which WarpGuard gave up */
 	bool failed;
@@ -115,6 +116,8 @@ struct run_report {
 	ARRAY_OF(struct run_kernel) kernels; /* by symbol, then outcome */
 };
 
+/* Sets `command` to a copy of these. */
+void run_report_command(struct run_report *report, const char *const *arguments, size_t count);
 void run_report_start(struct run_report *report, int pid);
 void run_report_process(struct run_report *report, int pid, const char *name);
 void run_report_image(struct run_report *report, const struct run_image *image);

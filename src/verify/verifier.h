@@ -29,6 +29,8 @@ void verifier_free(struct verifier *verifier);
  * fails, now and from then on, if they are malformed or the model cannot be read or added to. */
 bool verifier_take(struct verifier *verifier, const struct evidence_frame *frames, size_t count,
                    struct error *err);
+/* Whether that failure was the model's fault, and not the frames'. */
+bool verifier_model_failed(const struct verifier *verifier);
 /* Whatever is still open is a gap. */
 void verifier_finish(struct verifier *verifier);
 

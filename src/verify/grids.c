@@ -1,0 +1,365 @@
+/* Binds each traced grid to a launch, and closes it when all its warps have ended.
+ *
+ * A grid's id recurs in each replay of a graph and in each context, and rings are drained at different
+ * paces. So warps are counted by id, not by grid, and the oldest grid of an id closes when the count covers
+ * it, perhaps with warps of a later one. Only at the end must all of it come out even. */
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "verify/state.h"
+
+enum { WARP_SIZE = 32, HINT_SEARCH = 256 };
+
+/* A kernel's launches of one grid and block. */
+struct geometry {
+	uint32_t key[GEOMETRY_SIZE];
+	struct launch_queue pending;
+	bool stands;
+	struct open_launch standing;
+	/* Grids that no launch has explained. One still may: a launch's record can be read only after those
+	 * that other threads began before it. */
+	uint64_t strays;
+};
+
+struct census {
+	uint64_t warps;
+	uint64_t threads;
+	uint32_t number_sum;
+};
+
+/* A kernel's open grids of one id, and the warps that have ended and closed none. */
+struct track {
+	uint32_t id;
+	struct launch_queue grids;
+	struct census ended;
+};
+
+static uint64_t times(uint64_t a, uint64_t b)
+{
+	uint64_t product;
+
+	return __builtin_mul_overflow(a, b, &product) ? UINT64_MAX : product;
+}
+
+static struct census census_of(const struct shape *shape)
+{
+	const uint32_t *grid = shape->of + SHAPE_GRID;
+	const uint32_t *block = shape->of + SHAPE_BLOCK;
+	uint64_t blocks = times(times(grid[0], grid[1]), grid[2]);
+	uint64_t threads = times(times(block[0], block[1]), block[2]);
+	uint64_t warps = threads / WARP_SIZE + (threads % WARP_SIZE != 0);
+	uint64_t sum = WARP_SIZE / 2 * warps * blocks * (blocks - 1) + blocks * (warps * (warps - 1) / 2);
+
+	return (struct census){times(blocks, warps), times(blocks, threads), (uint32_t)sum};
+}
+
+static struct geometry *geometry_of(struct verifier *verifier, struct seen_kernel *kernel,
+                                    const struct shape *shape)
+{
+	struct geometry *geometry = map_find(&kernel->geometries, shape->of);
+
+	if (geometry)
+		return geometry;
+	geometry = verifier_add(verifier, &kernel->geometries, shape->of, sizeof(*geometry));
+	if (geometry)
+		TAILQ_INIT(&geometry->pending);
+	return geometry;
+}
+
+static void drop_if_idle(struct verifier *verifier, struct seen_kernel *kernel, struct geometry *geometry)
+{
+	if (geometry->stands || geometry->strays || !TAILQ_EMPTY(&geometry->pending))
+		return;
+	map_remove(&kernel->geometries, geometry);
+	verifier_release(verifier, geometry);
+}
+
+static bool enqueue(struct verifier *verifier, struct launch_queue *queue, const struct open_launch *launch)
+{
+	struct open_launch *copy = verifier_hold(verifier, malloc(sizeof(*copy)));
+
+	if (!copy)
+		return false;
+	*copy = *launch;
+	TAILQ_INSERT_TAIL(queue, copy, link);
+	return true;
+}
+
+static void dequeue(struct verifier *verifier, struct launch_queue *queue, struct open_launch *launch)
+{
+	TAILQ_REMOVE(queue, launch, link);
+	verifier_release(verifier, launch);
+}
+
+bool grids_expect(struct seen_process *process, struct seen_kernel *kernel, const struct open_launch *launch,
+                  bool standing)
+{
+	struct geometry *geometry = geometry_of(process->verifier, kernel, &launch->shape);
+
+	if (!geometry)
+		return false;
+	if (standing) {
+		geometry->stands = true;
+		geometry->standing = *launch;
+		kernel->open -= geometry->strays;
+		geometry->strays = 0;
+	} else if (geometry->strays) {
+		geometry->strays--;
+		kernel->open--;
+		drop_if_idle(process->verifier, kernel, geometry);
+	} else {
+		kernel->open++;
+		return enqueue(process->verifier, &geometry->pending, launch);
+	}
+	return true;
+}
+
+/* A grid may have taken the cancelled launch for its own, which is then left in its stead. */
+void grids_cancel(struct seen_process *process, struct seen_kernel *kernel, const struct launch *cancellation)
+{
+	struct geometry *geometry;
+	struct open_launch *launch;
+
+	if (!kernel->route || !(geometry = geometry_of(process->verifier, kernel, &cancellation->shape)))
+		return;
+	launch = TAILQ_LAST(&geometry->pending, launch_queue);
+	for (unsigned i = 0; i < HINT_SEARCH && launch && launch->number > cancellation->subject &&
+	                     TAILQ_PREV(launch, launch_queue, link);
+	     i++)
+		launch = TAILQ_PREV(launch, launch_queue, link);
+	if (launch) {
+		dequeue(process->verifier, &geometry->pending, launch);
+		kernel->open--;
+	} else if (!geometry->stands) {
+		geometry->strays++;
+		kernel->open++;
+	}
+	drop_if_idle(process->verifier, kernel, geometry);
+}
+
+static struct open_launch *choose(const struct geometry *geometry, uint32_t hint)
+{
+	struct open_launch *launch = TAILQ_FIRST(&geometry->pending);
+
+	for (unsigned i = 0; i < HINT_SEARCH && launch; i++, launch = TAILQ_NEXT(launch, link))
+		if (launch->hint == hint)
+			return launch;
+	return TAILQ_FIRST(&geometry->pending);
+}
+
+static bool bind(struct verifier *verifier, struct seen_kernel *kernel, const struct grid_notice *notice,
+                 struct open_launch *grid)
+{
+	struct geometry *geometry = map_find(&kernel->geometries, notice->shape.of);
+	struct open_launch *launch = geometry ? choose(geometry, notice->hint) : NULL;
+
+	if (launch) {
+		*grid = *launch;
+		dequeue(verifier, &geometry->pending, launch);
+		kernel->open--;
+		drop_if_idle(verifier, kernel, geometry);
+		return true;
+	}
+	if (!geometry || !geometry->stands)
+		return false;
+	*grid = geometry->standing;
+	return true;
+}
+
+static struct track *track_of(struct verifier *verifier, struct seen_kernel *kernel, uint32_t id)
+{
+	struct track *track = map_find(&kernel->tracks, &id);
+
+	if (track)
+		return track;
+	track = verifier_add(verifier, &kernel->tracks, &id, sizeof(*track));
+	if (track) {
+		TAILQ_INIT(&track->grids);
+		kernel->open++;
+	}
+	return track;
+}
+
+static void settle(struct verifier *verifier, struct seen_kernel *kernel, struct track *track)
+{
+	struct census *ended = &track->ended;
+
+	while (!TAILQ_EMPTY(&track->grids)) {
+		struct open_launch *oldest = TAILQ_FIRST(&track->grids);
+		struct census due = census_of(&oldest->shape);
+
+		if (ended->warps < due.warps || ended->threads < due.threads)
+			return;
+		*ended = (struct census){ended->warps - due.warps, ended->threads - due.threads,
+		                         ended->number_sum - due.number_sum};
+		dequeue(verifier, &track->grids, oldest);
+	}
+	if (ended->warps || ended->threads || ended->number_sum)
+		return;
+	map_remove(&kernel->tracks, track);
+	verifier_release(verifier, track);
+	kernel->open--;
+}
+
+/* Finds the grid's launch. The host's ids turn negative too, after 2^31 launches. */
+static bool explain(struct seen_process *process, struct seen_kernel *kernel,
+                    const struct grid_notice *notice, struct open_launch *grid)
+{
+	bool negative = notice->grid > INT32_MAX;
+	struct geometry *geometry;
+
+	if (!(negative && kernel->graph.launches_children) && bind(process->verifier, kernel, notice, grid))
+		return true;
+	if (negative) {
+		grid->site = SITE_DEVICE;
+		return launches_judge(process, kernel, grid);
+	}
+	if (!kernel->route) {
+		if (!kernel->ran)
+			kernel_uncover(process, kernel, "ran, and no launch asked for it");
+		kernel->ran = true;
+		return true;
+	}
+	kernel->ran = true;
+	geometry = geometry_of(process->verifier, kernel, &notice->shape);
+	if (!geometry)
+		return false;
+	geometry->strays++;
+	kernel->open++;
+	return true;
+}
+
+bool grids_begin(struct seen_process *process, struct seen_kernel *kernel, const struct grid_notice *notice)
+{
+	struct open_launch grid = {
+		.number = NO_LAUNCH, .site = SITE_UNKNOWN, .shape.of = {[SHAPE_CLUSTER] = 1, 1, 1}};
+	struct track *track;
+
+	memcpy(grid.shape.of, notice->shape.of, GEOMETRY_SIZE * sizeof(uint32_t));
+	kernel_load(process->verifier, kernel);
+	if (!explain(process, kernel, notice, &grid))
+		return false;
+	if (!kernel->route)
+		return true;
+	track = track_of(process->verifier, kernel, notice->grid);
+	return track && enqueue(process->verifier, &track->grids, &grid);
+}
+
+void grids_settle(struct seen_process *process, struct seen_kernel *kernel, uint32_t id)
+{
+	struct track *track = map_find(&kernel->tracks, &id);
+
+	if (track)
+		settle(process->verifier, kernel, track);
+}
+
+bool grids_tally(struct seen_process *process, struct seen_kernel *kernel, const struct warp_tally *tally)
+{
+	struct track *track = track_of(process->verifier, kernel, tally->grid);
+
+	if (!track)
+		return false;
+	track->ended.warps += tally->warps;
+	track->ended.threads += tally->threads;
+	track->ended.number_sum += tally->number_sum;
+	settle(process->verifier, kernel, track);
+	return true;
+}
+
+const struct open_launch *grids_find(const struct seen_kernel *kernel, uint32_t id)
+{
+	const struct track *track = map_find(&kernel->tracks, &id);
+
+	return track ? TAILQ_FIRST(&track->grids) : NULL;
+}
+
+static void close_geometries(const struct seen_process *process, const struct seen_kernel *kernel)
+{
+	const struct geometry *stray = NULL;
+	uint64_t first = NO_LAUNCH;
+
+	for (size_t i = 0; i < kernel->geometries.capacity; i++) {
+		const struct geometry *geometry = kernel->geometries.slots[i];
+		const struct open_launch *launch = geometry ? TAILQ_FIRST(&geometry->pending) : NULL;
+
+		if (launch && launch->number < first)
+			first = launch->number;
+		if (geometry && geometry->strays &&
+		    (!stray || memcmp(geometry->key, stray->key, sizeof(stray->key)) < 0))
+			stray = geometry;
+	}
+	if (first != NO_LAUNCH)
+		kernel_gap(process, kernel,
+		           "left no trace of launch %" PRIu64 ": its process ended or crashed before it ran",
+		           first);
+	if (stray)
+		kernel_gap(process, kernel,
+		           "ran with grid (%u,%u,%u) and block (%u,%u,%u), and no launch asked for that",
+		           stray->key[0], stray->key[1], stray->key[2], stray->key[3], stray->key[4],
+		           stray->key[5]);
+}
+
+static void close_track(const struct seen_process *process, const struct seen_kernel *kernel,
+                        const struct track *track)
+{
+	const struct open_launch *grid = TAILQ_FIRST(&track->grids);
+	char which[32] = "a grid";
+	struct census due;
+
+	if (!grid) {
+		kernel_gap(process, kernel, "ran warps that do not fit its grid, whose id is %d",
+		           (int32_t)track->id);
+		return;
+	}
+	due = census_of(&grid->shape);
+	if (grid->number != NO_LAUNCH)
+		(void)snprintf(which, sizeof(which), "launch %" PRIu64, grid->number);
+	kernel_gap(process, kernel,
+	           "did not finish %s: %" PRIu64 " of %" PRIu64 " warps ended, with %" PRIu64 " of %" PRIu64
+	           " threads. It crashed, or its process ended first",
+	           which, track->ended.warps, due.warps, track->ended.threads, due.threads);
+}
+
+/* Of each kind it names the first. */
+void grids_close(const struct seen_process *process, const struct seen_kernel *kernel)
+{
+	const struct track *first = NULL;
+
+	for (size_t i = 0; i < kernel->tracks.capacity; i++) {
+		const struct track *track = kernel->tracks.slots[i];
+
+		if (track && (!first || track->id < first->id))
+			first = track;
+	}
+	if (first)
+		close_track(process, kernel, first);
+	close_geometries(process, kernel);
+}
+
+static void forget_queue(struct verifier *verifier, struct launch_queue *queue)
+{
+	for (struct open_launch *launch = TAILQ_FIRST(queue), *next; launch; launch = next) {
+		next = TAILQ_NEXT(launch, link);
+		verifier_release(verifier, launch);
+	}
+}
+
+void grids_forget(struct verifier *verifier, struct seen_kernel *kernel)
+{
+	for (size_t i = 0; i < kernel->geometries.capacity; i++) {
+		struct geometry *geometry = kernel->geometries.slots[i];
+
+		if (geometry)
+			forget_queue(verifier, &geometry->pending);
+		verifier_release(verifier, geometry);
+	}
+	for (size_t i = 0; i < kernel->tracks.capacity; i++) {
+		struct track *track = kernel->tracks.slots[i];
+
+		if (track)
+			forget_queue(verifier, &track->grids);
+		verifier_release(verifier, track);
+	}
+	free((void *)kernel->geometries.slots);
+	free((void *)kernel->tracks.slots);
+}

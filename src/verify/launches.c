@@ -1,0 +1,184 @@
+/* The launch stream. The model is asked only about a shape that no remembered box holds. */
+#include <inttypes.h>
+
+#include "verify/state.h"
+
+struct run_launch launches_describe(const struct seen_process *process, const struct seen_kernel *kernel,
+                                    const struct open_launch *launch)
+{
+	return (struct run_launch){launch->site == SITE_DEVICE ? NULL : process->sites.items[launch->site],
+	                           kernel->facts, launch->shape, launch->number};
+}
+
+/* A box is kept twice: as the last for its site and kernel, which serves ranges, and under the very shape,
+ * which serves a site that takes turns among many. */
+static struct allowance *allowance_at(struct verifier *verifier, const struct seen_kernel *kernel,
+                                      const struct open_launch *launch, bool by_shape)
+{
+	uint32_t key[2 + SHAPE_SIZE] = {(uint32_t)kernel->serial, launch->site};
+
+	memcpy(key + 2, &launch->shape, sizeof(launch->shape));
+	return &verifier->allowances[map_hash(key, by_shape ? COUNT_OF(key) : 2) % ALLOWANCES];
+}
+
+static const struct allowance *recall(struct verifier *verifier, const struct seen_kernel *kernel,
+                                      const struct open_launch *launch)
+{
+	for (int by_shape = 0; by_shape < 2; by_shape++) {
+		const struct allowance *allowance = allowance_at(verifier, kernel, launch, by_shape);
+
+		if (allowance->serial == kernel->serial && allowance->site == launch->site &&
+		    shape_box_holds(&allowance->box, &launch->shape))
+			return allowance;
+	}
+	return NULL;
+}
+
+static void remember(struct verifier *verifier, const struct seen_kernel *kernel,
+                     const struct open_launch *launch, const struct ruling *ruling)
+{
+	for (int by_shape = 0; by_shape < 2; by_shape++)
+		*allowance_at(verifier, kernel, launch, by_shape) =
+			(struct allowance){kernel->serial, launch->site, ruling->generated, ruling->box};
+}
+
+/* False if the model has nothing to say of a launch from the device. */
+static bool ask(const struct model *model, const struct run_launch *launch, struct ruling *ruling)
+{
+	if (!launch->site)
+		return model_judge_child(model, launch->kernel, &launch->shape, ruling);
+	model_judge(model, launch->site, launch->kernel, &launch->shape, ruling);
+	return true;
+}
+
+static bool learn(struct verifier *verifier, const struct seen_kernel *kernel,
+                  const struct run_launch *launch)
+{
+	struct error err;
+
+	return model_learn(verifier->options.model, verifier->options.how, launch->site, launch->kernel,
+	                   (struct slice){kernel->encoded, kernel->encoded_size}, &launch->shape, &err) ||
+	       verifier_fail_model(verifier, &err);
+}
+
+static void allow(struct seen_process *process, struct seen_kernel *kernel, bool generated)
+{
+	bool learns = process->verifier->options.learns;
+
+	kernel->generated_launches += generated && !learns;
+	if (kernel->uncovered)
+		kernel_uncover(process, kernel, kernel->uncovered);
+	else if (!kernel->known && !generated && !learns)
+		kernel_uncover(process, kernel, "has no graph in the model: learn it");
+}
+
+static void refuse(struct seen_process *process, struct seen_kernel *kernel, const struct ruling *ruling,
+                   const struct run_launch *launch)
+{
+	run_report_ruling(verifier_lock_report(process->verifier), process->pid, ruling, launch);
+	verifier_unlock_report(process->verifier);
+	if (kernel->known && kernel->uncovered)
+		kernel_uncover(process, kernel, kernel->uncovered);
+}
+
+static bool consult(struct seen_process *process, struct seen_kernel *kernel,
+                    const struct open_launch *launch)
+{
+	struct verifier *verifier = process->verifier;
+	struct run_launch facts = launches_describe(process, kernel, launch);
+	struct ruling ruling;
+	bool ruled;
+
+	if (verifier->options.learns && !learn(verifier, kernel, &facts))
+		return false;
+	ruled = ask(verifier->options.model, &facts, &ruling);
+	if (ruled && !ruling.violation) {
+		remember(verifier, kernel, launch, &ruling);
+		allow(process, kernel, ruling.generated);
+	} else if (verifier->options.learns) {
+		allow(process, kernel, false);
+	} else if (ruled) {
+		refuse(process, kernel, &ruling, &facts);
+	} else {
+		kernel_uncover(process, kernel,
+		               "was launched from the device, and the model has no rule for that: learn it");
+	}
+	return true;
+}
+
+bool launches_judge(struct seen_process *process, struct seen_kernel *kernel,
+                    const struct open_launch *launch)
+{
+	struct verifier *verifier = process->verifier;
+	const struct allowance *allowance = recall(verifier, kernel, launch);
+
+	kernel_load(verifier, kernel);
+	if (verifier->failed)
+		return false;
+	kernel->ran = true;
+	if (allowance)
+		allow(process, kernel, allowance->generated);
+	else if (kernel->facts->unidentified[0] || (verifier->options.learns && !kernel->encoded))
+		kernel_uncover(process, kernel, kernel->uncovered);
+	else
+		return consult(process, kernel, launch);
+	return true;
+}
+
+static bool take_launch(struct seen_process *process, const struct launch *launch)
+{
+	struct seen_kernel *kernel = map_find(&process->kernels, &launch->kernel);
+	struct open_launch open = {
+		.number = launch->number, .site = launch->site, .hint = launch->hint, .shape = launch->shape};
+
+	if (!kernel || launch->site >= process->sites.count)
+		return verifier_fail(process->verifier,
+		                     "launch %" PRIu64 " of process %d names a %s that is not defined",
+		                     launch->number, process->pid, kernel ? "site" : "kernel");
+	process->launched = launch->number + 1;
+	kernel->launches++;
+	return launches_judge(process, kernel, &open) &&
+	       (!kernel->route || grids_expect(process, kernel, &open, launch->kind == LAUNCH_STANDING));
+}
+
+/* It was judged all the same: the process did ask for it. */
+static void cancel(struct seen_process *process, const struct launch *cancellation)
+{
+	struct seen_kernel *kernel = map_find(&process->kernels, &cancellation->kernel);
+
+	if (!kernel || !kernel->launches)
+		return;
+	kernel->launches--;
+	grids_cancel(process, kernel, cancellation);
+}
+
+static void fault(struct seen_process *process, const struct launch *launch)
+{
+	if (!process->faulted)
+		verifier_gap(process->verifier, process->pid,
+		             "a kernel of process %d crashed, with CUDA error %" PRIu64
+		             ". Find the cause with compute-sanitizer",
+		             process->pid, launch->subject);
+	process->faulted = true;
+}
+
+bool launches_take(struct seen_process *process, const struct launch *launch)
+{
+	if (launch->number != process->next_launch)
+		return verifier_fail(process->verifier,
+		                     "launch %" PRIu64 " of process %d comes where launch %" PRIu64 " is due",
+		                     launch->number, process->pid, process->next_launch);
+	process->next_launch++;
+	if (launch->kind == LAUNCH_ONCE || launch->kind == LAUNCH_STANDING)
+		return take_launch(process, launch);
+	if (launch->kind == LAUNCH_CANCELLED && launch->subject < launch->number)
+		cancel(process, launch);
+	else if (launch->kind == LAUNCH_SETTLED && launch->subject <= launch->number)
+		process->settled = launch->subject > process->settled ? launch->subject : process->settled;
+	else if (launch->kind == LAUNCH_FAULTED)
+		fault(process, launch);
+	else
+		return verifier_fail(process->verifier, "launch %" PRIu64 " of process %d is malformed",
+		                     launch->number, process->pid);
+	return true;
+}

@@ -1,0 +1,175 @@
+/* What the verifier's parts share. Replay threads only read it, but for what kernel_load() sets. */
+#ifndef WARPGUARD_VERIFY_STATE_H
+#define WARPGUARD_VERIFY_STATE_H
+
+#include <sys/queue.h>
+
+#include "evidence/event.h"
+#include "verify/map.h"
+#include "verify/replay.h"
+#include "verify/verifier.h"
+
+/* Stand for a site's number. */
+#define SITE_DEVICE UINT32_MAX
+#define SITE_UNKNOWN (UINT32_MAX - 1)
+
+enum { GEOMETRY_SIZE = SHAPE_CLUSTER /* the grid and the block */ };
+
+/* A launch that waits for its grid, or a grid that waits for its warps. */
+struct open_launch {
+	TAILQ_ENTRY(open_launch) link;
+	uint64_t number; /* or NO_LAUNCH */
+	uint32_t site;
+	uint32_t hint;
+	struct shape shape;
+};
+
+TAILQ_HEAD(launch_queue, open_launch);
+
+struct seen_kernel {
+	uint32_t number;
+	uint64_t serial; /* unlike its number, never used again */
+	struct kernel_facts *facts;
+	unsigned outcome;
+	char *reason;
+	bool traced;
+	struct section_place *places;
+	size_t place_count;
+
+	atomic_bool loaded;
+	bool known;       /* its graph is the model's */
+	uint8_t *encoded; /* its graph, or NULL */
+	size_t encoded_size;
+	struct graph graph;
+	struct route *route; /* NULL unless its records can be judged */
+	char *uncovered;     /* why its launches show nothing; or NULL */
+
+	bool ran;
+	bool has_gap;
+	bool unloaded;
+	uint64_t launches;
+	uint64_t generated_launches;
+	struct map geometries; /* see grids.c */
+	struct map tracks;
+	size_t open; /* launches, grids and diversions that wait for each other */
+};
+
+struct seen_ring {
+	struct replay *replay;
+	uint64_t next;
+	size_t first_frame; /* of those being replayed, plus one */
+	size_t last_frame;
+};
+
+struct seen_process {
+	uint32_t number;
+	int pid;
+	struct verifier *verifier;
+	ARRAY_OF(struct site_facts *) sites;
+	struct map kernels;
+	ARRAY_OF(struct seen_kernel *) unloaded; /* with something open */
+
+	uint64_t next_launch;
+	uint64_t launched; /* the last launch's number, plus one */
+	uint64_t settled;
+	bool faulted;
+
+	struct seen_ring rings[TRACE_RINGS];
+	bool replaying;
+	bool broken;                           /* it has a gap for records that could not be judged */
+	ARRAY_OF(struct diversion) diversions; /* whose grids have not begun */
+};
+
+/* A rule's box, for one kernel and site. */
+struct allowance {
+	uint64_t serial;
+	uint32_t site;
+	bool generated;
+	struct shape_box box;
+};
+
+enum { ALLOWANCES = 1 << 14 };
+
+struct verifier {
+	struct verifier_options options;
+	enum level level; /* LEVEL_NONE until the run has begun */
+	bool ended;
+	uint32_t process_count;
+	uint64_t kernel_count;
+	struct map processes;
+	struct event_room room;
+	atomic_size_t held; /* bytes, roughly */
+
+	pthread_mutex_t loading; /* guards kernel_load() */
+	atomic_bool failed;
+	bool model_failed;
+	struct error failure;
+
+	struct allowance allowances[ALLOWANCES];
+};
+
+/* state.c. A failure is kept, and the first counts. These give false, or NULL when they fail. */
+bool verifier_fail(struct verifier *verifier, const char *format, ...) PRINTF_LIKE(2);
+bool verifier_fail_model(struct verifier *verifier, const struct error *err);
+/* Counts a new allocation against the verifier's bound. Past that it frees it, and fails. */
+void *verifier_hold(struct verifier *verifier, void *memory);
+void verifier_release(struct verifier *verifier, void *memory);
+/* Zeroed, with a copy of the key at its start. */
+void *verifier_add(struct verifier *verifier, struct map *map, const uint32_t *key, size_t size);
+struct run_report *verifier_lock_report(const struct verifier *verifier);
+void verifier_unlock_report(const struct verifier *verifier);
+void verifier_gap(const struct verifier *verifier, int pid, const char *format, ...) PRINTF_LIKE(3);
+
+/* processes.c */
+bool processes_take(struct verifier *verifier, const struct event *event);
+/* Frees the unloaded kernels of which nothing is open any more. */
+void processes_sweep(struct seen_process *process);
+/* For those that the evidence does not end. */
+void processes_drop(struct verifier *verifier, bool reports);
+
+/* kernel.c */
+bool kernel_define(struct seen_process *process, const struct kernel_event *event);
+/* Reads its graph and makes its route, once. Any thread may call it. */
+void kernel_load(struct verifier *verifier, struct seen_kernel *kernel);
+/* A gap that starts with the kernel's name. */
+void kernel_gap(const struct seen_process *process, const struct seen_kernel *kernel, const char *format, ...)
+	PRINTF_LIKE(3);
+/* It has run, and that shows nothing. Only the first reason is reported. */
+void kernel_uncover(const struct seen_process *process, struct seen_kernel *kernel, const char *reason);
+void kernel_report(const struct seen_process *process, const struct seen_kernel *kernel);
+void kernel_forget(struct verifier *verifier, struct seen_kernel *kernel);
+
+/* launches.c */
+bool launches_take(struct seen_process *process, const struct launch *launch);
+/* Judges it, or learns it. */
+bool launches_judge(struct seen_process *process, struct seen_kernel *kernel,
+                    const struct open_launch *launch);
+struct run_launch launches_describe(const struct seen_process *process, const struct seen_kernel *kernel,
+                                    const struct open_launch *launch);
+
+/* grids.c */
+bool grids_expect(struct seen_process *process, struct seen_kernel *kernel, const struct open_launch *launch,
+                  bool standing);
+void grids_cancel(struct seen_process *process, struct seen_kernel *kernel,
+                  const struct launch *cancellation);
+bool grids_begin(struct seen_process *process, struct seen_kernel *kernel, const struct grid_notice *notice);
+bool grids_tally(struct seen_process *process, struct seen_kernel *kernel, const struct warp_tally *tally);
+/* Closes what the warps counted so far cover. grids_tally() does it too. */
+void grids_settle(struct seen_process *process, struct seen_kernel *kernel, uint32_t id);
+/* The oldest grid of that id that is open, or NULL. */
+const struct open_launch *grids_find(const struct seen_kernel *kernel, uint32_t id);
+/* All that is still open is a gap. */
+void grids_close(const struct seen_process *process, const struct seen_kernel *kernel);
+void grids_forget(struct verifier *verifier, struct seen_kernel *kernel);
+
+/* diversions.c */
+bool diversions_add(struct seen_process *process, const struct replay_findings *findings);
+/* Reports those whose grids are known; with `all`, the others too. */
+void diversions_report(struct seen_process *process, bool all);
+
+/* rings.c */
+bool rings_replay(struct verifier *verifier, const struct evidence_frame *frames, size_t count);
+/* Of one route, or with NULL of all. */
+size_t rings_open_warps(const struct seen_process *process, const struct route *route);
+
+#endif
