@@ -1,0 +1,186 @@
+/* The order in which one process's launches, GPU records and closings are emitted, when its rings have holes.
+ */
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stdint.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <cmocka.h>
+
+#include "agent/recorder_source.h"
+
+enum { MINUTE_MS = 60 * 1000, RING = 5 };
+
+static int set_up(void **state)
+{
+	struct error err;
+	int fd;
+	struct source *source = source_new(1, TRACE_DEFAULT_SIZE, &fd, &err);
+
+	if (!source)
+		return -1;
+	(void)close(fd);
+	source->number = 1;
+	source->told.traces = true;
+	*state = source;
+	return 0;
+}
+
+static int tear_down(void **state)
+{
+	source_free(*state);
+	return 0;
+}
+
+static void write_record(struct source *source, uint32_t slot)
+{
+	source->taps[RING].reader.slots[slot].tag = TRACE_POINT << TRACE_KIND_SHIFT | TRACE_LAP_BIT;
+}
+
+static void write_launch(struct source *source, enum launch_kind kind)
+{
+	(void)launch_ring_write(&source->memory->launches, &(struct launch){.kind = kind});
+}
+
+static void tell_closing(struct source *source, enum event_kind kind)
+{
+	assert_true(ARRAY_PUSH(&source->told.closings, (struct event){kind, .process = 1}));
+	source->told.ended = kind == EVENT_PROCESS_END;
+}
+
+static void spell_frame(const struct evidence_frame *frame, struct buffer *text)
+{
+	static const char letters[EVENT_END + 1] = {
+		[EVENT_LAUNCH] = 'L', [EVENT_UNLOAD] = 'U', [EVENT_GAP] = 'G', [EVENT_PROCESS_END] = 'E'};
+	struct event_room room = {0};
+	struct slice body = frame->body;
+	struct event event;
+	struct error err;
+
+	for (size_t at = 0; frame->stream == STREAM_GPU && at < body.size; at += sizeof(struct trace_record))
+		buffer_append(text, slice_u32(body, at) >> TRACE_KIND_SHIFT == TRACE_LOST ? "x" : "r", 1);
+	while (frame->stream == STREAM_LAUNCH && body.size) {
+		assert_true(event_decode(&body, &room, &event, &err));
+		buffer_append(text, &letters[event.kind], 1);
+	}
+	event_room_free(&room);
+}
+
+/* A letter for each thing emitted: Launch, Gap, record, x for one that is lost, Unload, End. */
+static void expect_round(struct source *source, int64_t now, const char *expected)
+{
+	struct event_batch launches = {0};
+	struct event_batch closings = {0};
+	struct frame_list list = {0};
+	struct buffer text = {0};
+
+	source_listen(source);
+	assert_true(source_begin_round(source, now));
+	for (size_t i = 0; i < TRACE_RINGS && source_may_be_tapped(source); i++)
+		if (tap_has_records(&source->taps[i]))
+			tap_read(&source->taps[i]);
+	(void)source_read_launches(source, &launches);
+	event_batch_list(&launches, &list);
+	source_end_round(source, &list, &closings);
+	event_batch_list(&closings, &list);
+	for (size_t i = 0; i < list.frames.count; i++)
+		spell_frame(&list.frames.items[i], &text);
+	buffer_append(&text, "", 1);
+	assert_string_equal((const char *)text.data, expected);
+	buffer_free(&text);
+	free(list.frames.items);
+	event_batch_free(&launches);
+	event_batch_free(&closings);
+}
+
+static void records_wait_for_a_launch_behind_a_hole(void **state)
+{
+	struct source *source = *state;
+
+	source->memory->launches.claimed++;
+	write_launch(source, LAUNCH_ONCE);
+	write_record(source, 0);
+	expect_round(source, 0, "");
+	source->memory->launches.slots[0].filled = 1;
+	expect_round(source, 1, "LLr");
+}
+
+static void an_unload_waits_for_records_behind_a_hole(void **state)
+{
+	struct source *source = *state;
+
+	write_record(source, 1);
+	tell_closing(source, EVENT_UNLOAD);
+	expect_round(source, 0, "");
+	write_record(source, 0);
+	write_record(source, 3);
+	expect_round(source, 1, "rrU");
+}
+
+static void the_end_gives_up_holes_in_both_rings(void **state)
+{
+	struct source *source = *state;
+
+	source->memory->launches.claimed++;
+	write_launch(source, LAUNCH_ONCE);
+	write_record(source, 2);
+	tell_closing(source, EVENT_UNLOAD);
+	expect_round(source, 0, "");
+	tell_closing(source, EVENT_PROCESS_END);
+	expect_round(source, 1, "GLLxxrU");
+	assert_false(source->finished);
+	expect_round(source, 2, "E");
+	assert_true(source->finished);
+}
+
+static void a_fault_gives_up_holes(void **state)
+{
+	struct source *source = *state;
+
+	write_record(source, 1);
+	write_launch(source, LAUNCH_FAULTED);
+	expect_round(source, 0, "L");
+	expect_round(source, 1, "xr");
+}
+
+static void only_an_old_hole_is_given_up(void **state)
+{
+	struct source *source = *state;
+
+	write_record(source, 1);
+	expect_round(source, 0, "");
+	expect_round(source, 1000, "");
+	write_record(source, 3);
+	expect_round(source, MINUTE_MS, "xr");
+	write_record(source, 2);
+	expect_round(source, 2 * MINUTE_MS, "rr");
+}
+
+static void rings_that_no_kernel_can_write_are_not_touched(void **state)
+{
+	struct source *source = *state;
+	char *first = (char *)source->memory + offsetof(struct recording_memory, trace) + SHARED_PAGE;
+
+	source->told.traces = false;
+	assert_int_equal(mprotect(first, trace_memory_size(source->ring_size) - SHARED_PAGE, PROT_NONE), 0);
+	write_launch(source, LAUNCH_FAULTED);
+	tell_closing(source, EVENT_PROCESS_END);
+	expect_round(source, 0, "LE");
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test_setup_teardown(records_wait_for_a_launch_behind_a_hole, set_up, tear_down),
+		cmocka_unit_test_setup_teardown(an_unload_waits_for_records_behind_a_hole, set_up, tear_down),
+		cmocka_unit_test_setup_teardown(the_end_gives_up_holes_in_both_rings, set_up, tear_down),
+		cmocka_unit_test_setup_teardown(a_fault_gives_up_holes, set_up, tear_down),
+		cmocka_unit_test_setup_teardown(only_an_old_hole_is_given_up, set_up, tear_down),
+		cmocka_unit_test_setup_teardown(rings_that_no_kernel_can_write_are_not_touched, set_up,
+	                                        tear_down),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
