@@ -1,6 +1,10 @@
 #include "cli/options.h"
 
+#include <stdlib.h>
 #include <string.h>
+
+#include "base/array.h"
+#include "report/escape.h"
 
 static void explain_refusal(const char *word, const struct option *options, struct error *err)
 {
@@ -31,4 +35,66 @@ int options_next(int argc, char **argv, const char *letters, const struct option
 	else
 		return option;
 	return OPTIONS_MISTAKE;
+}
+
+bool option_choice(const char *option, const char *value, const char *const *words, unsigned *index,
+                   struct error *err)
+{
+	char listed[sizeof(err->cause)] = "";
+
+	for (*index = 0; words[*index]; (*index)++) {
+		const char *joint = !*index ? "" : words[*index + 1] ? ", " : " or ";
+		size_t length = strlen(listed);
+
+		if (strcmp(value, words[*index]) == 0)
+			return true;
+		(void)snprintf(listed + length, sizeof(listed) - length, "%s'%s'", joint, words[*index]);
+	}
+	return FAIL(err, "%s takes %s, not '%s'", option, listed, value);
+}
+
+bool option_number(const char *option, const char *value, unsigned least, unsigned most, unsigned *number,
+                   struct error *err)
+{
+	char *end;
+	unsigned long long wide = strtoull(value, &end, 10);
+
+	*number = (unsigned)wide;
+	return (value[0] >= '0' && value[0] <= '9' && !*end && wide >= least && wide <= most) ||
+	       FAIL(err, "%s takes a number from %u to %u, not '%s'", option, least, most, value);
+}
+
+bool option_path(const char *option, const char *value, const char **path, struct error *err)
+{
+	*path = value;
+	return value[0] || FAIL(err, "%s is empty", option);
+}
+
+bool option_gpus(const char *value, struct gpu_list *gpus, struct error *err)
+{
+	do {
+		size_t length = strcspn(value, ",");
+		struct arch arch;
+
+		if (length == 0 ||
+		    arch_parse((struct slice){(const uint8_t *)value, length}, &arch) != length)
+			return FAIL(err, "--arch: '%.*s' is not an SM such as sm_90", (int)length, value);
+		if (gpus->count == COUNT_OF(gpus->sms))
+			return FAIL(err, "--arch: more than %zu SMs", gpus->count);
+		gpus->sms[gpus->count++] = arch.sm;
+		value += length;
+	} while (*value++);
+	return true;
+}
+
+void complain(const char *subject, const char *cause)
+{
+	(void)fputs("warpguard: ", stderr);
+	if (subject) {
+		escape_print(stderr, subject);
+		(void)fputs(": ", stderr);
+	}
+	escape_print(stderr, cause);
+	(void)fputc('\n', stderr);
+	(void)fflush(stderr);
 }

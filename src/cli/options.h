@@ -5,11 +5,24 @@
 #include <getopt.h>
 
 #include "base/error.h"
+#include "scan/plan.h"
 
 enum { OPTIONS_END = -1, OPTIONS_MISTAKE = '?' };
 
 /* getopt_long(), but it prints nothing and explains OPTIONS_MISTAKE in `err`. `letters` must begin with ":"
  * or "+:", and an option that has no letter needs a code above UCHAR_MAX. */
 int options_next(int argc, char **argv, const char *letters, const struct option *options, struct error *err);
+
+/* These read an option's value. `words` ends with NULL. */
+bool option_choice(const char *option, const char *value, const char *const *words, unsigned *index,
+                   struct error *err);
+bool option_number(const char *option, const char *value, unsigned least, unsigned most, unsigned *number,
+                   struct error *err);
+bool option_path(const char *option, const char *value, const char **path, struct error *err);
+/* Adds the SMs of --arch, which commas divide. */
+bool option_gpus(const char *value, struct gpu_list *gpus, struct error *err);
+
+/* Writes "warpguard: SUBJECT: CAUSE" to stderr, escaped. `subject` may be NULL. */
+void complain(const char *subject, const char *cause);
 
 #endif

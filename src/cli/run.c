@@ -41,16 +41,6 @@ struct arguments {
 	bool help;
 };
 
-static void complain(const char *subject, const char *cause)
-{
-	(void)fputs("warpguard: ", stderr);
-	escape_print(stderr, subject);
-	(void)fputs(": ", stderr);
-	escape_print(stderr, cause);
-	(void)fputc('\n', stderr);
-	(void)fflush(stderr);
-}
-
 static bool choose(const char *option, const char *value, const char *first, const char *second,
                    bool *is_second, struct error *err)
 {

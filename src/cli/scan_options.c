@@ -58,19 +58,6 @@ static bool parse_jobs(struct scan_arguments *arguments, const char *text, struc
 	return true;
 }
 
-static bool parse_gpu(struct scan_arguments *arguments, const char *word, size_t length, struct error *err)
-{
-	struct gpu_list *gpus = &arguments->gpus;
-	struct arch arch;
-
-	if (length == 0 || arch_parse((struct slice){(const uint8_t *)word, length}, &arch) != length)
-		return FAIL(err, "--arch: '%.*s' is not an SM such as sm_90", (int)length, word);
-	if (gpus->count == COUNT_OF(gpus->sms))
-		return FAIL(err, "--arch: more than %zu SMs", gpus->count);
-	gpus->sms[gpus->count++] = arch.sm;
-	return true;
-}
-
 static bool parse_outcome(struct scan_arguments *arguments, const char *word, size_t length,
                           struct error *err)
 {
@@ -84,14 +71,12 @@ static bool parse_outcome(struct scan_arguments *arguments, const char *word, si
 	return FAIL(err, "--fail-on: '%.*s' is not an outcome", (int)length, word);
 }
 
-static bool parse_list(struct scan_arguments *arguments, const char *text,
-                       bool (*parse)(struct scan_arguments *, const char *, size_t, struct error *),
-                       struct error *err)
+static bool parse_outcomes(struct scan_arguments *arguments, const char *text, struct error *err)
 {
 	do {
 		size_t length = strcspn(text, ",");
 
-		if (!parse(arguments, text, length, err))
+		if (!parse_outcome(arguments, text, length, err))
 			return false;
 		text += length;
 	} while (*text++);
@@ -106,9 +91,9 @@ static bool parse_option(struct scan_arguments *arguments, int option, struct er
 	case OPTION_DETAIL:
 		return parse_detail(arguments, optarg ? optarg : "sites", err);
 	case OPTION_ARCH:
-		return parse_list(arguments, optarg, parse_gpu, err);
+		return option_gpus(optarg, &arguments->gpus, err);
 	case OPTION_FAIL_ON:
-		return parse_list(arguments, optarg, parse_outcome, err);
+		return parse_outcomes(arguments, optarg, err);
 	case OPTION_BASELINE:
 		return FAIL(err, "--baseline is not supported in this version");
 	case 'j':

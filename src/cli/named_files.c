@@ -1,0 +1,92 @@
+#include "cli/named_files.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+
+/* The name of a regular file, or of one that is not there yet, with every link resolved. NULL for all else.
+ */
+static char *resolve(const char *path)
+{
+	const char *name = basename(path);
+	struct stat status;
+	char *folder = NULL;
+	char *real = NULL;
+	char *joined = NULL;
+
+	if (stat(path, &status) == 0)
+		return S_ISREG(status.st_mode) ? realpath(path, NULL) : NULL;
+	if (asprintf(&folder, "%.*s.", (int)(name - path), path) < 0)
+		return NULL;
+	real = realpath(folder, NULL);
+	if (real && asprintf(&joined, "%s/%s", real, name) < 0)
+		joined = NULL;
+	free(real);
+	free(folder);
+	return joined;
+}
+
+static bool is_linked(const char *a, const char *b)
+{
+	struct stat first;
+	struct stat second;
+
+	return stat(a, &first) == 0 && stat(b, &second) == 0 && first.st_dev == second.st_dev &&
+	       first.st_ino == second.st_ino;
+}
+
+static bool is_part(const char *name, const char *whole)
+{
+	const char *end = strncmp(name, whole, strlen(whole)) == 0 ? name + strlen(whole) : "";
+
+	return end[0] == '.' && end[1] && !end[1 + strspn(end + 1, "0123456789")];
+}
+
+static bool is_own_stream(const char *path)
+{
+	return strncmp(path, "/dev/std", strlen("/dev/std")) == 0;
+}
+
+/* Our own streams are written in place, so they may well lead to one log. */
+static bool is_same_file(const struct named_file *a, const struct named_file *b)
+{
+	char *first = is_own_stream(a->path) ? NULL : resolve(a->path);
+	char *second = resolve(b->path);
+	bool same = strcmp(a->path, b->path) == 0;
+
+	if (first && second)
+		same |= strcmp(first, second) == 0 || is_linked(first, second) ||
+		        (a->use == FILE_ROTATED && is_part(second, first)) ||
+		        (b->use == FILE_ROTATED && is_part(first, second));
+	free(first);
+	free(second);
+	return same;
+}
+
+bool named_files_add(struct named_files *files, const char *label, const char *path, enum file_use use,
+                     struct error *err)
+{
+	struct named_file file = {label, (char *)path, use};
+
+	if (!path)
+		return true;
+	for (size_t i = 0; i < files->files.count; i++) {
+		const struct named_file *other = &files->files.items[i];
+
+		if ((use != FILE_READ || other->use != FILE_READ) && is_same_file(other, &file))
+			return FAIL(err, "%s and %s name the same file", other->label, label);
+	}
+	file.path = strdup(path);
+	if (file.path && ARRAY_PUSH(&files->files, file))
+		return true;
+	free(file.path);
+	return FAIL_NO_MEMORY(err);
+}
+
+void named_files_free(struct named_files *files)
+{
+	for (size_t i = 0; i < files->files.count; i++)
+		free(files->files.items[i].path);
+	free(files->files.items);
+}

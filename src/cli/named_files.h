@@ -1,0 +1,26 @@
+/* The files that a command line names, so that nothing we write replaces another of them. */
+#ifndef WARPGUARD_CLI_NAMED_FILES_H
+#define WARPGUARD_CLI_NAMED_FILES_H
+
+#include "base/array.h"
+#include "base/error.h"
+
+enum file_use { FILE_READ, FILE_WRITTEN, FILE_ROTATED /* PATH.1, PATH.2 and so on are written too */ };
+
+struct named_file {
+	const char *label;
+	char *path;
+	enum file_use use;
+};
+
+/* A zeroed one is empty. */
+struct named_files {
+	ARRAY_OF(struct named_file) files;
+};
+
+/* Fails if it is the same as an earlier file, and either is written. A NULL path is no file. */
+bool named_files_add(struct named_files *files, const char *label, const char *path, enum file_use use,
+                     struct error *err);
+void named_files_free(struct named_files *files);
+
+#endif
