@@ -13,6 +13,7 @@ struct block {
 	struct registers reads; /* before any write */
 	struct registers kills;
 	struct registers unguarded; /* in use at its end by an instruction that set no barrier */
+	struct registers live;      /* at its end */
 	struct registers state;     /* at its end, for whichever analysis is running */
 };
 

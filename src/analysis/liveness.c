@@ -7,13 +7,12 @@
 
 #include <stdlib.h>
 
-#include "analysis/blocks.h"
 #include "sass/operands.h"
 
 struct solver {
 	const struct program *program;
 	struct liveness *liveness;
-	struct blocks blocks;
+	struct blocks *blocks;
 	bool *stale;
 };
 
@@ -52,22 +51,22 @@ static void live_across_site(struct solver *solver, const struct site *site, str
 static void sweep_live(void *context, uint32_t function)
 {
 	struct solver *solver = context;
-	struct run run = solver->blocks.functions[function].blocks;
+	struct run run = solver->blocks->functions[function].blocks;
 	struct registers live = {0};
 
 	for (uint32_t b = run.count; b-- > 0;) {
-		struct block *block = &solver->blocks.all.items[run.first + b];
+		struct block *block = &solver->blocks->all.items[run.first + b];
 
 		if (block->falls_through)
 			registers_merge(&block->state, &live);
-		live = block->state;
+		live = block->live = block->state;
 		if (block->site)
 			live_across_site(solver, block->site, &live);
 		registers_remove(&live, &block->kills);
 		registers_merge(&live, &block->reads);
 		FOR_RUN (e, block->edges_in) {
 			struct block *from =
-				blocks_find(&solver->blocks, function, solver->program->edges.items[e].from);
+				blocks_find(solver->blocks, function, solver->program->edges.items[e].from);
 
 			solver->stale[function] |= registers_merge(&from->state, &live) && from >= block;
 		}
@@ -101,11 +100,11 @@ static void sweep_busy(void *context, uint32_t function)
 	struct solver *solver = context;
 	struct registers busy = solver->liveness->functions[function].at_entry.busy;
 
-	FOR_RUN (b, solver->blocks.functions[function].blocks) {
-		struct block *block = &solver->blocks.all.items[b];
+	FOR_RUN (b, solver->blocks->functions[function].blocks) {
+		struct block *block = &solver->blocks->all.items[b];
 
 		FOR_RUN (e, block->edges_in)
-			registers_merge(&busy, &blocks_find(&solver->blocks, function,
+			registers_merge(&busy, &blocks_find(solver->blocks, function,
 			                                    solver->program->edges.items[e].from)
 			                                ->state);
 		registers_remove(&busy, &block->kills);
@@ -126,6 +125,8 @@ static void assume_the_worst(struct solver *solver)
 		solver->liveness->before_site[i] = worst;
 	for (size_t i = 0; i < solver->program->functions.count; i++)
 		solver->liveness->functions[i].at_entry = worst;
+	for (size_t i = 0; i < solver->blocks->all.count; i++)
+		solver->blocks->all.items[i].live = solver->blocks->all.items[i].state = worst.live;
 }
 
 static struct function_use first_guess(const struct function *function, const struct function_blocks *blocks)
@@ -148,29 +149,38 @@ static struct function_use first_guess(const struct function *function, const st
 bool liveness_analyse(struct liveness *liveness, const struct program *program, const bool *wanted)
 {
 	size_t count = program->functions.count;
-	struct solver solver = {
-		.program = program, .liveness = liveness, .stale = array_new(count, sizeof(bool))};
+	struct solver solver = {.program = program,
+	                        .liveness = liveness,
+	                        .blocks = &liveness->blocks,
+	                        .stale = array_new(count, sizeof(bool))};
 
 	liveness->before_site = array_new(program->sites.count, sizeof(*liveness->before_site));
 	liveness->functions = array_new(count, sizeof(*liveness->functions));
 	bool done = solver.stale && liveness->before_site && liveness->functions &&
-	            blocks_split(&solver.blocks, program, wanted);
+	            blocks_split(solver.blocks, program, wanted);
 	for (uint32_t i = 0; done && i < count; i++)
 		liveness->functions[i] =
-			first_guess(&program->functions.items[i], &solver.blocks.functions[i]);
-	if (done && !(blocks_solve(&solver.blocks, program, solver.stale, sweep_live, &solver) &&
-	              blocks_solve(&solver.blocks, program, solver.stale, sweep_busy, &solver)))
+			first_guess(&program->functions.items[i], &solver.blocks->functions[i]);
+	if (done && !(blocks_solve(solver.blocks, program, solver.stale, sweep_live, &solver) &&
+	              blocks_solve(solver.blocks, program, solver.stale, sweep_busy, &solver)))
 		assume_the_worst(&solver);
 	if (!done)
 		liveness_free(liveness);
-	blocks_free(&solver.blocks);
 	free(solver.stale);
 	return done;
+}
+
+struct point liveness_after(const struct liveness *liveness, uint32_t function, uint32_t index)
+{
+	const struct block *block = blocks_find(&liveness->blocks, function, index);
+
+	return (struct point){block->live, block->state};
 }
 
 void liveness_free(struct liveness *liveness)
 {
 	free(liveness->before_site);
 	free(liveness->functions);
+	blocks_free(&liveness->blocks);
 	*liveness = (struct liveness){0};
 }

@@ -2,7 +2,7 @@
 #ifndef WARPGUARD_ANALYSIS_LIVENESS_H
 #define WARPGUARD_ANALYSIS_LIVENESS_H
 
-#include "analysis/program.h"
+#include "analysis/blocks.h"
 
 struct point {
 	struct registers live;
@@ -22,11 +22,15 @@ struct function_use {
 struct liveness {
 	struct point *before_site;
 	struct function_use *functions;
+	struct blocks blocks;
 };
 
 /* Looks only at the `wanted` functions. Its answers hold for those whose callers and callees are all wanted.
  */
 bool liveness_analyse(struct liveness *liveness, const struct program *program, const bool *wanted);
 void liveness_free(struct liveness *liveness);
+
+/* For a branch or an exit: whichever way control goes from it. */
+struct point liveness_after(const struct liveness *liveness, uint32_t function, uint32_t index);
 
 #endif

@@ -1,126 +1,31 @@
-/* A site's instruction becomes a branch to its stub, which ends with that instruction. Nothing else moves
- * but the first instruction of a function that captures its return address on entry: return addresses and
- * jump tables are plain numbers. The reports, which seldom run, come after all of a section's stubs. */
+/* Stubs are appended to their section, and the program's instructions keep their offsets: return addresses
+ * and jump tables are plain numbers. What seldom runs, reports and waits, comes after all the stubs. */
 #include "rewrite/patch.h"
 
 #include <stdlib.h>
 
-#include "rewrite/metadata.h"
+#include "rewrite/patcher.h"
 #include "rewrite/ring_writer.h"
 #include "rewrite/token.h"
-
-struct patcher {
-	const struct plan *plan;
-	struct cubin_editor editor;
-	struct patched_cubin *patched;
-	/* Of the section at hand: */
-	uint32_t section;
-	struct assembler as;
-	ARRAY_OF(struct move) moves;
-	ARRAY_OF(struct check) checks;
-};
-
-static uint64_t file_offset(const struct patcher *patcher, uint32_t index)
-{
-	return patcher->editor.cubin->elf.sections[patcher->section].header.sh_offset +
-	       (uint64_t)index * INSTRUCTION_SIZE;
-}
-
-static struct instruction current_word(const struct patcher *patcher, uint32_t index)
-{
-	struct instruction word = {0, 0};
-
-	(void)slice_read(buffer_slice(&patcher->editor.image), file_offset(patcher, index), &word,
-	                 sizeof(word));
-	return word;
-}
-
-static void replace(struct patcher *patcher, uint32_t index, struct instruction word)
-{
-	editor_patch(&patcher->editor, file_offset(patcher, index), &word, sizeof(word));
-}
-
-static void divert(struct patcher *patcher, uint32_t index, bool is_transfer, uint32_t stub)
-{
-	replace(patcher, index,
-	        assembler_detour(patcher->as.generation, current_word(patcher, index), is_transfer, index,
-	                         stub));
-}
-
-static void note_move(struct patcher *patcher, uint32_t from, uint32_t to)
-{
-	patcher->as.failed |=
-		!ARRAY_PUSH(&patcher->moves, (struct move){from * INSTRUCTION_SIZE, to * INSTRUCTION_SIZE});
-}
-
-static uint32_t open_stub(struct patcher *patcher)
-{
-	uint32_t index = assembler_entry(&patcher->as);
-
-	if (patcher->plan->awaits_matrices[patcher->section])
-		assembler_await_matrices(&patcher->as);
-	return index;
-}
-
-static void patch_site(struct patcher *patcher, uint32_t index)
-{
-	const struct plan *plan = patcher->plan;
-	const struct site *site = &plan->program->sites.items[index];
-	struct assembler *as = &patcher->as;
-	struct check check;
-
-	divert(patcher, site->index, true, open_stub(patcher));
-	if (site->kind == SITE_DIRECT_CALL) {
-		emit_capture(as, plan, plan->program->targets.items[site->targets.first], site);
-		note_move(patcher, site->index, emit_displaced(as, plan->program, site, PT));
-		return;
-	}
-	note_move(patcher, site->index, emit_check(as, plan, index, &check));
-	as->failed |= !ARRAY_PUSH(&patcher->checks, check);
-}
-
-/* Comes after the function's sites, as its first instruction may by now be a branch to one of their stubs. */
-static void patch_entry(struct patcher *patcher, uint32_t index)
-{
-	const struct program *program = patcher->plan->program;
-	const struct function *function = &program->functions.items[index];
-	const struct site *site = program_site_at(program, function, function->begin);
-	struct assembler *as = &patcher->as;
-	uint32_t stub = open_stub(patcher);
-
-	emit_capture(as, patcher->plan, index, NULL);
-	/* A loop back to the entry must not capture again. */
-	FOR_RUN (e, program_edges_to(program, function, function->begin)) {
-		uint32_t from = program->edges.items[e].from;
-		struct instruction branch = current_word(patcher, from);
-
-		transfer_aim(as->generation, &branch, from, (int64_t)assembler_here(as) * INSTRUCTION_SIZE);
-		replace(patcher, from, branch);
-	}
-	uint32_t moved = assembler_add_moved(as, current_word(patcher, function->begin), function->begin);
-	assembler_add_jump(as, function->begin + 1);
-	if (!site || !patcher->plan->stubs[site - program->sites.items].present)
-		note_move(patcher, function->begin, moved);
-	divert(patcher, function->begin, false, stub);
-}
 
 static void patch_function(struct patcher *patcher, uint32_t index)
 {
 	const struct plan *plan = patcher->plan;
 	const struct function *function = &plan->program->functions.items[index];
 
-	FOR_RUN (s, function->sites)
-		if (plan->stubs[s].present)
-			patch_site(patcher, s);
-	if (plan->guards[index].at_entry)
-		patch_entry(patcher, index);
+	if (plan->level != LEVEL_NONE && !plan->traced[index])
+		return;
 	/* A kernel with no use for its stack pointer never waits for the load that sets it. */
 	if (plan->frames[index].loads_pointer && plan->demands[function->group].uses_stack) {
-		struct instruction load = current_word(patcher, plan->frames[index].load_index);
+		struct instruction load = patcher_word(patcher, plan->frames[index].load_index);
 
 		assembler_make_awaitable(patcher->as.generation, &load);
-		replace(patcher, plan->frames[index].load_index, load);
+		patcher_replace(patcher, plan->frames[index].load_index, load);
 	}
+	if (plan->level == LEVEL_NONE)
+		patch_checks(patcher, index);
+	else
+		patch_probes(patcher, index);
 	metadata_grant_resources(&patcher->editor, plan, function);
 }
 
@@ -130,6 +35,8 @@ static bool finish_section(struct patcher *patcher)
 
 	for (size_t i = 0; i < patcher->checks.count; i++)
 		emit_report(as, patcher->plan, &patcher->checks.items[i]);
+	for (size_t i = 0; i < patcher->claims.count; i++)
+		emit_claim_wait(as, &patcher->claims.items[i]);
 	if (!assembler_finish(as))
 		return false;
 	editor_append(&patcher->editor, patcher->section, as->words.items,
@@ -159,7 +66,7 @@ static bool patch_sections(struct patcher *patcher, struct error *err)
 
 		assembler_init(&patcher->as, program->generation,
 		               (uint32_t)(section->bytes.size / INSTRUCTION_SIZE));
-		patcher->moves.count = patcher->checks.count = 0;
+		patcher->moves.count = patcher->checks.count = patcher->claims.count = 0;
 		while (next < program->own_function_count &&
 		       program->functions.items[next].section == patcher->section)
 			patch_function(patcher, next++);
@@ -167,7 +74,7 @@ static bool patch_sections(struct patcher *patcher, struct error *err)
 		assembler_free(&patcher->as);
 		if (!done)
 			return FAIL_AT(err, section->header.sh_offset,
-			               "the checks for section %u could not be assembled", patcher->section);
+			               "the stubs for section %u could not be assembled", patcher->section);
 	}
 	return true;
 }
@@ -193,6 +100,7 @@ bool patch_cubin(const struct plan *plan, struct patched_cubin *patched, struct 
 	editor_free(&patcher.editor);
 	free(patcher.moves.items);
 	free(patcher.checks.items);
+	free(patcher.claims.items);
 	if (!done)
 		patched_cubin_free(patched);
 	return done;

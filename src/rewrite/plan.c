@@ -7,6 +7,7 @@
 #include "rewrite/planner.h"
 #include "rewrite/selection.h"
 #include "rewrite/set_check.h"
+#include "rewrite/tracing.h"
 
 static void plan_forward_edge(struct planner *planner, uint32_t index)
 {
@@ -71,6 +72,10 @@ static void plan_group(struct planner *planner)
 		planner->plan->demands[planner->group].frames +=
 			program->cubin->symbols[program->functions.items[program->members[m]].symbol]
 				.frame_size.value;
+	if (planner->plan->level != LEVEL_NONE) {
+		plan_probes(planner);
+		return;
+	}
 	/* Returns first: their registers must be reserved before any other stub takes scratch. */
 	plan_guards(planner);
 	FOR_RUN (m, members)
@@ -150,6 +155,25 @@ bool plan_make(struct plan *plan, struct program *program, const struct rewrite_
 	return FAIL_NO_MEMORY(err);
 }
 
+bool plan_make_traced(struct plan *plan, struct program *program, const struct points *points,
+                      struct kernel_list *kernels, const struct rewrite_options *options, struct error *err)
+{
+	*plan = (struct plan){.program = program,
+	                      .level = options->level,
+	                      .ring_size = options->ring_size,
+	                      .points = points,
+	                      .kernels = kernels};
+	bool done = tracing_select(plan, options);
+	if (done && memchr(plan->traced, true, program->own_function_count))
+		done = plan_involved(plan, plan->traced);
+	if (!done) {
+		plan_free(plan);
+		return FAIL_NO_MEMORY(err);
+	}
+	tracing_settle(plan);
+	return true;
+}
+
 void plan_free(struct plan *plan)
 {
 	free(plan->guards);
@@ -157,5 +181,8 @@ void plan_free(struct plan *plan)
 	free(plan->stubs);
 	free(plan->demands);
 	free(plan->awaits_matrices);
+	free(plan->tracings);
+	free(plan->traced);
+	free(plan->probes);
 	*plan = (struct plan){0};
 }

@@ -4,6 +4,7 @@
 #define WARPGUARD_REWRITE_PLAN_H
 
 #include "analysis/frame.h"
+#include "analysis/points.h"
 #include "rewrite/rewrite.h"
 #include "rewrite/scratch.h"
 
@@ -55,6 +56,20 @@ struct demand {
 	bool unbounded_stack; /* the program itself may use all of its stack limit */
 };
 
+struct probe {
+	bool present;
+	struct scratch scratch;
+};
+
+/* One function's part in tracing: see tracing.c. */
+struct tracing {
+	uint32_t head; /* leads to the function that stands for its clan, of which the next two hold */
+	bool wanted;
+	const char *failure;
+	bool needed; /* these two of a kernel: the level asks for its trace */
+	uint32_t ordinal;
+};
+
 struct plan {
 	struct program *program;
 	enum profile profile;
@@ -67,12 +82,24 @@ struct plan {
 	struct slot_layout slots;
 	struct stack_need stack_need;
 	bool changes_code;
+
+	/* With a level there are probes, and no checks. */
+	enum level level;
+	uint32_t ring_size;
+	const struct points *points;
+	struct kernel_list *kernels;
+	struct tracing *tracings; /* by function */
+	bool *traced;             /* by function */
+	struct probe *probes;     /* by point */
 };
 
 enum { SLOT_SIZE = 4 };
 
 bool plan_make(struct plan *plan, struct program *program, const struct rewrite_options *options,
                struct error *err);
+/* The plan borrows the points and the kernels. */
+bool plan_make_traced(struct plan *plan, struct program *program, const struct points *points,
+                      struct kernel_list *kernels, const struct rewrite_options *options, struct error *err);
 void plan_free(struct plan *plan);
 
 #endif

@@ -6,8 +6,8 @@ void demand_registers(struct demand *demand, unsigned extent)
 		demand->registers = extent;
 }
 
-static struct scratch_request request_in(const struct planner *planner, uint32_t function,
-                                         const struct point *point)
+struct scratch_request planner_request(const struct planner *planner, uint32_t function,
+                                       const struct point *point)
 {
 	uint32_t group = planner->program->functions.items[function].group;
 	struct scratch_request request = {.live = point->live,
@@ -20,9 +20,8 @@ static struct scratch_request request_in(const struct planner *planner, uint32_t
 	return request;
 }
 
-/* `lasting` is false where the thread never goes on. */
-static bool grant(struct planner *planner, uint32_t function, const struct scratch_request *request,
-                  struct scratch *scratch, bool lasting)
+bool planner_grant(struct planner *planner, uint32_t function, const struct scratch_request *request,
+                   struct scratch *scratch, bool lasting)
 {
 	uint32_t group = planner->program->functions.items[function].group;
 
@@ -42,14 +41,14 @@ bool plan_check(struct planner *planner, uint32_t index, unsigned pairs, unsigne
 	const struct site *site = &planner->program->sites.items[index];
 	struct stub *stub = &planner->plan->stubs[index];
 	struct scratch_request request =
-		request_in(planner, site->function, &planner->liveness.before_site[index]);
+		planner_request(planner, site->function, &planner->liveness.before_site[index]);
 	bool goes_on = planner->plan->mode == MODE_DETECT;
 
 	request.pairs =
 		(planner->plan->profile == PROFILE_FULL ? 2 : pairs) + (site->transfer.reg >= UR0 ? 1 : 0);
 	request.predicates = predicates;
 	registers_add(&request.forbidden, site->transfer.reg, 2);
-	if (!grant(planner, site->function, &request, &stub->scratch, true))
+	if (!planner_grant(planner, site->function, &request, &stub->scratch, true))
 		return false;
 	if (!goes_on) {
 		request.live = (struct registers){0};
@@ -60,18 +59,18 @@ bool plan_check(struct planner *planner, uint32_t index, unsigned pairs, unsigne
 	request.pairs = 2;
 	request.predicates = 0;
 	request.first_spill = stub->scratch.spill_count;
-	return grant(planner, site->function, &request, &stub->report_scratch, goes_on);
+	return planner_grant(planner, site->function, &request, &stub->report_scratch, goes_on);
 }
 
 bool plan_capture(struct planner *planner, uint32_t function, const struct guard *guard,
                   const struct point *point, struct scratch *scratch)
 {
-	struct scratch_request request = request_in(planner, function, point);
+	struct scratch_request request = planner_request(planner, function, point);
 
 	request.pairs = guard->scheme == SCHEME_SHADOW ? 0 : 2;
 	if (guard->at_entry || guard->ret.absolute)
 		registers_add(&request.forbidden, guard->link, 2);
-	return grant(planner, function, &request, scratch, true);
+	return planner_grant(planner, function, &request, scratch, true);
 }
 
 void leave_unchecked(struct site *site, const char *failure)

@@ -21,6 +21,13 @@ struct planner {
 
 void demand_registers(struct demand *demand, unsigned extent);
 
+/* What a stub at that point of the function may use. */
+struct scratch_request planner_request(const struct planner *planner, uint32_t function,
+                                       const struct point *point);
+/* `lasting` is false where the thread never goes on. False if there are no such registers. */
+bool planner_grant(struct planner *planner, uint32_t function, const struct scratch_request *request,
+                   struct scratch *scratch, bool lasting);
+
 /* These choose a stub's scratch registers, and are false if it can have none. */
 bool plan_check(struct planner *planner, uint32_t index, unsigned pairs, unsigned predicates);
 bool plan_capture(struct planner *planner, uint32_t function, const struct guard *guard,

@@ -8,6 +8,7 @@
 #include "rewrite/explain.h"
 #include "rewrite/patch.h"
 #include "rewrite/token.h"
+#include "rewrite/tracing.h"
 
 /* Once it is made, the program's cubin is gone and only its tables may be read. */
 struct rewrite {
@@ -81,6 +82,14 @@ static bool describe(struct rewrite *rewrite, const struct rewrite_options *opti
 	       FAIL_NO_MEMORY(err);
 }
 
+static bool make_plan(struct rewrite *rewrite, const struct rewrite_options *options, struct error *err)
+{
+	if (options->level == LEVEL_NONE)
+		return plan_make(&rewrite->plan, &rewrite->program, options, err);
+	return plan_make_traced(&rewrite->plan, &rewrite->program, &rewrite->points, &rewrite->kernels,
+	                        options, err);
+}
+
 struct rewrite *rewrite_new(struct slice cubin, const struct rewrite_options *options, struct error *err)
 {
 	struct rewrite *rewrite = calloc(1, sizeof(*rewrite));
@@ -91,10 +100,11 @@ struct rewrite *rewrite_new(struct slice cubin, const struct rewrite_options *op
 		return NULL;
 	}
 	bool done = cubin_open(&opened, cubin, err) && program_analyse(&rewrite->program, &opened, err) &&
-	            describe(rewrite, options, err) &&
-	            plan_make(&rewrite->plan, &rewrite->program, options, err) &&
+	            describe(rewrite, options, err) && make_plan(rewrite, options, err) &&
 	            (!rewrite->plan.changes_code || patch_cubin(&rewrite->plan, &rewrite->patched, err)) &&
 	            program_summarise(&rewrite->program, &rewrite->coverage, err);
+	if (done && options->level != LEVEL_NONE)
+		tracing_report(&rewrite->plan, options, &rewrite->coverage);
 	rewrite->program.cubin = NULL;
 	points_free(&rewrite->points);
 	cubin_close(&opened);

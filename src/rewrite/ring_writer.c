@@ -16,7 +16,7 @@ struct writer {
 static void emit_elect(const struct writer *writer)
 {
 	emit_read_special(writer->as, writer->data + 1, SPECIAL_LOWER_LANES);
-	emit_active_lanes(writer->as, writer->data);
+	emit_lanes_with(writer->as, writer->data, PT);
 	emit_test_logic(writer->as, writer->follower, LOGIC_AND, writer->data, REGISTER(writer->data + 1),
 	                RZ);
 }

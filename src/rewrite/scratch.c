@@ -20,7 +20,7 @@ static bool take(struct scratch *scratch, const struct scratch_request *request,
 {
 	unsigned best = COST_IMPOSSIBLE;
 
-	for (unsigned reg = 0; reg < request->limit; reg += count) {
+	for (unsigned reg = 0; best && reg < request->limit; reg += count) {
 		unsigned cost = 0;
 
 		for (unsigned i = 0; i < count; i++)
@@ -68,6 +68,8 @@ bool scratch_choose(struct scratch *scratch, const struct scratch_request *reque
 	                            .first_spill = (uint8_t)request->first_spill};
 	for (unsigned i = 0; i < request->predicates; i++)
 		scratch->predicates[i] = (uint8_t)take_predicate(scratch, request);
+	if (request->quad && !take(scratch, request, 4, &scratch->quad))
+		return false;
 	for (unsigned i = 0; i < request->pairs; i++)
 		if (!take(scratch, request, 2, &scratch->pairs[i]))
 			return false;
@@ -80,9 +82,7 @@ static void emit_spills(struct assembler *as, const struct scratch *scratch, boo
 {
 	int32_t offset = -4 * scratch->first_spill;
 
-	for (unsigned reg = 0; reg < RZ; reg++) {
-		if (!registers_has(&scratch->spilled, reg))
-			continue;
+	FOR_REGISTERS (reg, &scratch->spilled) {
 		offset -= 4;
 		if (reload)
 			emit_load_local(as, reg, STACK_POINTER, offset);

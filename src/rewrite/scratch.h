@@ -4,12 +4,13 @@
 
 #include "sass/assembler.h"
 
-enum { SCRATCH_PAIRS = 3, SCRATCH_PREDICATES = 2 };
+enum { SCRATCH_PAIRS = 3, SCRATCH_PREDICATES = 3 };
 
 /* Spills lie just under the stack pointer: a check's first, then its report's. */
 enum { SPILL_AREA_SIZE = 48 };
 
 struct scratch_request {
+	bool quad;
 	unsigned pairs;
 	unsigned predicates;
 	struct registers live;
@@ -21,6 +22,7 @@ struct scratch_request {
 };
 
 struct scratch {
+	uint8_t quad;
 	uint8_t pairs[SCRATCH_PAIRS];
 	uint8_t pair_count;
 	uint8_t predicates[SCRATCH_PREDICATES];

@@ -58,6 +58,19 @@ static void emit_bitmap_check(struct assembler *as, struct bitmap bitmap, const 
 	emit_test_logic(as, scratch->predicates[0], LOGIC_LACKS_OR, work, NUMBER(1), target + 1);
 }
 
+void emit_callee_address(struct assembler *as, const struct program *program, const struct site *site,
+                         uint32_t callee, unsigned work, struct source halves[2])
+{
+	const struct function *function = &program->functions.items[callee];
+
+	halves[0] = HOLE(HOLE_SYMBOL_LOW, function->symbol);
+	halves[1] = HOLE(HOLE_SYMBOL_HIGH, function->symbol);
+	for (unsigned half = 0; site_calls_through_slots(site) && half < 2; half++) {
+		halves[half] = REGISTER(work + half);
+		emit_read_constant(as, work + half, BANK_ADDRESSES, function->slot + 4 * half);
+	}
+}
+
 static void emit_list_check(struct assembler *as, const struct program *program, const struct site *site,
                             const struct scratch *scratch, unsigned target)
 {
@@ -78,14 +91,9 @@ static void emit_list_check(struct assembler *as, const struct program *program,
 			             so_far);
 			continue;
 		}
-		const struct function *callee =
-			&program->functions.items[program->targets.items[site->targets.first + i]];
-		struct source halves[] = {HOLE(HOLE_SYMBOL_LOW, callee->symbol),
-		                          HOLE(HOLE_SYMBOL_HIGH, callee->symbol)};
-		for (unsigned half = 0; site_calls_through_slots(site) && half < 2; half++) {
-			halves[half] = REGISTER(scratch->pairs[0] + half);
-			emit_read_constant(as, halves[half].value, BANK_ADDRESSES, callee->slot + 4 * half);
-		}
+		struct source halves[2];
+		emit_callee_address(as, program, site, program->targets.items[site->targets.first + i],
+		                    scratch->pairs[0], halves);
 		emit_compare(as, spare, target, COMPARE_DIFFERS, halves[0], COMBINE_AND, PT);
 		emit_compare_high(as, failed, target + 1, halves[1], spare, so_far);
 	}

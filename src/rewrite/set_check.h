@@ -4,6 +4,7 @@
 
 #include "analysis/program.h"
 #include "rewrite/scratch.h"
+#include "sass/emit.h"
 
 struct set_needs {
 	unsigned pairs;
@@ -11,6 +12,10 @@ struct set_needs {
 };
 
 struct set_needs set_check_needs(const struct program *program, const struct site *site);
+
+/* The operands that give the address of one of a site's callees. They may be loaded into the pair `work`. */
+void emit_callee_address(struct assembler *as, const struct program *program, const struct site *site,
+                         uint32_t callee, unsigned work, struct source halves[2]);
 
 /* Sets the scratch's first predicate in the lanes whose pair `target` is not in the set. */
 void emit_set_check(struct assembler *as, const struct program *program, const struct site *site,

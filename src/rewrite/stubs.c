@@ -147,10 +147,9 @@ uint32_t emit_displaced(struct assembler *as, const struct program *program, con
                         unsigned guard)
 {
 	struct instruction word =
-		program_word(program, &program->functions.items[site->function], site->index);
+		unconditional(program_word(program, &program->functions.items[site->function], site->index));
 
 	set_field(&word, FIELD_GUARD, guard);
-	set_field(&word, FIELD_PREDICATE_IN, PT);
 	return assembler_add_moved(as, word, site->index);
 }
 

@@ -13,6 +13,17 @@ uint32_t hole_value(const struct binding *binding, struct hole hole)
 		return (uint32_t)binding->ring;
 	case HOLE_RING_HIGH:
 		return (uint32_t)(binding->ring >> 32);
+	case HOLE_TRACE_LOW:
+		return (uint32_t)binding->trace;
+	case HOLE_TRACE_HIGH:
+		return (uint32_t)(binding->trace >> 32);
+	case HOLE_COUNTERS_LOW:
+		return (uint32_t)binding->counters;
+	case HOLE_COUNTERS_HIGH:
+		return (uint32_t)(binding->counters >> 32);
+	case HOLE_KERNEL:
+		return (hole.argument & ~(uint32_t)TRACE_NUMBER_MASK) |
+		       ((hole.argument + binding->first_kernel) & TRACE_NUMBER_MASK);
 	case HOLE_IMAGE:
 		return binding->image;
 	default:

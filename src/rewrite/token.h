@@ -10,7 +10,19 @@
 #include "sass/emit.h"
 
 /* The holes that stubs leave. The last two are relocations against the symbol in their argument. */
-enum hole_kind { HOLE_RING_LOW, HOLE_RING_HIGH, HOLE_IMAGE, HOLE_KEY, HOLE_SYMBOL_LOW, HOLE_SYMBOL_HIGH };
+enum hole_kind {
+	HOLE_RING_LOW,
+	HOLE_RING_HIGH,
+	HOLE_TRACE_LOW,
+	HOLE_TRACE_HIGH,
+	HOLE_COUNTERS_LOW,
+	HOLE_COUNTERS_HIGH,
+	HOLE_IMAGE,
+	HOLE_KERNEL, /* its argument is a record's tag, with the kernel's index in the list */
+	HOLE_KEY,
+	HOLE_SYMBOL_LOW,
+	HOLE_SYMBOL_HIGH
+};
 
 uint32_t hole_value(const struct binding *binding, struct hole hole);
 

@@ -102,9 +102,9 @@ static unsigned barriers_needed(const struct assembler *as, const struct operand
 	unsigned wait = 0;
 
 	for (unsigned b = 0; b < BARRIER_COUNT; b++)
-		if (overlap(&as->being_written[b], &operands->reads) ||
-		    overlap(&as->being_written[b], &operands->writes) ||
-		    overlap(&as->being_read[b], &operands->writes))
+		if ((as->busy_barriers >> b & 1) && (overlap(&as->being_written[b], &operands->reads) ||
+		                                     overlap(&as->being_written[b], &operands->writes) ||
+		                                     overlap(&as->being_read[b], &operands->writes)))
 			wait |= 1U << b;
 	return wait;
 }
@@ -116,9 +116,10 @@ static void await_results(struct assembler *as, struct instruction word, const s
 	unsigned delay = operands->timing == TIMING_QUEUED ? as->generation->address_delay : RESULT_DELAY;
 	bool early = may_transfer(word) || operation == OP_VOTE || operation == OP_P2R;
 
-	for (unsigned reg = 0; reg < RZ; reg++)
-		if (registers_has(&operands->reads, reg) || registers_has(&operands->writes, reg))
-			stall_until(as, as->written_at[reg] + delay);
+	FOR_REGISTERS (reg, &operands->reads)
+		stall_until(as, as->written_at[reg] + delay);
+	FOR_REGISTERS (reg, &operands->writes)
+		stall_until(as, as->written_at[reg] + delay);
 	for (unsigned p = 0; p < PREDICATE_COUNT; p++) {
 		bool read = registers_has_predicate(&operands->reads, p);
 		bool as_guard = read && (early || p == (get_field(word, FIELD_GUARD) & PT));
@@ -143,9 +144,8 @@ static void claim_barrier(struct assembler *as, struct instruction *word, const 
 
 static void note_results(struct assembler *as, const struct operands *operands, unsigned predicates_written)
 {
-	for (unsigned reg = 0; reg < RZ; reg++)
-		if (registers_has(&operands->writes, reg))
-			as->written_at[reg] = as->last_register_write = as->now;
+	FOR_REGISTERS (reg, &operands->writes)
+		as->written_at[reg] = as->last_register_write = as->now;
 	for (unsigned p = 0; p < PREDICATE_COUNT; p++)
 		if (predicates_written >> p & 1)
 			as->written_at[PREDICATE_SLOT + p] = as->last_predicate_write = as->now;
@@ -188,10 +188,15 @@ uint32_t assembler_entry(struct assembler *as)
 	return assembler_here(as);
 }
 
+void assembler_pause(struct assembler *as, unsigned cycles)
+{
+	for (unsigned waited = 0; waited < cycles; waited += MAX_STALL)
+		push(as, unscheduled(nop, MAX_STALL));
+}
+
 void assembler_await_matrices(struct assembler *as)
 {
-	for (unsigned waited = 0; waited < MATRIX_DELAY; waited += MAX_STALL)
-		push(as, unscheduled(nop, MAX_STALL));
+	assembler_pause(as, MATRIX_DELAY);
 }
 
 struct label assembler_label(struct assembler *as)
@@ -262,6 +267,15 @@ struct instruction assembler_detour(const struct generation *generation, struct 
 	}
 	transfer_aim(generation, &word, at, (int64_t)to * INSTRUCTION_SIZE);
 	return word;
+}
+
+struct instruction assembler_redirect(const struct generation *generation, struct instruction branch,
+                                      uint32_t at, uint32_t to)
+{
+	if (get_field(branch, FIELD_STALL) < BRANCH_STALL)
+		set_stall(&branch, BRANCH_STALL);
+	transfer_aim(generation, &branch, at, (int64_t)to * INSTRUCTION_SIZE);
+	return branch;
 }
 
 void assembler_make_awaitable(const struct generation *generation, struct instruction *word)

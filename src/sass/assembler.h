@@ -57,6 +57,7 @@ static inline uint32_t assembler_here(const struct assembler *as)
 
 /* Other code may branch here. Returns the index. */
 uint32_t assembler_entry(struct assembler *as);
+void assembler_pause(struct assembler *as, unsigned cycles);
 /* Lets the program's matrix instructions finish: they set no barrier, and outlast a branch. */
 void assembler_await_matrices(struct assembler *as);
 struct label assembler_label(struct assembler *as);
@@ -75,6 +76,10 @@ bool assembler_finish(struct assembler *as);
 /* The branch that takes the place of `original`, at index `at`. A transfer's condition carries over. */
 struct instruction assembler_detour(const struct generation *generation, struct instruction original,
                                     bool is_transfer, uint32_t at, uint32_t to);
+
+/* The program's own branch, aimed at a stub. */
+struct instruction assembler_redirect(const struct generation *generation, struct instruction branch,
+                                      uint32_t at, uint32_t to);
 
 /* Lets code that waits for all barriers see the result of a queued instruction that sets none. */
 void assembler_make_awaitable(const struct generation *generation, struct instruction *word);

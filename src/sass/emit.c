@@ -7,7 +7,7 @@
 #define FIELD_LOW_PREDICATE FIELD(68, 4)
 #define FIELD_SCOPE FIELD(77, 4)
 
-enum { BIT_EXTENDED = 72, MEMORY_OFFSET_LIMIT = 1 << 23 };
+enum { BIT_EXTENDED = 72, MEMORY_OFFSET_LIMIT = 1 << 23, TIMER_DELAY = 30 };
 
 /* `modifiers` is bits 64-95. */
 static struct instruction encode(uint32_t opcode, uint32_t modifiers, unsigned to, unsigned a)
@@ -120,6 +120,12 @@ void emit_multiply_add_wide(struct assembler *as, unsigned to, unsigned a, struc
 	add_arithmetic(as, encode(0x025, 0x078e0000, to, a), b, c); /* IMAD.WIDE.U32 */
 }
 
+void emit_multiply_add_signed(struct assembler *as, unsigned to, unsigned a, struct source b, unsigned c)
+{
+	as->failed |= to % 2 || (c != RZ && c % 2);
+	add_arithmetic(as, encode(0x025, 0x078e0200, to, a), b, c); /* IMAD.WIDE */
+}
+
 static struct instruction encode_logic(unsigned to, enum logic logic, unsigned a, unsigned c)
 {
 	struct instruction word = encode(0x012, 0x078e0000, to, a); /* LOP3.LUT */
@@ -180,9 +186,27 @@ void emit_restore_predicates(struct assembler *as, unsigned from, unsigned mask)
 	assembler_add(as, word, mask);
 }
 
-void emit_active_lanes(struct assembler *as, unsigned to)
+void emit_lanes_with(struct assembler *as, unsigned to, unsigned predicate)
 {
-	assembler_add(as, encode(0x806, 0x038e0100, to, 0), 0); /* VOTE.ANY PT */
+	struct instruction word = encode(0x806, 0x000e0100, to, 0); /* VOTE.ANY */
+
+	set_field(&word, FIELD_PREDICATE_IN, predicate);
+	assembler_add(as, word, 0);
+}
+
+void emit_match_pair(struct assembler *as, unsigned to, unsigned pair)
+{
+	as->failed |= pair % 2;
+	assembler_add(as, encode(0x3a1, 0x000e8200, to, pair), 0); /* MATCH.ANY.U64 */
+}
+
+void emit_broadcast_first(struct assembler *as, unsigned to, unsigned from)
+{
+	struct instruction word = encode(0x589, 0x000e0000, to, from); /* SHFL.IDX */
+
+	set_field(&word, FIELD_B, RZ);
+	set_field(&word, FIELD(40, 13), 31);
+	assembler_add(as, word, 0);
 }
 
 void emit_any_lane(struct assembler *as, unsigned to, unsigned predicate)
@@ -200,6 +224,12 @@ void emit_read_special(struct assembler *as, unsigned to, enum special_register 
 
 	set_field(&word, FIELD_SPECIAL, special);
 	assembler_add(as, word, 0);
+}
+
+void emit_read_timer_high(struct assembler *as, unsigned to)
+{
+	assembler_add(as, encode(0x805, 0x00005300, to, 0), 0); /* CS2R.32 */
+	assembler_pause(as, TIMER_DELAY);
 }
 
 void emit_read_constant(struct assembler *as, unsigned to, unsigned bank, unsigned offset)
@@ -225,6 +255,28 @@ void emit_load_local(struct assembler *as, unsigned to, unsigned address, int32_
 void emit_store_local(struct assembler *as, unsigned address, int32_t offset, unsigned from)
 {
 	add_memory(as, encode(0x387, 0x00100800, 0, address), offset, from); /* STL */
+}
+
+void emit_load_local_pair(struct assembler *as, unsigned to, unsigned address)
+{
+	add_memory(as, encode(0x983, 0x00100a00, to, address), 0, 0); /* LDL.64 */
+}
+
+void emit_store_local_pair(struct assembler *as, unsigned address, unsigned from)
+{
+	add_memory(as, encode(0x387, 0x00100a00, 0, address), 0, from); /* STL.64 */
+}
+
+void emit_store_system_quad(struct assembler *as, unsigned guard, unsigned address, uint32_t offset,
+                            unsigned from)
+{
+	as->failed |= from % 4;
+	add_system(as, encode(0x386, 0x00100d00, 0, address), guard, offset, from); /* STG.E.128 */
+}
+
+void emit_load_system_pair(struct assembler *as, unsigned to, unsigned address)
+{
+	add_system(as, encode(0x381, 0x001e0b00, to, address), PT, 0, 0); /* LDG.E.64 */
 }
 
 void emit_store_system(struct assembler *as, unsigned guard, unsigned address, uint32_t offset, unsigned from)

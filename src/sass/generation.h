@@ -15,6 +15,8 @@ struct generation {
 	uint8_t address_delay; /* cycles from a result to a memory instruction that reads it */
 	uint16_t stack_top;    /* where constant bank 0 holds a thread's first stack pointer */
 	uint16_t block_size;   /* where it holds blockDim */
+	uint16_t grid_size;
+	uint16_t grid_id;
 };
 
 /* NULL for an SM that we cannot decode. */

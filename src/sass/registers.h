@@ -56,6 +56,21 @@ static inline void registers_remove(struct registers *set, const struct register
 		set->words[i] &= ~less->words[i];
 }
 
+/* The lowest general register from `first` on; RZ if there is none. */
+static inline unsigned registers_next(const struct registers *set, unsigned first)
+{
+	for (unsigned i = first / 64; i < PREDICATE_WORD; i++) {
+		uint64_t rest = set->words[i] & (i == first / 64 ? UINT64_MAX << first % 64 : UINT64_MAX);
+
+		if (rest)
+			return 64 * i + (unsigned)__builtin_ctzll(rest);
+	}
+	return RZ;
+}
+
+#define FOR_REGISTERS(reg, set)                                                                              \
+	for (unsigned reg = registers_next(set, 0); (reg) < RZ; (reg) = registers_next(set, (reg) + 1))
+
 /* One more than the highest general register; 0 if there is none. */
 static inline unsigned registers_extent(const struct registers *set)
 {

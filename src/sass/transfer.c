@@ -110,7 +110,7 @@ static void classify(const struct generation *generation, struct instruction wor
 		break;
 	case OP_EXIT:
 		transfer->kind = TRANSFER_EXIT;
-		transfer->conditional |= get_field(word, FIELD_EXIT_MODE) != 0;
+		transfer->conditional |= !exit_is_plain(word);
 		break;
 	case OP_CCTL_CONSTANT:
 	case OP_BSYNC:
@@ -149,6 +149,11 @@ bool always_traps(struct instruction word)
 {
 	return get_field(word, FIELD_OPERATION) == OP_BPT && get_field(word, FIELD_GUARD) == PT &&
 	       get_field(word, FIELD_BREAKPOINT_KIND) == BREAKPOINT_TRAP;
+}
+
+bool exit_is_plain(struct instruction word)
+{
+	return get_field(word, FIELD_EXIT_MODE) == 0;
 }
 
 void transfer_aim(const struct generation *generation, struct instruction *word, uint32_t index,

@@ -42,6 +42,17 @@ struct transfer transfer_decode(const struct generation *generation, struct inst
 /* BPT.TRAP with no guard, which ends the kernel. */
 bool always_traps(struct instruction word);
 
+/* An EXIT that ends each lane whose predicates hold. */
+bool exit_is_plain(struct instruction word);
+
+/* The transfer, with its predicates taken to hold. */
+static inline struct instruction unconditional(struct instruction word)
+{
+	set_field(&word, FIELD_GUARD, PT);
+	set_field(&word, FIELD_PREDICATE_IN, PT);
+	return word;
+}
+
 /* Points a relative transfer that lies at `index` at a section offset. */
 void transfer_aim(const struct generation *generation, struct instruction *word, uint32_t index,
                   int64_t target);

@@ -1,0 +1,56 @@
+/* A site's instruction becomes a branch to its stub, which ends with that instruction. Nothing else moves
+ * but the first instruction of a function that captures its return address on entry. */
+#include "rewrite/patcher.h"
+
+static void patch_site(struct patcher *patcher, uint32_t index)
+{
+	const struct plan *plan = patcher->plan;
+	const struct site *site = &plan->program->sites.items[index];
+	struct assembler *as = &patcher->as;
+	struct check check;
+
+	patcher_divert(patcher, site->index, true, patcher_open_stub(patcher));
+	if (site->kind == SITE_DIRECT_CALL) {
+		emit_capture(as, plan, plan->program->targets.items[site->targets.first], site);
+		patcher_note_move(patcher, site->index, emit_displaced(as, plan->program, site, PT));
+		return;
+	}
+	patcher_note_move(patcher, site->index, emit_check(as, plan, index, &check));
+	as->failed |= !ARRAY_PUSH(&patcher->checks, check);
+}
+
+/* Comes after the function's sites, as its first instruction may by now be a branch to one of their stubs. */
+static void patch_entry(struct patcher *patcher, uint32_t index)
+{
+	const struct program *program = patcher->plan->program;
+	const struct function *function = &program->functions.items[index];
+	const struct site *site = program_site_at(program, function, function->begin);
+	struct assembler *as = &patcher->as;
+	uint32_t stub = patcher_open_stub(patcher);
+
+	emit_capture(as, patcher->plan, index, NULL);
+	/* A loop back to the entry must not capture again. */
+	FOR_RUN (e, program_edges_to(program, function, function->begin)) {
+		uint32_t from = program->edges.items[e].from;
+		struct instruction branch = patcher_word(patcher, from);
+
+		transfer_aim(as->generation, &branch, from, (int64_t)assembler_here(as) * INSTRUCTION_SIZE);
+		patcher_replace(patcher, from, branch);
+	}
+	uint32_t moved = assembler_add_moved(as, patcher_word(patcher, function->begin), function->begin);
+	assembler_add_jump(as, function->begin + 1);
+	if (!site || !patcher->plan->stubs[site - program->sites.items].present)
+		patcher_note_move(patcher, function->begin, moved);
+	patcher_divert(patcher, function->begin, false, stub);
+}
+
+void patch_checks(struct patcher *patcher, uint32_t function)
+{
+	const struct plan *plan = patcher->plan;
+
+	FOR_RUN (s, plan->program->functions.items[function].sites)
+		if (plan->stubs[s].present)
+			patch_site(patcher, s);
+	if (plan->guards[function].at_entry)
+		patch_entry(patcher, function);
+}

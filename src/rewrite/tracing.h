@@ -1,0 +1,20 @@
+/* Decides which kernels are traced, and gives each probe its registers. */
+#ifndef WARPGUARD_REWRITE_TRACING_H
+#define WARPGUARD_REWRITE_TRACING_H
+
+#include "rewrite/planner.h"
+
+/* Sets the plan's `traced`, by function. False when memory ran out. */
+bool tracing_select(struct plan *plan, const struct rewrite_options *options);
+
+/* For the group at hand. */
+void plan_probes(struct planner *planner);
+
+/* Gives up each set of functions in which a probe did not fit. */
+void tracing_settle(struct plan *plan);
+
+/* Puts what became of each kernel in the list and in the coverage. */
+void tracing_report(const struct plan *plan, const struct rewrite_options *options,
+                    struct coverage *coverage);
+
+#endif
