@@ -4,15 +4,17 @@ import fcntl
 import hashlib
 import json
 import os
-import shutil
-import subprocess
+import tempfile
+import warnings
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import asdict
-from functools import cache, partial
+from functools import partial
+from pathlib import Path
 
 import pytest
-from gpu_harness import Outcome, expect, nvcc_arguments, run_command, run_protected
+from attest_harness import Attestation
+from gpu_harness import Outcome, expect, nvcc_arguments, run_command, run_protected, visible_sm
 
 SM_WITHOUT_GPU = 90
 
@@ -21,20 +23,10 @@ def pytest_collection_modifyitems(items):
     """Starts the long tests first, one to a worker: xdist hands out its first tests in pairs."""
     if "PYTEST_XDIST_WORKER" not in os.environ:
         return
-    long = [item for item in items if item.path.name == "test_frameworks.py"]
+    long = [item for item in items if item.path.name.endswith("_frameworks.py")]
     items[:] = [item for item in items if item not in long]
     for index, item in enumerate(long):
         items.insert(2 * index, item)
-
-
-@cache
-def visible_sm():
-    """The first GPU's SM as a number, or None."""
-    if shutil.which("nvidia-smi") is None:
-        return None
-    query = ["nvidia-smi", "--id=0", "--query-gpu=compute_cap", "--format=csv,noheader"]
-    done = subprocess.run(query, capture_output=True, text=True)
-    return int(done.stdout.replace(".", "")) if done.returncode == 0 else None
 
 
 @contextmanager
@@ -75,20 +67,60 @@ def protected(gpu, warpguard, tmp_path):
     return partial(run_protected, warpguard, tmp_path)
 
 
-@pytest.fixture(scope="session")
-def native_output(gpu, tmp_path_factory):
-    """native_output(command) runs a command natively, once for all the workers of this session."""
-    folder = tmp_path_factory.getbasetemp()
-    if "PYTEST_XDIST_WORKER" in os.environ:
-        folder = folder.parent
+@pytest.fixture
+def command(gpu, binary, steps):
+    if "cluster" in steps and gpu < 90:
+        warnings.warn("the cluster launch was skipped: it needs sm_90", stacklevel=1)
+        return [binary, *(step for step in steps if step != "cluster")]
+    return [binary, *steps]
 
-    def run_once(command, environment=None):
-        saved = folder / f"native-{hashlib.sha256(repr(command).encode()).hexdigest()}.json"
-        with locked(saved.with_suffix(".lock")):
+
+@pytest.fixture
+def one_connection(monkeypatch):
+    """For programs that use one stream: a context with fewer channels is quicker to make."""
+    monkeypatch.setenv("CUDA_DEVICE_MAX_CONNECTIONS", "1")
+
+
+@pytest.fixture
+def diverted_lanes(monkeypatch):
+    """Gives the lanes that took the diverted path in the last case, even if the process was killed."""
+    with tempfile.NamedTemporaryFile(dir="/dev/shm", prefix="warpguard-paths-") as file:
+        file.truncate(4096)
+        monkeypatch.setenv("FIXTURE_PATHS", file.name)
+        yield lambda: sum(taken << lane for lane, taken in enumerate(Path(file.name).read_bytes()[32:64]))
+
+
+@pytest.fixture(scope="session")
+def once(tmp_path_factory):
+    """once(key, run) calls run(folder) once for all the workers. Gives the folder and the Outcome."""
+    shared = tmp_path_factory.getbasetemp()
+    if "PYTEST_XDIST_WORKER" in os.environ:
+        shared = shared.parent
+
+    def run_once(key, run):
+        folder = shared / f"once-{hashlib.sha256(repr(key).encode()).hexdigest()[:16]}"
+        saved = folder / "outcome.json"
+        folder.mkdir(exist_ok=True)
+        with locked(folder / "lock"):
             if not saved.exists():
-                saved.write_text(json.dumps(asdict(run_command(command, environment))))
-        outcome = Outcome(**json.loads(saved.read_text()))
+                saved.write_text(json.dumps(asdict(run(folder))))
+        return folder, Outcome(**json.loads(saved.read_text()))
+
+    return run_once
+
+
+@pytest.fixture(scope="session")
+def native_output(gpu, once):
+    """native_output(command) runs a command natively, once."""
+
+    def output_of(command, environment=None):
+        _, outcome = once(("native", command), lambda _: run_command(command, environment))
         expect(outcome.status == 0 and outcome.stdout, "it fails natively", outcome)
         return outcome.stdout
 
-    return run_once
+    return output_of
+
+
+@pytest.fixture
+def attestation(gpu, warpguard, once, tmp_path):
+    return Attestation(warpguard, once, tmp_path)

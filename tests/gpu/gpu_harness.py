@@ -2,14 +2,18 @@
 
 import json
 import os
+import select
 import shlex
+import shutil
 import signal
 import subprocess
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
 
 FIXTURES = Path(__file__).parent / "fixtures"
 PROFILES = ["default", "full"]
+SUMMARY_KEYS = ["verdict", "level", "launches", "gpu_records", "violation_count", "gap_count", "failure"]
 VIOLATION = 86
 TIMEOUT_S = float(os.environ.get("WARPGUARD_GPU_TIMEOUT", "300"))
 
@@ -23,20 +27,32 @@ EXTRA_FLAGS = {
     "calls": ["--jump-table-density=50"],
     "child_kernels": ["-rdc=true"],
     "full_blocks": ["-maxrregcount=64"],
+    "launch_faults": ["-O2", "--no-compress", "--cudart=static", "-Xlinker=--strip-all"],
     "no_room": ["-maxrregcount=32"],
     "processes": ["-lcuda"],
+}
+FEWER_BUILDS = {
+    "binding": ["whole", "rdc"],
+    "child_kernels": ["rdc", "debug"],  # they need the device linker
+    "endings": ["whole"],
+    "launch_faults": ["whole", "rdc"],
 }
 PROGRAMS = sorted(source.stem for source in FIXTURES.glob("*.cu"))
 
 
 def builds_of(program):
-    """Child kernels need the device linker, so they have no whole-program or PTX-only build."""
-    return ["rdc", "debug"] if program == "child_kernels" else list(BUILDS)
+    return FEWER_BUILDS.get(program, list(BUILDS))
 
 
 def nvcc_arguments(program, build, sm):
     flags = dict.fromkeys([*BUILDS[build].format(sm=sm).split(), *EXTRA_FLAGS.get(program, [])])
     return ["-std=c++17", FIXTURES / f"{program}.cu", *flags]
+
+
+def describe_violation(violation):
+    """The names come last, where a long line is cut."""
+    keys = ["class", "kind", "lanes", "expected", "observed", "site", "kernel"]
+    return "violation: " + " | ".join(str(violation[key])[:90] for key in keys if key in violation)
 
 
 @dataclass
@@ -52,12 +68,14 @@ class Outcome:
 
     def __str__(self):
         """The few lines that explain a failure."""
-        summary = {key: self.report[key] for key in ("verdict", "launches") if key in self.report}
+        summary = {key: self.report[key] for key in SUMMARY_KEYS if self.report.get(key)}
         workload = self.command[self.command.index("--") + 1 :] if "--" in self.command else self.command
         lines = [f"exit {self.status} {summary or ''}: {shlex.join(workload)}"]
+        lines += map(describe_violation, self.report.get("violations", [])[:3])
+        lines += [f"gap: {gap['reason']}" for gap in self.report.get("gaps", [])[:3]]
         lines += [f"out: {line}" for line in self.stdout.splitlines()[-3:]]
         lines += [f"err: {line}" for line in self.stderr.splitlines()[-8:]]
-        return "\n".join(line[:240] for line in lines)
+        return "\n".join(line[:320] for line in lines)
 
 
 def run_command(command, environment=None):
@@ -80,13 +98,48 @@ def run_command(command, environment=None):
     return Outcome(command, process.returncode, stdout, stderr)
 
 
-def run_protected(warpguard, folder, command, profile, mode="enforce", environment=None):
-    report = folder / "report.json"
-    options = ["--mode", mode, "--profile", profile, "--report", report, "--cache-dir", folder / "cache"]
-    outcome = run_command([warpguard, "run", *options, "--", *command], environment)
-    if report.exists() and report.stat().st_size > 0:
-        outcome.report = json.loads(report.read_text())
+def read_report(path):
+    return json.loads(path.read_text()) if path.exists() and path.stat().st_size > 0 else {}
+
+
+def run_reporting(warpguard, subcommand, report, *arguments, environment=None):
+    outcome = run_command([warpguard, subcommand, "--report", report, *arguments], environment)
+    outcome.report = read_report(report)
     return outcome
+
+
+def run_protected(warpguard, folder, command, profile, mode="enforce", environment=None, options=()):
+    arguments = [
+        "--mode",
+        mode,
+        "--profile",
+        profile,
+        "--cache-dir",
+        folder / "cache",
+        *options,
+        "--",
+        *command,
+    ]
+    return run_reporting(warpguard, "run", folder / "report.json", *arguments, environment=environment)
+
+
+@cache
+def visible_sm():
+    """The first GPU's SM as a number, or None."""
+    if shutil.which("nvidia-smi") is None:
+        return None
+    query = ["nvidia-smi", "--id=0", "--query-gpu=compute_cap", "--format=csv,noheader"]
+    done = subprocess.run(query, capture_output=True, text=True)
+    return int(done.stdout.replace(".", "")) if done.returncode == 0 else None
+
+
+def ends_within(pidfd, seconds):
+    """Closes the descriptor, and kills a process that has not ended."""
+    ended = bool(select.select([pidfd], [], [], seconds)[0])
+    if not ended:
+        signal.pidfd_send_signal(pidfd, signal.SIGKILL)
+    os.close(pidfd)
+    return ended
 
 
 def expect(condition, what, outcome):

@@ -3,9 +3,7 @@
 The driver makes only a few contexts a second, so cases share a process wherever the process survives.
 """
 
-import tempfile
 from dataclasses import dataclass
-from pathlib import Path
 
 import pytest
 from gpu_harness import BUILDS, PROFILES, VIOLATION, expect, expect_output, expect_pass, run_command
@@ -56,7 +54,7 @@ NATIVE_BOTTOM = STACK_LIMIT - 64
 PROTECTED_BOTTOM = 8 * STACK_LIMIT
 SWEEPS = {"recursion": "recursive_kernel", "crowded-victim": "crowded_victim_kernel"}
 
-pytestmark = pytest.mark.parametrize("build", BUILDS)
+pytestmark = [pytest.mark.parametrize("build", BUILDS), pytest.mark.usefixtures("one_connection")]
 each_profile = pytest.mark.parametrize("profile", PROFILES)
 each_program = pytest.mark.parametrize("program", FAULTS)
 each_fault = pytest.mark.parametrize(
@@ -83,21 +81,6 @@ def diverted_output(program):
 
 
 SWAPPED_OUTPUT = "".join(paths_line(case, other=ALL_LANES) for case in SWAPS)
-
-
-@pytest.fixture(autouse=True)
-def _one_connection(monkeypatch):
-    """These programs use one stream, and a context with fewer channels is quicker to make."""
-    monkeypatch.setenv("CUDA_DEVICE_MAX_CONNECTIONS", "1")
-
-
-@pytest.fixture
-def diverted_lanes(monkeypatch):
-    """Gives the lanes that took the diverted path in the last case, even if the process was killed."""
-    with tempfile.NamedTemporaryFile(dir="/dev/shm", prefix="warpguard-paths-") as file:
-        file.truncate(4096)
-        monkeypatch.setenv("FIXTURE_PATHS", file.name)
-        yield lambda: sum(taken << lane for lane, taken in enumerate(Path(file.name).read_bytes()[32:64]))
 
 
 def expect_violations(outcome, faults):

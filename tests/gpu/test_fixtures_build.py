@@ -3,7 +3,7 @@
 import subprocess
 
 import pytest
-from gpu_harness import PROGRAMS, builds_of
+from gpu_harness import PROGRAMS, builds_of, run_command
 
 
 @pytest.mark.parametrize(("program", "build"), [(p, b) for p in PROGRAMS for b in builds_of(p)])
@@ -13,8 +13,16 @@ def test_compiles(binaries, cuobjdump, program, build):
     assert (".ptx" if build == "ptx" else ".cubin") in listed
 
 
-@pytest.mark.parametrize("program", ["calls", "forward_faults"])
+@pytest.mark.parametrize("program", ["binding", "calls", "forward_faults"])
 @pytest.mark.parametrize("build", ["whole", "rdc"])
 def test_jump_tables_survive_the_compiler(binaries, cuobjdump, program, build):
     command = [cuobjdump, "--dump-sass", binaries[program, build].result()]
     assert " BRX" in subprocess.run(command, check=True, capture_output=True, text=True).stdout
+
+
+@pytest.mark.parametrize("program", ["launch_faults"])
+@pytest.mark.parametrize("build", builds_of("launch_faults"))
+def test_a_program_finds_the_code_that_it_changes(binaries, program, build):
+    """With no GPU to be seen, it gets as far as its first CUDA call."""
+    command = [binaries[program, build].result(), "fault", "operand", "callees"]
+    assert "cudaHostRegister" in run_command(command, {"CUDA_VISIBLE_DEVICES": ""}).stderr

@@ -20,23 +20,28 @@ WORKLOADS = [
 ]
 
 
-@pytest.fixture(params=WORKLOADS, ids=lambda workload: workload.replace(" ", "-"))
-def command(gpu, request):
-    framework, *steps = request.param.split()
+def command_of(workload):
+    framework, *steps = workload.split()
     if importlib.util.find_spec(framework) is None:
         pytest.skip(f"{framework} is not installed")
     return [sys.executable, Path(__file__).parent / "workloads" / f"on_{framework}.py", *steps]
 
 
+@pytest.fixture(params=WORKLOADS, ids=lambda workload: workload.replace(" ", "-"))
+def command(gpu, request):
+    return command_of(request.param)
+
+
 def settings(caches):
     """No autotuning, and empty caches, so that each run compiles and loads its own code."""
-    caches.mkdir()
+    caches.mkdir(exist_ok=True)
     return {
         "CUBLAS_WORKSPACE_CONFIG": ":4096:8",
         "CUPY_CACHE_DIR": str(caches / "cupy"),
         "NCCL_IB_DISABLE": "1",
         "NCCL_SOCKET_IFNAME": "lo",
         "OMP_NUM_THREADS": "1",
+        "PYTHONHASHSEED": "0",
         "PYTORCH_KERNEL_CACHE_PATH": str(caches),
         "TORCHINDUCTOR_CACHE_DIR": str(caches / "inductor"),
         "TORCHINDUCTOR_COMPILE_THREADS": "1",

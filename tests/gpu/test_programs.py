@@ -1,13 +1,20 @@
 """Correct CUDA programs give the native output, and the verdict `pass`."""
 
 import os
-import select
-import signal
 import subprocess
-import warnings
+import sys
 
 import pytest
-from gpu_harness import PROFILES, builds_of, expect_output, expect_pass, run_command
+from gpu_harness import (
+    FIXTURES,
+    PROFILES,
+    builds_of,
+    ends_within,
+    expect,
+    expect_output,
+    expect_pass,
+    run_command,
+)
 
 RUNS = [
     ("calls", ""),
@@ -32,14 +39,6 @@ each_run = pytest.mark.parametrize(
 )
 
 
-@pytest.fixture
-def command(gpu, binary, steps):
-    if "cluster" in steps and gpu < 90:
-        warnings.warn("the cluster launch was skipped: it needs sm_90", stacklevel=1)
-        return [binary, *(step for step in steps if step != "cluster")]
-    return [binary, *steps]
-
-
 @each_run
 def test_native_output_repeats(command, native_output):
     expect_output(run_command(command), native_output(command))
@@ -62,9 +61,20 @@ def test_killing_the_agent_ends_a_busy_workload(binary, warpguard, tmp_path):
         finally:
             agent.kill()
         # Left alone, its kernel would run for about a minute.
-        ended = select.select([workload], [], [], 20)[0]
-        if not ended:
-            signal.pidfd_send_signal(workload, signal.SIGKILL)
-        os.close(workload)
-        assert ended, "the workload outlived the agent"
+        assert ends_within(workload, 20), "the workload outlived the agent"
         assert agent.stdout.read() == ""
+
+
+def test_a_fatbins_register_cap_and_the_calls_combine(gpu, compile_cuda, protected, native_output):
+    """With no more registers than the driver gives a kernel, any launch fits that fits natively."""
+    image = compile_cuda(
+        "capped.fatbin", FIXTURES / "no_room.cu", "-fatbin", f"-arch=compute_{gpu}", "-maxrregcount=40"
+    )
+    command = [sys.executable, FIXTURES.parent / "workloads" / "on_driver.py", image, 0, 32, 48]
+    outcome = protected(command, "default", options=["--kernel-name-exclude", "kernel"])
+    native = native_output(command).split()
+    expect(outcome.status == 0 and outcome.report["images"]["analysed"] > 0, "expected compiled PTX", outcome)
+    pairs = zip(outcome.stdout.split(), native, strict=True)
+    expect(
+        all(int(own) <= int(theirs) for own, theirs in pairs), f"natively it has {native} registers", outcome
+    )

@@ -1,5 +1,8 @@
 """PyTorch workloads with deterministic results."""
 
+import os
+from pathlib import Path
+
 import steps
 import torch
 from torch import distributed, nn
@@ -54,6 +57,15 @@ def infer_and_train(model, inputs):
 
 def cnn():
     yield from infer_and_train(make_cnn(), random(8, 3, 64, 64))
+
+
+def batches():
+    model = make_cnn().eval()
+    with torch.no_grad():
+        for size in os.environ["BATCH_SIZES"].split():
+            yield size, model(random(int(size), 3, 64, 64))
+    # So that a test can tell which libraries were loaded.
+    Path(os.environ["MAPS_COPY"]).write_text(Path("/proc/self/maps").read_text())
 
 
 def transformer():
@@ -138,6 +150,6 @@ if __name__ == "__main__":
     torch.manual_seed(0)
     torch.use_deterministic_algorithms(True)
     steps.run(
-        [cnn, transformer, graphs, compiled, linear_algebra, slow_paths, reloading_leaves, nccl],
+        [cnn, batches, transformer, graphs, compiled, linear_algebra, slow_paths, reloading_leaves, nccl],
         lambda tensor: tensor.detach().cpu().numpy(),
     )

@@ -1,0 +1,74 @@
+"""PyTorch, JAX and CuPy are learned, and then pass at both levels with bit-identical results."""
+
+import re
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+from attest_harness import LEVELS
+from gpu_harness import VIOLATION, expect, expect_output, expect_pass, run_command
+from test_frameworks import WORKLOADS, command_of, settings
+
+LEARNED_SIZES = "1 8 64"
+OTHER_SIZES = " ".join(map(str, range(2, 64)))
+LIBRARIES = re.compile(
+    r"/\S*/lib(?:torch_cuda|cublas|cublasLt|cudnn_(?:cnn|ops|engines_\w+))\.so[.\d]*$", re.M
+)
+
+
+@pytest.mark.parametrize("workload", WORKLOADS, ids=lambda workload: workload.replace(" ", "-"))
+def test_framework_passes(attestation, workload, native_output, tmp_path):
+    """The runs after `learn` share its caches, so an autotuner keeps to what it chose, and `exact` holds."""
+    command, environment = command_of(workload), settings(tmp_path / "caches")
+    with ThreadPoolExecutor() as pool:
+        native = pool.submit(native_output, command, settings(tmp_path / "native"))
+        model = attestation.learn(command, environment=environment)
+        runs = [
+            pool.submit(attestation.attest, model, level, command, environment=environment)
+            for level in LEVELS
+        ]
+    assert model.stdout == native.result(), "the output differs under learn"
+    for run in runs:
+        expect_pass(run.result(), native.result())
+
+
+@pytest.fixture
+def between_sizes(attestation, once):
+    """between_sizes(rule) gives the Outcome of attesting sizes not learned, and their native output."""
+    command = command_of("torch batches")
+
+    def environment(folder, sizes):
+        return {**settings(folder / "caches"), "BATCH_SIZES": sizes, "MAPS_COPY": str(folder / "maps")}
+
+    def native():
+        return once("batches", lambda folder: run_command(command, environment(folder, OTHER_SIZES)))
+
+    def learn_and_attest(rule, folder):
+        options = ["--generalize", rule]
+        if rule == "module":
+            for library in sorted(set(LIBRARIES.findall(Path(native()[0], "maps").read_text()))):
+                options += ["--add", library]
+        model = attestation.learn(command, *options, environment=environment(folder, LEARNED_SIZES))
+        return attestation.attest(model, "function", command, environment=environment(folder, OTHER_SIZES))
+
+    def outcome_of(rule):
+        with ThreadPoolExecutor() as pool:
+            unwatched = pool.submit(native)
+            _, outcome = once(("batches", rule), lambda folder: learn_and_attest(rule, folder))
+        expect(unwatched.result()[1].status == 0, "it fails natively", unwatched.result()[1])
+        return outcome, unwatched.result()[1].stdout
+
+    return outcome_of
+
+
+@pytest.mark.parametrize(("rule", "other"), [("ranges", None), ("module", "ranges")])
+def test_batch_sizes_between_those_learned(between_sizes, rule, other):
+    """A library may pick other kernels for other sizes, so one rule may fail. It is then listed as XFAIL."""
+    outcome, native = between_sizes(rule)
+    classes = Counter(violation["class"] for violation in outcome.report.get("violations", []))
+    if classes and "B" not in classes and (not other or between_sizes(other)[0].status == 0):
+        expect_output(outcome, native, VIOLATION)
+        first = outcome.report["violations"][0]
+        pytest.xfail(f"{rule} does not pass: {dict(classes)}, first {first['observed'][:200]}")
+    expect_pass(outcome, native)

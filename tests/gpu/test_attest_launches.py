@@ -1,0 +1,110 @@
+"""Classes C, D and E take effect natively, are reported by `attest`, and are refused by `run --model`."""
+
+import json
+import shutil
+
+import pytest
+from attest_harness import (
+    CLUSTER_UPDATE,
+    LAUNCH_FAULTS,
+    LEVELS,
+    Model,
+    each_level,
+    expect_reported,
+    launch_cases,
+    write_changed_copy,
+)
+from gpu_harness import VIOLATION, builds_of, expect, expect_output, expect_pass, run_command
+from test_faults import ALL_LANES, clean_output, paths_line
+
+KEYS = ["class", "kernel", "shape"]
+
+pytestmark = [
+    pytest.mark.parametrize("program", ["launch_faults"]),
+    pytest.mark.parametrize("build", builds_of("launch_faults")),
+    pytest.mark.usefixtures("one_connection"),
+]
+
+
+def diverted_output(cases):
+    return "".join(paths_line(case, diverted=ALL_LANES) for case in cases)
+
+
+def expect_refused(outcome, fault, diverted_lanes):
+    __tracebackhide__ = True
+    expect(diverted_lanes() == 0, "the kernel ran", outcome)
+    expect_reported(outcome, KEYS, [fault])
+    expect(outcome.stdout == "", "the program went on", outcome)
+
+
+@pytest.fixture
+def cases(gpu):
+    return launch_cases(gpu)
+
+
+@pytest.fixture
+def model(attestation, binary, cases):
+    return attestation.learn([binary, "clean", *cases])
+
+
+def test_native_faults_take_effect(binary, cases, diverted_lanes):
+    expect_output(run_command([binary, "clean", *cases]), clean_output(cases))
+    expect_output(run_command([binary, "fault", *cases]), diverted_output(cases))
+    assert diverted_lanes() == ALL_LANES
+
+
+@each_level
+def test_faults_are_reported(attestation, model, binary, cases, level):
+    outcome = attestation.attest(model, level, [binary, "fault", *cases])
+    expect_output(outcome, diverted_output(cases), VIOLATION)
+    expect_reported(outcome, KEYS, [LAUNCH_FAULTS[case] for case in cases])
+
+
+@each_level
+def test_clean_twins_pass(attestation, model, binary, cases, level):
+    expect_pass(attestation.attest(model, level, [binary, "clean", *cases]), clean_output(cases))
+
+
+def test_clean_twins_run_under_the_model(attestation, model, binary, cases):
+    expect_pass(attestation.enforce(model, [binary, "clean", *cases]), clean_output(cases))
+
+
+@pytest.mark.parametrize("case", LAUNCH_FAULTS)
+def test_fault_is_refused(attestation, model, binary, cases, case, diverted_lanes):
+    if case not in cases:
+        pytest.skip("clusters need sm_90")
+    expect_refused(attestation.enforce(model, [binary, "fault", case]), LAUNCH_FAULTS[case], diverted_lanes)
+
+
+def test_an_operand_changed_on_disk(attestation, model, binary, tmp_path, diverted_lanes):
+    command = [write_changed_copy(binary, tmp_path), "clean", "operand"]
+    expect_refused(attestation.enforce(model, command), LAUNCH_FAULTS["operand"], diverted_lanes)
+    expect_output(run_command(command), diverted_output(["operand"]))
+    for level in LEVELS:
+        expect_reported(attestation.attest(model, level, command), KEYS, [LAUNCH_FAULTS["operand"]])
+
+
+def test_a_cluster_changed_by_a_graph_update(gpu, attestation, binary, diverted_lanes):
+    clean, faulty = ([binary, mode, *CLUSTER_UPDATE] for mode in ("clean", "fault"))
+    native = run_command(faulty)
+    if gpu < 90 or "cudaErrorGraphExecUpdateFailure" in native.stderr:
+        pytest.skip("an update cannot change a cluster here")
+    expect_output(native, diverted_output(CLUSTER_UPDATE))
+    model = attestation.learn(clean)
+    for level in LEVELS:
+        expect_reported(attestation.attest(model, level, faulty), KEYS, CLUSTER_UPDATE.values())
+    expect_refused(attestation.enforce(model, faulty), *CLUSTER_UPDATE.values(), diverted_lanes)
+    expect_pass(attestation.enforce(model, clean), clean_output(CLUSTER_UPDATE))
+
+
+def test_accepted_launches_pass(warpguard, attestation, model, binary, cases, tmp_path):
+    cases = [case for case in cases if LAUNCH_FAULTS[case][0] != "C"]
+    command = [binary, "fault", *cases]
+    own = Model(shutil.copytree(model.path, tmp_path / "model"), model.stdout)
+    before = attestation.attest(own, "function", command)
+    expect(before.status == VIOLATION, "expected violations to accept", before)
+    (tmp_path / "accept.json").write_text(json.dumps(before.report))
+    accepted = run_command([warpguard, "policy", "accept", own.path, tmp_path / "accept.json"])
+    expect(accepted.status == 0, "policy accept failed", accepted)
+    expect_pass(attestation.attest(own, "function", command), diverted_output(cases))
+    expect_pass(attestation.enforce(own, command), diverted_output(cases))

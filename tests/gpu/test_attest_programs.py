@@ -1,0 +1,50 @@
+"""Correct CUDA programs are learned, and then pass at both levels with their native output."""
+
+import subprocess
+
+import pytest
+from attest_harness import LEVELS, each_level
+from gpu_harness import builds_of, expect, expect_pass, nvcc_arguments
+from test_programs import RUNS
+
+# A failed assertion crashes its kernel, so it belongs to test_attest_endings.py.
+STEPS = {"device_runtime": "printf malloc"}
+# These differ from other programs only on the host, and make many contexts.
+BUILDS = {"processes": ["whole"]}
+
+
+def each_of(runs):
+    cases = [pytest.param(p, steps.split(), b, id="-".join([p, *steps.split(), b])) for p, steps, b in runs]
+    return pytest.mark.parametrize(("program", "steps", "build"), cases)
+
+
+@each_of((p, STEPS.get(p, steps), build) for p, steps in RUNS for build in BUILDS.get(p, builds_of(p)))
+def test_program_passes(attestation, command, native_output):
+    native, model = native_output(command), attestation.learn(command)
+    assert model.stdout == native, "the output differs under learn"
+    for level in LEVELS:
+        outcome = attestation.attest(model, level, command)
+        expect_pass(outcome, native)
+        expect(outcome.report["gpu_records"] > 0, "nothing was traced", outcome)
+
+
+@each_of([("calls", "", "whole"), ("launches", dict(RUNS)["launches"], "rdc")])
+def test_program_passes_on_a_busy_gpu(gpu, compile_cuda, attestation, command, native_output):
+    """Its warps are preempted, and may resume on another SM."""
+    neighbour = compile_cuda("processes-whole", *nvcc_arguments("processes", "whole", gpu))
+    native, model = native_output(command), attestation.learn(command)
+    with subprocess.Popen([neighbour, "busy"], stdout=subprocess.PIPE, text=True) as busy:
+        try:
+            assert busy.stdout.readline().startswith("busy "), "the other process did not start"
+            for level in LEVELS:
+                expect_pass(attestation.attest(model, level, command), native)
+            assert busy.poll() is None, "the other process ended too soon"
+        finally:
+            busy.kill()
+
+
+@each_of([("launches", dict(RUNS)["launches"], "whole")])
+@each_level
+def test_divergent_warps_pass_with_a_tiny_ring(attestation, command, native_output, level):
+    model, command = attestation.learn(command), [command[0], "captured-graph"]
+    expect_pass(attestation.attest(model, level, command, "--ring-size", 16), native_output(command))
