@@ -1,5 +1,6 @@
 """Workloads on NVIDIA's libraries, through PyTorch. Reads a workload's name from each line of its input,
-and answers with the seconds that one round took and a digest of its result."""
+and answers with the seconds that one round took, a digest of its result, and the share of the round's steps
+that it ran. Its argument, if any, is the share to aim for."""
 
 import hashlib
 import sys
@@ -88,16 +89,18 @@ def prepare(name: str) -> Step:
 def main() -> None:
     torch.use_deterministic_algorithms(True)
     torch.utils.deterministic.fill_uninitialized_memory = False
+    share = float(sys.argv[1]) if len(sys.argv) > 1 else 1.0
     for name in map(str.strip, sys.stdin):
-        step = prepare(name)
+        step, full = prepare(name), WORKLOADS[name][1]
+        steps = max(1, round(full * share))
         torch.cuda.synchronize()
         start = time.perf_counter()
-        for _ in range(WORKLOADS[name][1]):
+        for _ in range(steps):
             result = step()
         torch.cuda.synchronize()
         seconds = time.perf_counter() - start
         data = result.contiguous().view(torch.uint8).cpu().numpy()
-        print(f"{seconds:.9f} {hashlib.sha1(data).hexdigest()}", flush=True)
+        print(f"{seconds:.9f} {hashlib.sha1(data).hexdigest()} {steps / full}", flush=True)
 
 
 if __name__ == "__main__":

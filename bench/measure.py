@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 ENVIRONMENT = {**os.environ, "CUBLAS_WORKSPACE_CONFIG": ":4096:8"}
 WARM_UP_ROUNDS = 2
@@ -18,26 +19,34 @@ class BenchError(Exception):
     """A measurement could not be made."""
 
 
+def read_report(folder: Path) -> Any:  # noqa: ANN401
+    return json.loads((folder / "report.json").read_text())
+
+
+def describe_gpu() -> str:
+    query = ["nvidia-smi", "--id=0", "--query-gpu=name,driver_version", "--format=csv,noheader"]
+    return subprocess.run(query, check=True, capture_output=True, text=True).stdout.strip()
+
+
 @dataclass(frozen=True)
 class Side:
-    """A way to run a program: under WarpGuard with the profile `name`, or natively."""
+    """A way to run a program: natively, or under `warpguard`, a command line with its options."""
 
     name: str
-    warpguard: Path | None = None
+    warpguard: Sequence[str] = ()
+    arguments: Sequence[str] = ()  # more for the program
 
     def command(self, program: Sequence[str], folder: Path) -> list[str]:
-        if self.warpguard is None:
-            return list(program)
-        files = ["--report", str(folder / "report.json"), "--cache-dir", str(folder / "cache")]
-        return [str(self.warpguard), "run", "--profile", self.name, *files, "--", *program]
+        files = ["--report", str(folder / "report.json"), "--cache-dir", str(folder / "cache"), "--"]
+        return [*self.warpguard, *(files if self.warpguard else []), *program, *self.arguments]
 
     def objection(self, status: int, folder: Path) -> str | None:
         """Why a finished run must not count. Code that ran unprotected would flatter the figures."""
         if status != 0:
             return f"{self.name} exited with {status}"
-        if self.warpguard is None:
+        if not self.warpguard:
             return None
-        report = json.loads((folder / "report.json").read_text())
+        report = read_report(folder)
         if report["verdict"] != "pass" or report["launches"] == 0:
             return f"verdict {report['verdict']} after {report['launches']} launches"
         return None
@@ -72,14 +81,26 @@ class Worker:
         command, pipe = side.command(program, self.folder), subprocess.PIPE
         process = subprocess.Popen(command, stdin=pipe, stdout=pipe, text=True, env=ENVIRONMENT)
         self.process = stack.enter_context(process)
+        self.last_seconds = 0.0
+        self.timed_seconds = 0.0  # as they passed, with no warm-up
+
+    def ask(self, workload: str) -> None:
+        print(workload, file=self.process.stdin, flush=True)
+
+    def answer(self, workload: str) -> tuple[float, str]:
+        """The seconds of a whole round, even if it ran only a share of one, and the digest."""
+        assert self.process.stdout is not None
+        words = self.process.stdout.readline().split()
+        if len(words) not in (2, 3):
+            raise BenchError(f"{workload}: the {self.side.name} process gave no result")
+        self.last_seconds = float(words[0])
+        return self.last_seconds / float(words[2] if len(words) == 3 else 1), words[1]
 
     def time(self, workload: str) -> tuple[float, str]:
-        assert self.process.stdout is not None
-        print(workload, file=self.process.stdin, flush=True)
-        answer = self.process.stdout.readline().split()
-        if len(answer) != 2:
-            raise BenchError(f"{workload}: the {self.side.name} process gave no result")
-        return float(answer[0]), answer[1]
+        self.ask(workload)
+        answer = self.answer(workload)
+        self.timed_seconds += self.last_seconds
+        return answer
 
     def finish(self) -> str | None:
         self.process.communicate()
@@ -91,14 +112,31 @@ def rotated(count: int, turn: int) -> list[int]:
     return [(turn + index) % count for index in range(count)]
 
 
+def warm_up(workers: Sequence[Worker], workload: str) -> None:
+    """All at once, since loading takes most of the time."""
+    for _ in range(WARM_UP_ROUNDS):
+        for worker in workers:
+            worker.ask(workload)
+        for worker in workers:
+            worker.answer(workload)
+
+
 def alternate(workers: Sequence[Worker], workload: str, rounds: int) -> list[Samples]:
+    """The first worker is the native one."""
     samples = [Samples(workload, worker.side.name) for worker in workers[1:]]
-    for turn in range(-WARM_UP_ROUNDS, rounds):
+    warm_up(workers, workload)
+    for turn in range(rounds):
         answers = {index: workers[index].time(workload) for index in rotated(len(workers), turn)}
-        if turn >= 0:
-            for index, own in enumerate(samples, 1):
-                own.add(answers[0], answers[index])
+        for index, own in enumerate(samples, 1):
+            own.add(answers[0], answers[index])
     return samples
+
+
+def finish(workers: Sequence[Worker], samples: Sequence[Samples]) -> None:
+    """Ends the workers, and rejects the samples of each that did not end well."""
+    objections = {worker.side.name: worker.finish() for worker in workers}
+    for own in samples:
+        own.rejected = own.rejected or objections[own.side] or objections[NATIVE.name]
 
 
 def steady_state(
@@ -107,9 +145,7 @@ def steady_state(
     with ExitStack() as stack:
         workers = [Worker(side, program, stack) for side in (NATIVE, *sides)]
         samples = [own for workload in workloads for own in alternate(workers, workload, rounds)]
-        objections = {worker.side.name: worker.finish() for worker in workers}
-    for own in samples:
-        own.rejected = own.rejected or objections[own.side] or objections[NATIVE.name]
+        finish(workers, samples)
     return samples
 
 

@@ -12,7 +12,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from statistics import geometric_mean, median
 
-from measure import BenchError, Samples, Side, start_up, steady_state
+from measure import BenchError, Samples, Side, describe_gpu, start_up, steady_state
 
 HERE = Path(__file__).resolve().parent
 TARGETS = {"calls": 1.15, "recursion": 2.5, "libraries": 1.03, "start-up": 1.0}
@@ -38,8 +38,11 @@ class Summary:
     group: str
     side: str
     cost: float | None  # none if any workload was rejected
-    target: float | None  # only the default profile has one
+    target: float | None
     workloads: list[Samples]
+
+    def is_met(self) -> bool:
+        return self.cost is not None and (self.target is None or self.cost <= self.target)
 
 
 def costs(group: str, samples: Samples) -> list[float]:
@@ -48,12 +51,12 @@ def costs(group: str, samples: Samples) -> list[float]:
     return [own - native if group == "start-up" else own / native for own, native in pairs]
 
 
-def summarize(group: str, side: str, workloads: list[Samples]) -> Summary:
+def summarize(group: str, side: str, workloads: list[Samples], target: float | None) -> Summary:
     cost = None
     if not any(samples.rejected for samples in workloads):
         medians = [median(costs(group, samples)) for samples in workloads]
         cost = max(medians) if group == "start-up" else geometric_mean(medians)
-    return Summary(group, side, cost, TARGETS[group] if side == "default" else None, workloads)
+    return Summary(group, side, cost, target, workloads)
 
 
 def show(summary: Summary) -> None:
@@ -66,9 +69,7 @@ def show(summary: Summary) -> None:
         print(f"  {samples.workload:26}{median(samples.native_seconds) * 1000:10.1f}{figures}")
     line = f"  {overall:36}{'none' if summary.cost is None else form.format(summary.cost):>10}"
     if summary.cost is not None and summary.target is not None:
-        line += (
-            f"  target {form.format(summary.target)}: {'met' if summary.cost <= summary.target else 'MISSED'}"
-        )
+        line += f"  target {form.format(summary.target)}: {'met' if summary.is_met() else 'MISSED'}"
     print(line, flush=True)
 
 
@@ -125,20 +126,25 @@ def parse_options() -> argparse.Namespace:
 
 
 def run(options: argparse.Namespace, folder: Path) -> bool:
-    sides = [Side(name, None if name == "control" else options.warpguard) for name in options.sides]
-    query = ["nvidia-smi", "--id=0", "--query-gpu=name,driver_version", "--format=csv,noheader"]
-    gpu = subprocess.run(query, check=True, capture_output=True, text=True).stdout.strip()
+    sides = [
+        Side(name, [] if name == "control" else [str(options.warpguard), "run", "--profile", name])
+        for name in options.sides
+    ]
+    gpu = describe_gpu()
     print(f"GPU and driver: {gpu}")
     summaries = []
     for group in options.groups:
         measured = list(measure(group, sides, options, folder))
         for side in sides if measured else []:
-            summaries.append(summarize(group, side.name, [s for s in measured if s.side == side.name]))
+            target = TARGETS[group] if side.name == "default" else None
+            summaries.append(
+                summarize(group, side.name, [s for s in measured if s.side == side.name], target)
+            )
             show(summaries[-1])
         if options.json:
             document = {"schema": 1, "gpu": gpu, "groups": [asdict(summary) for summary in summaries]}
             options.json.write_text(json.dumps(document, indent=1) + "\n")
-    return all(s.cost is not None and (s.target is None or s.cost <= s.target) for s in summaries)
+    return all(summary.is_met() for summary in summaries)
 
 
 def main() -> int:
