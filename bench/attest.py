@@ -126,9 +126,9 @@ def children_cpu_seconds() -> float:
 def replay(options: argparse.Namespace, folder: Path) -> Figures:
     """The time is all of `verify`: reading the model, hashing and unpacking too."""
     command = [options.warpguard, "verify", "--jobs", "1", "--model", folder / "model"]
-    files = ["--trust", folder / "signer.pub", "--report", folder / "report.json", folder / "evidence"]
+    command += ["--trust", folder / "signer.pub", "--report", folder / "report.json", folder / "evidence"]
     before = children_cpu_seconds()
-    subprocess.run([*command, *files], check=True)
+    subprocess.run(command, check=True)
     seconds = children_cpu_seconds() - before
     records, size = read_report(folder)["gpu_records"], (folder / "evidence").stat().st_size
     met = records / seconds >= REPLAY_TARGET
