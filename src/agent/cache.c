@@ -12,6 +12,7 @@
 
 #include "base/array.h"
 #include "base/file.h"
+#include "base/folder.h"
 
 #define MAGIC "wgptx/1"
 #define SUFFIX ".wgptx"
@@ -29,32 +30,17 @@ struct header {
 
 char *cache_default_folder(void)
 {
-	const char *cache = getenv("XDG_CACHE_HOME");
-	const char *home = getenv("HOME");
-	char *folder;
-
-	if (cache && cache[0] == '/')
-		return asprintf(&folder, "%s/warpguard", cache) < 0 ? NULL : folder;
-	if (home && home[0] == '/')
-		return asprintf(&folder, "%s/.cache/warpguard", home) < 0 ? NULL : folder;
-	return NULL;
+	return folder_of_user("XDG_CACHE_HOME", ".cache");
 }
 
 bool cache_prepare(const char *folder, struct error *err)
 {
-	char path[PATH_MAX];
-
 	if (!folder)
 		return FAIL(err, "neither HOME nor XDG_CACHE_HOME is set; name a folder with --cache-dir");
-	if (snprintf(path, sizeof(path), "%s/", folder) >= PATH_MAX - NAME_SIZE)
+	if (strlen(folder) + 1 >= PATH_MAX - NAME_SIZE)
 		return FAIL(err, "the folder's name is too long");
-	for (char *slash = strchr(path + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
-		*slash = '\0';
-		if (access(path, F_OK) != 0 && mkdir(path, 0700) != 0 && errno != EEXIST)
-			return FAIL(err, "%s: %s", path, strerror(errno));
-		*slash = '/';
-	}
-	return access(path, W_OK | X_OK) == 0 || FAIL(err, "%s: %s", folder, strerror(errno));
+	return folder_make(folder, err) &&
+	       (access(folder, W_OK | X_OK) == 0 || FAIL(err, "%s: %s", folder, strerror(errno)));
 }
 
 static bool entry_path(const char *folder, const struct sha256 *key, char path[PATH_MAX])

@@ -200,16 +200,23 @@ static bool replace_target(struct output *output)
 	return true;
 }
 
-bool output_commit(struct output *output, struct error *err)
+bool output_publish(struct output *output, struct error *err)
 {
-	if (!output->stream)
-		return true;
 	errno = 0;
 	bool written = fflush(output->stream) == 0 && !ferror(output->stream) &&
 	               (!output->target || replace_target(output));
 	if (!written)
-		error_set(err, "cannot write: %s",
-		          errno ? strerror(errno) : "a write failed (is the disk full?)");
+		return FAIL(err, "cannot write: %s",
+		            errno ? strerror(errno) : "a write failed (is the disk full?)");
+	free(output->target);
+	output->target = NULL;
+	return true;
+}
+
+bool output_commit(struct output *output, struct error *err)
+{
+	bool written = !output->stream || output_publish(output, err);
+
 	output_discard(output);
 	return written;
 }

@@ -22,6 +22,8 @@ struct output {
  * its old contents until output_commit(). Pipes, devices, /dev/stdout and "-" are written in place.
  * No descriptor survives an exec. */
 bool output_open(struct output *output, const char *path, struct error *err);
+/* Flushes it, and puts it in place of the old file now. It stays open, and grows there. */
+bool output_publish(struct output *output, struct error *err);
 /* Both close the output, and do nothing to a zeroed or closed one. */
 bool output_commit(struct output *output, struct error *err);
 void output_discard(struct output *output);

@@ -1,0 +1,51 @@
+#include "evidence/format.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+_Static_assert(sizeof(EVIDENCE_MAGIC) == MAGIC_SIZE && sizeof(PART_MAGIC) == MAGIC_SIZE, "with their NULs");
+_Static_assert(sizeof(struct evidence_header) == 160 && sizeof(struct part_header) == 56 &&
+                       sizeof(struct frame_head) == 64,
+               "they have no padding");
+
+struct sha256 header_digest(const struct evidence_header *header)
+{
+	return sha256_of((struct slice){(const uint8_t *)header, offsetof(struct evidence_header, digest)});
+}
+
+struct part_header part_header_of(const struct sha256 *run, uint64_t number)
+{
+	return (struct part_header){PART_MAGIC, number, *run};
+}
+
+char *part_path(const char *path, uint64_t number)
+{
+	char *name;
+
+	return asprintf(&name, "%s.%" PRIu64, path, number) < 0 ? NULL : name;
+}
+
+struct sha256 frame_link(const struct sha256 *previous, const struct frame_head *head,
+                         const struct sha256 *body)
+{
+	struct {
+		struct sha256 previous;
+		uint8_t head[offsetof(struct frame_head, link)];
+		struct sha256 body;
+	} input = {.previous = *previous};
+
+	memcpy(input.head, head, sizeof(input.head));
+	if (body)
+		input.body = *body;
+	return sha256_of((struct slice){(const uint8_t *)&input, sizeof(input)});
+}
+
+struct slice frame_signed_text(const struct frame_head *head, uint8_t text[SIGNED_TEXT_SIZE])
+{
+	static const char domains[2][SIGNED_TEXT_SIZE - SHA256_SIZE] = {"warpguard.evidence/1 checkpoint",
+	                                                                "warpguard.evidence/1 close"};
+
+	memcpy(text, domains[head->kind == FRAME_CLOSE], sizeof(domains[0]));
+	memcpy(text + sizeof(domains[0]), &head->link, SHA256_SIZE);
+	return (struct slice){text, SIGNED_TEXT_SIZE};
+}

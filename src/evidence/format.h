@@ -1,0 +1,68 @@
+/* The bytes of evidence, for its writer and its reader. docs/evidence.md describes them. */
+#ifndef WARPGUARD_EVIDENCE_FORMAT_H
+#define WARPGUARD_EVIDENCE_FORMAT_H
+
+#include "evidence/frame.h"
+#include "evidence/key.h"
+#include "evidence/nonce.h"
+
+#define EVIDENCE_MAGIC "\x89WARPGUARD-EV\r\n"
+#define PART_MAGIC "\x89WARPGUARD+++\r\n"
+
+enum { EVIDENCE_VERSION = 1, MAGIC_SIZE = 16, SALT_SIZE = 8 };
+
+/* Every version begins with a header of this size, with its magic, its version and its digest here. */
+struct evidence_header {
+	char magic[MAGIC_SIZE];
+	uint32_t version;
+	uint32_t nonce_size;
+	uint8_t salt[SALT_SIZE]; /* random, so that no two runs have one digest */
+	uint8_t nonce[NONCE_LIMIT];
+	struct public_key signer;
+	struct sha256 digest; /* of the bytes before it: the chain's first link */
+};
+
+/* Begins each file but the first. */
+struct part_header {
+	char magic[MAGIC_SIZE];
+	uint64_t number;
+	struct sha256 run; /* the header's digest */
+};
+
+/* A frame's kind is an enum stream, or one of these. */
+enum { FRAME_CHECKPOINT = 0x100, FRAME_CLOSE };
+
+struct frame_head {
+	uint64_t number;
+	uint64_t first;
+	uint32_t process;
+	uint16_t ring;
+	uint16_t kind;
+	uint32_t size;
+	uint32_t stored_size; /* less than `size` if the body is compressed */
+	struct sha256 link;
+};
+
+/* A reader uses nothing before it has seen it signed, so it must be able to hold all the frames between two
+ * signatures. */
+enum { SPAN_LIMIT = 40 << 20 };
+
+enum { SIGNED_TEXT_SIZE = 32 + SHA256_SIZE };
+
+struct sha256 header_digest(const struct evidence_header *header);
+struct part_header part_header_of(const struct sha256 *run, uint64_t number);
+/* PATH.number, to free; NULL when memory ran out. */
+char *part_path(const char *path, uint64_t number);
+
+/* `body` is the digest of the stored bytes, or NULL for a signature's frame. */
+struct sha256 frame_link(const struct sha256 *previous, const struct frame_head *head,
+                         const struct sha256 *body);
+/* What a signature's frame signs. */
+struct slice frame_signed_text(const struct frame_head *head, uint8_t text[SIGNED_TEXT_SIZE]);
+
+static inline bool frame_is_signature(const struct frame_head *head)
+{
+	return head->kind == FRAME_CHECKPOINT || head->kind == FRAME_CLOSE;
+}
+
+#endif

@@ -1,0 +1,23 @@
+/* What keys and trust share of OpenSSL. */
+#ifndef WARPGUARD_EVIDENCE_PEM_H
+#define WARPGUARD_EVIDENCE_PEM_H
+
+#include <openssl/evp.h>
+
+#include "evidence/key.h"
+
+/* Before any other use. A statically linked libcrypto could not load the providers that openssl.cnf names. */
+void pem_start(void);
+
+/* Calls `take` for each key in the file, which may be a pipe. Each must be an Ed25519 key, and private or
+ * public as asked. `take` gets a reference of its own. The error names the file. */
+bool pem_read(const char *path, bool is_private,
+              bool (*take)(void *context, EVP_PKEY *key, struct error *err), void *context,
+              struct error *err);
+
+/* The file appears whole or not at all. If it is there already, this fails with errno EEXIST. */
+bool pem_write(const char *path, bool is_private, EVP_PKEY *key, struct error *err);
+
+struct public_key pem_public_key(const EVP_PKEY *key);
+
+#endif

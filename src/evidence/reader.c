@@ -1,0 +1,263 @@
+/* A span is the frames up to a signature. It is read whole and checked before any of it is unpacked, so
+ * neither zstd nor the verifier ever sees a byte that was not signed. */
+#include "evidence/reader.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "base/buffer.h"
+#include "evidence/input.h"
+#include "evidence/zip.h"
+
+enum { BATCH_FRAMES = 1024, BATCH_BYTES = 16 << 20, BODY_ALIGNMENT = 16 };
+
+struct stored_frame {
+	struct frame_head head;
+	uint64_t offset; /* in its file */
+	size_t body;     /* in the span */
+};
+
+struct evidence_reader {
+	struct evidence_demands demands;
+	struct evidence_input input;
+	struct zip zip;
+	struct sha256 link;
+	uint64_t next_number;
+	bool is_signed;
+	struct evidence_origin origin;
+
+	struct buffer span;
+	ARRAY_OF(struct stored_frame) stored; /* the last is the signature's */
+	size_t given;
+
+	uint64_t offset;
+	struct buffer unpacked;
+	struct zip_job jobs[BATCH_FRAMES];
+	struct evidence_frame frames[BATCH_FRAMES];
+};
+
+struct evidence_reader *evidence_reader_new(const char *path, struct evidence_demands demands,
+                                            struct crew *crew)
+{
+	struct evidence_reader *reader = calloc(1, sizeof(*reader));
+
+	if (reader) {
+		reader->demands = demands;
+		reader->input.path = path;
+		reader->zip.crew = crew;
+	}
+	return reader;
+}
+
+void evidence_reader_free(struct evidence_reader *reader)
+{
+	if (!reader)
+		return;
+	input_close(&reader->input);
+	zip_free(&reader->zip);
+	buffer_free(&reader->span);
+	buffer_free(&reader->unpacked);
+	free(reader->stored.items);
+	free(reader);
+}
+
+static bool check_head(const struct evidence_reader *reader, const struct stored_frame *frame,
+                       struct error *err)
+{
+	const struct frame_head *head = &frame->head;
+	size_t span = reader->span.size + (reader->stored.count + 1) * sizeof(*head) + head->stored_size;
+
+	if (head->number != reader->next_number)
+		return FAIL_AT(err, frame->offset,
+		               "frame %" PRIu64 " comes where frame %" PRIu64
+		               " is due: frames were dropped, repeated, reordered or changed",
+		               head->number, reader->next_number);
+	if (head->size > FRAME_LIMIT || head->stored_size > head->size ||
+	    (frame_is_signature(head) ? head->stored_size != SIGNATURE_SIZE : head->kind > STREAM_HOST))
+		return FAIL_AT(err, frame->offset,
+		               "frame %" PRIu64 " was changed: its kind or size is impossible", head->number);
+	return span <= SPAN_LIMIT ||
+	       FAIL_AT(err, frame->offset, "more than %d MiB of frames have no signature", SPAN_LIMIT >> 20);
+}
+
+static bool read_frame(struct evidence_reader *reader, struct error *err)
+{
+	struct stored_frame frame = {.offset = reader->input.offset, .body = reader->span.size};
+	uint8_t *body;
+	size_t got;
+
+	if (!input_read(&reader->input, &frame.head, sizeof(frame.head), &got, err))
+		return false;
+	if (got < sizeof(frame.head))
+		return FAIL_AT(
+			err, reader->input.offset,
+			"its end is cut off, before the closing signature: the prover died or still runs, or "
+			"a part is missing");
+	if (!check_head(reader, &frame, err))
+		return false;
+	body = buffer_extend(&reader->span, frame.head.stored_size);
+	if (!body)
+		return FAIL_NO_MEMORY(err);
+	if (!input_read(&reader->input, body, frame.head.stored_size, &got, err))
+		return false;
+	if (got < frame.head.stored_size)
+		return FAIL_AT(err, frame.offset,
+		               "its end is cut off within frame %" PRIu64 ", or that was changed",
+		               frame.head.number);
+	reader->next_number++;
+	return ARRAY_PUSH(&reader->stored, frame) || FAIL_NO_MEMORY(err);
+}
+
+static struct slice body_of(const struct evidence_reader *reader, const struct stored_frame *frame)
+{
+	return (struct slice){reader->span.data + frame->body, frame->head.stored_size};
+}
+
+static bool check_links(struct evidence_reader *reader, struct error *err)
+{
+	for (size_t first = 0; first < reader->stored.count; first += BATCH_FRAMES) {
+		const struct stored_frame *frames = reader->stored.items + first;
+		size_t count = reader->stored.count - first < BATCH_FRAMES ? reader->stored.count - first
+		                                                           : BATCH_FRAMES;
+
+		for (size_t i = 0; i < count; i++)
+			reader->jobs[i] = (struct zip_job){.in = body_of(reader, &frames[i])};
+		zip_run(&reader->zip, ZIP_HASH, reader->jobs, count);
+		for (size_t i = 0; i < count; i++) {
+			const struct frame_head *head = &frames[i].head;
+
+			reader->link = frame_link(&reader->link, head,
+			                          frame_is_signature(head) ? NULL : &reader->jobs[i].digest);
+			if (!sha256_equal(&reader->link, &head->link))
+				return FAIL_AT(err, frames[i].offset,
+				               "frame %" PRIu64
+				               " was changed: it does not fit the hash chain",
+				               head->number);
+		}
+	}
+	return true;
+}
+
+static const struct stored_frame *last_frame(const struct evidence_reader *reader)
+{
+	return &reader->stored.items[reader->stored.count - 1];
+}
+
+static bool check_signature(struct evidence_reader *reader, struct error *err)
+{
+	const struct evidence_header *header = &reader->input.header;
+	const struct stored_frame *frame = last_frame(reader);
+	uint8_t text[SIGNED_TEXT_SIZE];
+
+	if (!public_key_signed(&header->signer, frame_signed_text(&frame->head, text),
+	                       body_of(reader, frame).data))
+		return FAIL_AT(err, frame->offset,
+		               "the signature in frame %" PRIu64
+		               " does not hold: it, or what it signs, was changed",
+		               frame->head.number);
+	reader->is_signed = true;
+	reader->origin = (struct evidence_origin){header->signer, {.size = header->nonce_size}};
+	memcpy(reader->origin.nonce.bytes, header->nonce, header->nonce_size);
+	return true;
+}
+
+/* A changed size shows only in the frame after it, so a broken link before that is the better cause. */
+static bool read_span(struct evidence_reader *reader, struct error *err)
+{
+	bool whole;
+
+	reader->span.size = reader->stored.count = reader->given = 0;
+	do
+		whole = read_frame(reader, err);
+	while (whole && !frame_is_signature(&last_frame(reader)->head));
+	return check_links(reader, err) && whole && check_signature(reader, err);
+}
+
+static size_t room_for(const struct frame_head *head)
+{
+	return ((size_t)head->size + BODY_ALIGNMENT - 1) / BODY_ALIGNMENT * BODY_ALIGNMENT;
+}
+
+static bool unpack(struct evidence_reader *reader, size_t *count, struct error *err)
+{
+	const struct stored_frame *stored = reader->stored.items + reader->given;
+	size_t bytes = 0;
+	uint8_t *room;
+
+	for (*count = 0;
+	     *count < BATCH_FRAMES && bytes < BATCH_BYTES && !frame_is_signature(&stored[*count].head);)
+		bytes += room_for(&stored[(*count)++].head);
+	reader->unpacked.size = 0;
+	room = buffer_extend(&reader->unpacked, bytes);
+	if (!room)
+		return FAIL_NO_MEMORY(err);
+	for (size_t i = 0; i < *count; room += room_for(&stored[i++].head)) {
+		const struct frame_head *head = &stored[i].head;
+
+		reader->jobs[i] = (struct zip_job){body_of(reader, &stored[i]), room, .size = head->size};
+		reader->frames[i] = (struct evidence_frame){
+			(enum stream)head->kind, head->process, head->ring, head->first, {room, head->size}};
+	}
+	zip_run(&reader->zip, ZIP_UNPACK, reader->jobs, *count);
+	for (size_t i = 0; i < *count; i++)
+		if (reader->jobs[i].failed)
+			return FAIL_AT(err, stored[i].offset, "frame %" PRIu64 " cannot be unpacked",
+			               stored[i].head.number);
+	reader->offset = stored->offset;
+	reader->given += *count;
+	return true;
+}
+
+static bool check_end(struct evidence_reader *reader, struct error *err)
+{
+	uint64_t offset = reader->input.offset;
+	uint8_t byte;
+	size_t got;
+
+	return input_read(&reader->input, &byte, 1, &got, err) &&
+	       (!got || FAIL_AT(err, offset, "bytes follow its closing signature"));
+}
+
+/* Gives no frames once it is closed. */
+static bool advance(struct evidence_reader *reader, size_t *count, struct error *err)
+{
+	*count = 0;
+	if (!reader->input.stream) {
+		if (!input_open(&reader->input, &reader->demands, err))
+			return false;
+		reader->link = reader->input.header.digest;
+		if (!read_span(reader, err))
+			return false;
+	}
+	while (reader->given + 1 == reader->stored.count) {
+		if (last_frame(reader)->head.kind == FRAME_CLOSE)
+			return check_end(reader, err);
+		if (!input_follow(&reader->input, err) || !read_span(reader, err))
+			return false;
+	}
+	return unpack(reader, count, err);
+}
+
+enum evidence_status evidence_read(struct evidence_reader *reader, const struct evidence_frame **frames,
+                                   size_t *count, struct error *err)
+{
+	*frames = reader->frames;
+	if (!advance(reader, count, err))
+		return err->has_offset ? EVIDENCE_REJECTED : EVIDENCE_UNREADABLE;
+	return *count ? EVIDENCE_FRAMES : EVIDENCE_CLOSED;
+}
+
+const struct evidence_origin *evidence_origin(const struct evidence_reader *reader)
+{
+	return reader->is_signed ? &reader->origin : NULL;
+}
+
+const char *evidence_path(const struct evidence_reader *reader)
+{
+	return reader->input.part_path ? reader->input.part_path : reader->input.path;
+}
+
+uint64_t evidence_offset(const struct evidence_reader *reader)
+{
+	return reader->offset;
+}

@@ -1,0 +1,47 @@
+/* Reads saved evidence, and gives out only frames that a trusted key has signed. */
+#ifndef WARPGUARD_EVIDENCE_READER_H
+#define WARPGUARD_EVIDENCE_READER_H
+
+#include "base/crew.h"
+#include "evidence/frame.h"
+#include "evidence/key.h"
+#include "evidence/nonce.h"
+
+/* The reader borrows them. */
+struct evidence_demands {
+	const struct trust *trust;
+	const struct nonce *nonce; /* an empty one demands none */
+};
+
+enum evidence_status {
+	EVIDENCE_FRAMES,
+	EVIDENCE_CLOSED,     /* all of it was signed, and has been given out */
+	EVIDENCE_REJECTED,   /* the error has an offset */
+	EVIDENCE_UNREADABLE, /* or it is no evidence at all, or of a later version */
+};
+
+/* Who signed it, and for which nonce. */
+struct evidence_origin {
+	struct public_key signer;
+	struct nonce nonce;
+};
+
+struct evidence_reader;
+
+/* "-" is the standard input. Parts follow at PATH.1, PATH.2 and so on. NULL when memory ran out. */
+struct evidence_reader *evidence_reader_new(const char *path, struct evidence_demands demands,
+                                            struct crew *crew);
+void evidence_reader_free(struct evidence_reader *reader);
+
+/* The frames last until the next call, which may be made only after EVIDENCE_FRAMES. Errors do not repeat
+ * the path. */
+enum evidence_status evidence_read(struct evidence_reader *reader, const struct evidence_frame **frames,
+                                   size_t *count, struct error *err);
+
+/* NULL until a signature has held. */
+const struct evidence_origin *evidence_origin(const struct evidence_reader *reader);
+/* The file that is being read, and where in it the frames begin that were given out last. */
+const char *evidence_path(const struct evidence_reader *reader);
+uint64_t evidence_offset(const struct evidence_reader *reader);
+
+#endif

@@ -1,0 +1,170 @@
+#include "evidence/writer.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <sys/random.h>
+
+#include "base/buffer.h"
+#include "evidence/format.h"
+#include "evidence/zip.h"
+
+enum { BATCH_FRAMES = 256, BATCH_BYTES = 64 << 20, SPAN_SIZE = 16 << 20 };
+
+_Static_assert(SPAN_SIZE + FRAME_LIMIT + 2 * sizeof(struct frame_head) + SIGNATURE_SIZE <= SPAN_LIMIT,
+               "a reader can hold what we sign at once");
+
+struct evidence_writer {
+	const struct key *key;
+	struct evidence_sink sink;
+	struct zip zip;
+	struct buffer packed;
+	struct sha256 link;
+	uint64_t frames;
+	size_t unsigned_bytes;
+	bool stopped;
+};
+
+static bool emit(struct evidence_writer *writer, const void *data, size_t size, bool boundary,
+                 struct error *err)
+{
+	writer->unsigned_bytes = boundary ? 0 : writer->unsigned_bytes + size;
+	return writer->sink.write(writer->sink.context, (struct slice){data, size}, boundary, err);
+}
+
+static bool begin(struct evidence_writer *writer, struct slice nonce, struct error *err)
+{
+	struct evidence_header header = {EVIDENCE_MAGIC, EVIDENCE_VERSION, (uint32_t)nonce.size,
+	                                 .signer = *key_public(writer->key)};
+
+	if (nonce.size > NONCE_LIMIT)
+		return FAIL(err, "a nonce has at most %d bytes", NONCE_LIMIT);
+	if (getrandom(header.salt, sizeof(header.salt), 0) != sizeof(header.salt))
+		return FAIL(err, "cannot get random bytes: %s", strerror(errno));
+	(void)slice_read(nonce, 0, header.nonce, nonce.size);
+	writer->link = header.digest = header_digest(&header);
+	return emit(writer, &header, sizeof(header), false, err);
+}
+
+struct evidence_writer *evidence_writer_new(const struct key *key, struct slice nonce, struct crew *crew,
+                                            struct evidence_sink sink, struct error *err)
+{
+	struct evidence_writer *writer = malloc(sizeof(*writer));
+
+	if (!writer) {
+		(void)FAIL_NO_MEMORY(err);
+		return NULL;
+	}
+	*writer = (struct evidence_writer){key, sink, .zip.crew = crew};
+	if (begin(writer, nonce, err))
+		return writer;
+	evidence_writer_free(writer);
+	return NULL;
+}
+
+void evidence_writer_free(struct evidence_writer *writer)
+{
+	if (!writer)
+		return;
+	zip_free(&writer->zip);
+	buffer_free(&writer->packed);
+	free(writer);
+}
+
+static void chain(struct evidence_writer *writer, struct frame_head *head, const struct sha256 *body)
+{
+	head->number = writer->frames++;
+	writer->link = head->link = frame_link(&writer->link, head, body);
+}
+
+static bool sign(struct evidence_writer *writer, uint16_t kind, struct error *err)
+{
+	uint8_t text[SIGNED_TEXT_SIZE];
+	struct {
+		struct frame_head head;
+		uint8_t signature[SIGNATURE_SIZE];
+	} frame = {.head = {.kind = kind, .size = SIGNATURE_SIZE, .stored_size = SIGNATURE_SIZE}};
+
+	chain(writer, &frame.head, NULL);
+	if (!key_sign(writer->key, frame_signed_text(&frame.head, text), frame.signature))
+		return FAIL(err, "OpenSSL cannot sign");
+	return emit(writer, &frame, sizeof(frame), true, err);
+}
+
+/* There is room for the head before the job's output. */
+static bool emit_frame(struct evidence_writer *writer, const struct evidence_frame *frame,
+                       const struct zip_job *job, struct error *err)
+{
+	struct frame_head head = {.first = frame->first,
+	                          .process = frame->process,
+	                          .ring = (uint16_t)frame->ring,
+	                          .kind = (uint16_t)frame->stream,
+	                          .size = (uint32_t)frame->body.size,
+	                          .stored_size = (uint32_t)job->size};
+
+	chain(writer, &head, &job->digest);
+	memcpy(job->out - sizeof(head), &head, sizeof(head));
+	return emit(writer, job->out - sizeof(head), sizeof(head) + job->size, false, err) &&
+	       (writer->unsigned_bytes < SPAN_SIZE || sign(writer, FRAME_CHECKPOINT, err));
+}
+
+/* Writes the first few, and sets `count` to their number. */
+static bool write_batch(struct evidence_writer *writer, const struct evidence_frame *frames, size_t *count,
+                        struct error *err)
+{
+	struct zip_job jobs[BATCH_FRAMES];
+	size_t bytes = 0;
+	size_t taken = 0;
+	uint8_t *room;
+
+	for (; taken < *count && taken < BATCH_FRAMES && bytes < BATCH_BYTES; taken++) {
+		if (frames[taken].body.size > FRAME_LIMIT)
+			return FAIL(err, "a frame is larger than %d MiB", FRAME_LIMIT >> 20);
+		bytes += sizeof(struct frame_head) + frames[taken].body.size;
+	}
+	*count = taken;
+	writer->packed.size = 0;
+	room = buffer_extend(&writer->packed, bytes);
+	if (!room)
+		return FAIL_NO_MEMORY(err);
+	for (size_t i = 0; i < taken; i++) {
+		room += sizeof(struct frame_head);
+		jobs[i] = (struct zip_job){frames[i].body, room, .size = frames[i].body.size};
+		room += frames[i].body.size;
+	}
+	zip_run(&writer->zip, ZIP_PACK, jobs, taken);
+	for (size_t i = 0; i < taken; i++)
+		if (!emit_frame(writer, &frames[i], &jobs[i], err))
+			return false;
+	return true;
+}
+
+static bool is_open(const struct evidence_writer *writer, struct error *err)
+{
+	return !writer->stopped || FAIL(err, "the evidence was closed, or a write to it failed");
+}
+
+bool evidence_write(struct evidence_writer *writer, const struct evidence_frame *frames, size_t count,
+                    struct error *err)
+{
+	if (!is_open(writer, err))
+		return false;
+	for (size_t done = 0, batch = count; done < count && !writer->stopped;
+	     done += batch, batch = count - done)
+		writer->stopped = !write_batch(writer, frames + done, &batch, err);
+	return !writer->stopped;
+}
+
+bool evidence_checkpoint(struct evidence_writer *writer, struct error *err)
+{
+	writer->stopped =
+		!is_open(writer, err) || (writer->unsigned_bytes && !sign(writer, FRAME_CHECKPOINT, err));
+	return !writer->stopped;
+}
+
+bool evidence_close(struct evidence_writer *writer, struct error *err)
+{
+	bool closed = is_open(writer, err) && sign(writer, FRAME_CLOSE, err);
+
+	writer->stopped = true;
+	return closed;
+}

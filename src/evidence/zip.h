@@ -1,0 +1,34 @@
+/* Compresses, unpacks or hashes the bodies of many frames at once. */
+#ifndef WARPGUARD_EVIDENCE_ZIP_H
+#define WARPGUARD_EVIDENCE_ZIP_H
+
+#include "base/crew.h"
+#include "base/sha256.h"
+
+enum zip_work {
+	ZIP_PACK,   /* stores a body as it is unless that makes it smaller, and hashes what it stored */
+	ZIP_HASH,   /* has no output */
+	ZIP_UNPACK, /* to exactly `size` bytes */
+};
+
+struct zip_job {
+	struct slice in;
+	uint8_t *out;
+	size_t size; /* of the room at `out`; after packing, of what is there */
+	struct sha256 digest;
+	bool failed;
+};
+
+enum { ZIP_WORKERS = 32 };
+
+/* With only the crew set, it is ready. */
+struct zip {
+	struct crew *crew;
+	struct ZSTD_CCtx_s *packers[ZIP_WORKERS];
+	struct ZSTD_DCtx_s *unpackers[ZIP_WORKERS];
+};
+
+void zip_run(struct zip *zip, enum zip_work work, struct zip_job *jobs, size_t count);
+void zip_free(struct zip *zip);
+
+#endif
