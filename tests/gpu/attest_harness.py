@@ -8,6 +8,7 @@ from gpu_harness import VIOLATION, expect, run_command, run_reporting
 
 LEVELS = ["function", "block"]
 INCOMPLETE = 125
+NONCE = "0123456789abcdef0123456789abcdef"
 OPERAND = 0x5EED1234
 
 each_level = pytest.mark.parametrize("level", LEVELS)

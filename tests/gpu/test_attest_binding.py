@@ -1,15 +1,16 @@
 """A traced grid is bound to its own launch, however small the ring, and saved evidence tells the same."""
 
 import pytest
-from attest_harness import each_level, expect_reported, shape
+from attest_harness import NONCE, each_level, expect_reported, shape
 from gpu_harness import VIOLATION, builds_of, expect, expect_output, expect_pass, run_command
 from test_faults import ALL_LANES, clean_output
 
 CASES = ["streams", "replays", "repeats"]
-NONCE = "0123456789abcdef0123456789abcdef"
 # Each faulty launch diverts a lane of its own.
 FIRST_ALONE, SECOND_ALONE, OVERTAKEN, OVERTAKING = STREAM_LANES = [0x1, 0x2, 0x4, 0x8]
 THIRD_REPLAY, ALONE_AT_ITS_SITE, ALONE_ELSEWHERE = REPLAY_LANES = [0x10, 0x20, 0x40]
+STREAM_SITES = [(FIRST_ALONE, OVERTAKEN), (SECOND_ALONE, OVERTAKING)]
+REPLAY_SITES = [(THIRD_REPLAY, ALONE_AT_ITS_SITE), (ALONE_ELSEWHERE,)]
 FAULTY_OUTPUT = "".join(
     f"{case}: normal {ALL_LANES:08x} diverted {sum(lanes):08x} other 00000000\n"
     for case, lanes in zip(CASES, [STREAM_LANES, REPLAY_LANES, []], strict=True)
@@ -44,6 +45,13 @@ def saved(warpguard, attestation, once, model, binary, level):
     return attest_once
 
 
+def expect_faults(outcome, status=VIOLATION):
+    __tracebackhide__ = True
+    faults = [("stream_kernel", lanes) for lanes in STREAM_LANES] + [("node_kernel", x) for x in REPLAY_LANES]
+    wanted = [("B", "indirect_jump", *fault, [2, 0, 0], 1, shape(shared=0)) for fault in faults]
+    expect_reported(outcome, ["class", "kind", "kernel", "lanes", "block", "warp", "shape"], wanted, status)
+
+
 def expect_blame(outcome, alike, numbered):
     """Each group of `alike` has a site of its own, and the launches of `numbered` count up."""
     __tracebackhide__ = True
@@ -72,19 +80,17 @@ def test_clean_twins_pass(saved):
 def test_each_fault_is_reported_once_with_its_warp(saved):
     outcome, _ = saved("fault")
     expect_output(outcome, FAULTY_OUTPUT, VIOLATION)
-    faults = [("stream_kernel", lanes) for lanes in STREAM_LANES] + [("node_kernel", x) for x in REPLAY_LANES]
-    wanted = [("B", "indirect_jump", *fault, [2, 0, 0], 1, shape(shared=0)) for fault in faults]
-    expect_reported(outcome, ["class", "kind", "kernel", "lanes", "block", "warp", "shape"], wanted)
+    expect_faults(outcome)
 
 
 @each_level
 def test_a_launch_that_overtakes_another_keeps_its_site(saved):
-    expect_blame(saved("fault")[0], [(FIRST_ALONE, OVERTAKEN), (SECOND_ALONE, OVERTAKING)], STREAM_LANES)
+    expect_blame(saved("fault")[0], STREAM_SITES, STREAM_LANES)
 
 
 @each_level
 def test_a_fault_in_the_third_replay_names_that_replay(saved):
-    expect_blame(saved("fault")[0], [(THIRD_REPLAY, ALONE_AT_ITS_SITE), (ALONE_ELSEWHERE,)], REPLAY_LANES)
+    expect_blame(saved("fault")[0], REPLAY_SITES, REPLAY_LANES)
 
 
 @each_level

@@ -9,6 +9,18 @@ pytestmark = [pytest.mark.parametrize("build", BUILDS), each_level, pytest.mark.
 each_program = pytest.mark.parametrize("program", FAULTS)
 
 
+def expect_diversions(outcome, program, status=VIOLATION):
+    """Each fault is reported once, and is blamed on a launch of its own."""
+    __tracebackhide__ = True
+    wanted = [("B", fault.kind, fault.kernel, fault.lanes, ONE_WARP) for fault in FAULTS[program]]
+    expect_reported(outcome, ["class", "kind", "kernel", "lanes", "shape"], wanted, status)
+    by_launch = sorted(outcome.report["violations"], key=lambda violation: violation["launch"] or 0)
+    found = [(violation["kernel"], violation["lanes"]) for violation in by_launch]
+    in_order = found == [(fault.kernel, fault.lanes) for fault in FAULTS[program]]
+    numbers = [violation["launch"] for violation in by_launch]
+    expect(in_order and len(set(numbers)) == len(numbers), f"launches {numbers} blamed for {found}", outcome)
+
+
 @pytest.fixture
 def model(attestation, binary, program):
     return attestation.learn([binary, "clean", *cases_of(program)])
@@ -18,13 +30,7 @@ def model(attestation, binary, program):
 def test_diversions_are_reported(attestation, model, binary, program, level):
     outcome = attestation.attest(model, level, [binary, "fault", *cases_of(program)])
     expect_output(outcome, diverted_output(program), VIOLATION)
-    wanted = [("B", fault.kind, fault.kernel, fault.lanes, ONE_WARP) for fault in FAULTS[program]]
-    expect_reported(outcome, ["class", "kind", "kernel", "lanes", "shape"], wanted)
-    by_launch = sorted(outcome.report["violations"], key=lambda violation: violation["launch"] or 0)
-    found = [(violation["kernel"], violation["lanes"]) for violation in by_launch]
-    in_order = found == [(fault.kernel, fault.lanes) for fault in FAULTS[program]]
-    numbers = [violation["launch"] for violation in by_launch]
-    expect(in_order and len(set(numbers)) == len(numbers), f"launches {numbers} blamed for {found}", outcome)
+    expect_diversions(outcome, program)
 
 
 @each_program
