@@ -231,3 +231,16 @@ void output_discard(struct output *output)
 	free(output->target);
 	*output = (struct output){0};
 }
+
+bool file_replace(const char *path, struct slice bytes, struct error *err)
+{
+	struct output output;
+
+	if (!output_open(&output, path, err))
+		return false;
+	if (fwrite(bytes.data, 1, bytes.size, output.stream) == bytes.size)
+		return output_commit(&output, err);
+	error_set(err, "cannot write: %s", strerror(errno));
+	output_discard(&output);
+	return false;
+}

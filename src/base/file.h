@@ -28,4 +28,7 @@ bool output_publish(struct output *output, struct error *err);
 bool output_commit(struct output *output, struct error *err);
 void output_discard(struct output *output);
 
+/* Opens, writes and commits. */
+bool file_replace(const char *path, struct slice bytes, struct error *err);
+
 #endif

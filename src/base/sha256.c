@@ -4,6 +4,7 @@
 
 #include "base/sha256.h"
 
+#include <openssl/crypto.h>
 #include <openssl/sha.h>
 
 struct sha256 sha256_of(struct slice bytes)
@@ -26,4 +27,19 @@ void sha256_hex(const struct sha256 *digest, char hex[SHA256_HEX_SIZE])
 		hex[2 * i + 1] = digits[digest->bytes[i] & 15];
 	}
 	hex[SHA256_HEX_SIZE - 1] = '\0';
+}
+
+bool sha256_from_hex(const char *hex, struct sha256 *digest)
+{
+	if (strlen(hex) != SHA256_HEX_SIZE - 1)
+		return false;
+	for (size_t i = 0; i < SHA256_SIZE; i++) {
+		int high = OPENSSL_hexchar2int((unsigned char)hex[2 * i]);
+		int low = OPENSSL_hexchar2int((unsigned char)hex[2 * i + 1]);
+
+		if (high < 0 || low < 0)
+			return false;
+		digest->bytes[i] = (uint8_t)(high << 4 | low);
+	}
+	return true;
 }

@@ -10,6 +10,7 @@ static const struct command {
 } commands[] = {
 	{"scan", "list the control transfers in GPU code, and what would protect each", command_scan},
 	{"run", "run a CUDA program, and stop any diverted GPU transfer", command_run},
+	{"policy", "check a model, compare two, or accept what a report lists", command_policy},
 	{"doctor", "check that this machine can run protected programs", command_doctor},
 	{NULL, NULL, NULL},
 };

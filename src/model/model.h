@@ -29,7 +29,7 @@ struct model;
 struct model *model_open(const char *folder, bool to_learn, struct error *err);
 void model_free(struct model *model);
 
-/* Of the policy's file, as it was read. */
+/* Of the policy's file, as it was read or saved. The policy holds the digest of every graph. */
 struct sha256 model_digest(const struct model *model);
 
 /* Calls `warn` for each module whose file, where the model found it, is now of another build. */
@@ -54,11 +54,13 @@ void model_judge(const struct model *model, const struct site_facts *site, const
 bool model_judge_child(const struct model *model, const struct kernel_facts *kernel,
                        const struct shape *shape, struct ruling *ruling);
 
-/* Makes the model allow the launch. `site` is NULL for one from the device. */
+/* Makes the model allow the launch. `site` is NULL for one from the device. `graph` may be empty if the model
+ * knows the kernel. Other threads may ask the model meanwhile. */
 bool model_learn(struct model *model, enum generalisation how, const struct site_facts *site,
                  const struct kernel_facts *kernel, struct slice graph, const struct shape *shape,
                  struct error *err);
-/* Writes the graphs, then replaces the policy in one step. */
+/* Writes the graphs, then replaces the policy in one step. What others saved or edited since model_open()
+ * is kept. With GENERALISE_MODULE it first adds the modules that kernels came from: see add.h. */
 bool model_save(struct model *model, struct error *err);
 
 #endif

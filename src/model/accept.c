@@ -1,0 +1,180 @@
+#include "model/accept.h"
+
+#include <stdlib.h>
+
+#include "analysis/kernels.h"
+#include "model/module_file.h"
+#include "model/reported.h"
+#include "model/shapes.h"
+#include "model/state.h"
+
+struct result {
+	enum acceptance outcome;
+	const char *refusal;
+	struct buffer graph; /* of a kernel that the model does not know, once it is found */
+};
+
+struct accepting {
+	struct model *model;
+	struct reported_list report;
+	struct result *results; /* one for each violation */
+	const char *symbol;     /* that the search at hand is for */
+	pthread_mutex_t lock;
+};
+
+static bool may_hold_a_kernel(const struct accepting *accepting, struct slice cubin)
+{
+	struct sha256 digest = sha256_of(cubin);
+
+	for (size_t i = 0; i < accepting->report.violations.count; i++)
+		if (sha256_equal(&accepting->report.violations.items[i].kernel.image, &digest))
+			return true;
+	return memmem(cubin.data, cubin.size, accepting->symbol, strlen(accepting->symbol) + 1);
+}
+
+/* It takes the graphs of all the violations, for a library is slow to search. */
+static bool take_graphs(void *context, struct arch arch, struct slice cubin, struct error *err)
+{
+	struct accepting *accepting = context;
+	struct kernel_list list = {0};
+
+	(void)arch;
+	bool analysed = !may_hold_a_kernel(accepting, cubin) || kernels_of_cubin(cubin, &list, err);
+	(void)pthread_mutex_lock(&accepting->lock);
+	for (size_t k = 0; analysed && k < list.kernels.count; k++) {
+		const struct kernel_description *kernel = &list.kernels.items[k];
+
+		for (size_t i = 0; i < accepting->report.violations.count; i++)
+			if (!accepting->results[i].graph.size &&
+			    sha256_equal(&accepting->report.violations.items[i].kernel.identity,
+			                 &kernel->identity))
+				buffer_append(&accepting->results[i].graph, kernel->graph.data,
+				              kernel->graph.size);
+	}
+	(void)pthread_mutex_unlock(&accepting->lock);
+	kernel_list_free(&list);
+	return analysed;
+}
+
+static bool search(struct accepting *accepting, const char *path, const struct kernel_facts *kernel)
+{
+	struct module_file file;
+	struct error ignored;
+
+	if (!module_file_open(&file, path, &ignored))
+		return false;
+	accepting->symbol = kernel->symbol;
+	module_file_visit(&file, &(struct cubin_visitor){&kernel->sm, 1, take_graphs, .context = accepting});
+	module_file_close(&file);
+	return true;
+}
+
+/* NULL if it found the graph, or else why not. */
+static const char *find_graph(struct accepting *accepting, const struct reported *reported,
+                              const struct buffer *graph)
+{
+	const struct kernel_facts *kernel = &reported->kernel;
+
+	if (kernel->from_ptx)
+		return "it was compiled from PTX, so only a run gives its graph; run 'warpguard learn' again";
+	if (!kernel->module.name[0]) {
+		for (size_t i = 0; i < reported->site.depth && !graph->size; i++)
+			(void)search(accepting, reported->site.frames[i].module.path, kernel);
+		return graph->size ? NULL
+		                   : "its code lay in no module; run 'warpguard learn' again, or add its "
+		                     "file with "
+		                     "'warpguard learn --add', or write a rule for generated code";
+	}
+	if (!graph->size && !search(accepting, kernel->module.path, kernel))
+		return "its module cannot be read at the report's path; add the file with 'warpguard learn "
+		       "--add', "
+		       "then accept again";
+	return graph->size ? NULL
+	                   : "the code that ran is not in its module's file: it was changed in memory, or "
+	                     "the file "
+	                     "has changed since; if you expect that, run 'warpguard learn' again";
+}
+
+static bool is_allowed(const struct model *model, const struct reported *reported)
+{
+	struct ruling ruling;
+
+	if (reported->from_device)
+		return model_judge_child(model, &reported->kernel, &reported->shape, &ruling) &&
+		       !ruling.violation;
+	model_judge(model, &reported->site, &reported->kernel, &reported->shape, &ruling);
+	return !ruling.violation;
+}
+
+static bool accept_one(struct accepting *accepting, const struct reported *reported, struct result *result,
+                       struct error *err)
+{
+	const struct kernel_facts *kernel = &reported->kernel;
+
+	if (reported->violation < 'C') {
+		result->refusal = "no policy allows a diverted transfer";
+	} else if (!reported->is_launch) {
+		result->refusal = "the report gives no identity or no launch for it";
+	} else if (is_allowed(accepting->model, reported)) {
+		result->outcome = ALLOWED_ALREADY;
+		return true;
+	} else if (!model_knows_kernel(accepting->model, &kernel->identity, &kernel->image)) {
+		result->refusal = find_graph(accepting, reported, &result->graph);
+	}
+	result->outcome = result->refusal ? NOT_ACCEPTED : ACCEPTED;
+	return result->refusal ||
+	       model_learn(accepting->model, GENERALISE_EXACT, reported->from_device ? NULL : &reported->site,
+	                   kernel, buffer_slice(&result->graph), &reported->shape, err);
+}
+
+static char *describe(const struct model *model, const struct reported *reported)
+{
+	json_t *frames = policy_frames(&model->policy, &reported->site);
+	char *where = reported->from_device ? strdup("from the device") : policy_describe_frames(frames);
+	struct shape seen = reported->from_device ? shapes_of_child(&reported->shape) : reported->shape;
+	char shape[RULING_TEXT_SIZE];
+	char *text;
+
+	shapes_describe(&seen, shape);
+	if (!where || asprintf(&text, "%s: %s", where, shape) < 0)
+		text = NULL;
+	free(where);
+	json_decref(frames);
+	return text;
+}
+
+static void tell(const struct model *model, const struct reported *reported, const struct result *result,
+                 const struct accept_visitor *visitor)
+{
+	char *launch = result->refusal ? NULL : describe(model, reported);
+	const char *text = launch ? launch : result->refusal;
+
+	visitor->on_violation(visitor->context,
+	                      &(struct accepted){result->outcome, reported->violation,
+	                                         reported->kernel.symbol, text ? text : ""});
+	free(launch);
+}
+
+bool model_accept(struct model *model, const char *report, const struct accept_visitor *visitor,
+                  uint64_t *unlisted, struct error *err)
+{
+	struct accepting accepting = {model, .lock = PTHREAD_MUTEX_INITIALIZER};
+	bool done = reported_read(&accepting.report, report, err);
+	const struct reported *violations = accepting.report.violations.items;
+	size_t count = accepting.report.violations.count;
+
+	accepting.results = array_new(count, sizeof(*accepting.results));
+	done = done && (accepting.results || FAIL_NO_MEMORY(err));
+	for (size_t i = 0; done && i < count; i++)
+		done = accept_one(&accepting, &violations[i], &accepting.results[i], err);
+	done = done && (!model->lessons.count || model_save(model, err));
+	for (size_t i = 0; accepting.results && i < count; i++) {
+		if (done)
+			tell(model, &violations[i], &accepting.results[i], visitor);
+		buffer_free(&accepting.results[i].graph);
+	}
+	*unlisted = accepting.report.unlisted;
+	free(accepting.results);
+	reported_free(&accepting.report);
+	return done;
+}

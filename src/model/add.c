@@ -1,0 +1,303 @@
+#include "model/add.h"
+
+#include <stdatomic.h>
+#include <stdlib.h>
+
+#include "analysis/kernels.h"
+#include "model/module_file.h"
+#include "model/state.h"
+
+enum { MOST_SMS = 32 };
+
+struct sm_list {
+	unsigned sms[MOST_SMS];
+	size_t count;
+};
+
+struct adding {
+	struct model *model;
+	const char *path;
+	struct add_tally tally;
+
+	pthread_mutex_t lock; /* for the rest */
+	json_t *images;
+	json_t *claimed; /* a file may hold one cubin many times */
+	bool failed;     /* a pack could not be written */
+	struct error failure;
+};
+
+void model_watch(struct model *model, const struct add_watcher *watcher)
+{
+	model->watcher = *watcher;
+}
+
+static bool claim(struct adding *adding, const struct sha256 *digest)
+{
+	char hex[SHA256_HEX_SIZE];
+
+	sha256_hex(digest, hex);
+	(void)pthread_mutex_lock(&adding->lock);
+	bool first = !adding->failed && !json_object_get(adding->claimed, hex);
+	(void)json_object_set_new(adding->claimed, hex, json_true());
+	(void)pthread_mutex_unlock(&adding->lock);
+	return first;
+}
+
+static bool list_image(struct adding *adding, struct arch arch, const struct sha256 *digest, size_t kernels,
+                       const struct sha256 *pack, struct error *err)
+{
+	char name[ARCH_NAME_SIZE];
+
+	arch_name(arch, name);
+	(void)pthread_mutex_lock(&adding->lock);
+	bool listed = json_array_append_new(adding->images, json_pack("{sssosIso}", "arch", name, "sha256",
+	                                                              policy_digest_text(digest), "kernels",
+	                                                              (json_int_t)kernels, "pack",
+	                                                              policy_digest_text(pack))) == 0;
+	adding->tally.images += listed;
+	adding->tally.kernels += listed ? kernels : 0;
+	(void)pthread_mutex_unlock(&adding->lock);
+	return listed || FAIL_NO_MEMORY(err);
+}
+
+static bool write_pack(struct adding *adding, const struct stored_name *name, const struct kernel_list *list,
+                       struct sha256 *digest, struct error *err)
+{
+	struct buffer pack = {0};
+
+	for (size_t i = 0; i < list->kernels.count; i++) {
+		const struct kernel_description *kernel = &list->kernels.items[i];
+
+		pack_append(&pack, &(struct packed_kernel){kernel->identity, kernel->symbol,
+		                                           buffer_slice(&kernel->graph)});
+	}
+	bool written = pack.failed ? FAIL_NO_MEMORY(err) : stored_write(name, buffer_slice(&pack), err);
+	*digest = sha256_of(buffer_slice(&pack));
+	buffer_free(&pack);
+	if (!written) {
+		(void)pthread_mutex_lock(&adding->lock);
+		adding->failed = true;
+		adding->failure = *err;
+		(void)pthread_mutex_unlock(&adding->lock);
+	}
+	return written;
+}
+
+static bool add_cubin(void *context, struct arch arch, struct slice cubin, struct error *err)
+{
+	struct adding *adding = context;
+	struct stored_name name = {adding->model->folder, STORED_PACK, sha256_of(cubin)};
+	const json_t *listed = policy_find_digest(adding->model->policy.images, &name.subject);
+	struct sha256 pack = policy_digest_in(listed, "pack");
+	struct kernel_list list = {0};
+
+	if (!claim(adding, &name.subject))
+		return true;
+	if (listed && stored_is_sound(&name, &pack))
+		return list_image(adding, arch, &name.subject,
+		                  (size_t)json_number_value(json_object_get(listed, "kernels")), &pack, err);
+	bool added = kernels_of_cubin(cubin, &list, err) &&
+	             (!list.kernels.count ||
+	              (write_pack(adding, &name, &list, &pack, err) &&
+	               list_image(adding, arch, &name.subject, list.kernels.count, &pack, err)));
+	kernel_list_free(&list);
+	return added;
+}
+
+static void count_left_out(void *context, const struct error *cause)
+{
+	struct adding *adding = context;
+
+	if (adding->tally.left_out++ == 0)
+		adding->tally.cause = *cause;
+}
+
+static void show_progress(void *context, uint64_t offset, uint64_t size)
+{
+	const struct adding *adding = context;
+	const struct add_watcher *watcher = &adding->model->watcher;
+
+	if (watcher->on_progress)
+		watcher->on_progress(watcher->context, adding->path, offset, size);
+}
+
+static void show_tally(const struct model *model, const char *path, const struct add_tally *tally)
+{
+	if (model->watcher.on_added)
+		model->watcher.on_added(model->watcher.context, path, tally);
+}
+
+static bool explain_nothing(const struct add_tally *tally, const struct cubin_visitor *visitor,
+                            struct error *err)
+{
+	if (tally->left_out)
+		return FAIL(err, "nothing could be added: %.300s", tally->cause.cause);
+	if (visitor->sm_count)
+		return FAIL(err, "it holds no kernel for sm_%u%s", visitor->sms[0],
+		            visitor->sm_count > 1 ? " or the other GPUs" : "");
+	return FAIL(err, "it holds no kernel");
+}
+
+static bool keep_addition(struct model *model, const struct module_facts *facts, json_t *images, bool trusted,
+                          struct error *err)
+{
+	struct addition addition = {json_pack("{sososs}", "name", policy_text(facts->name), "path",
+	                                      policy_text(facts->path), "build", facts->build),
+	                            images, trusted};
+
+	if (!addition.module || !ARRAY_PUSH(&model->additions, addition)) {
+		json_decref(addition.module);
+		return FAIL_NO_MEMORY(err);
+	}
+	json_incref(images);
+	(void)pthread_rwlock_wrlock(&model->lock);
+	bool taught = teach_addition(&model->policy, &addition);
+	model_unlock(model);
+	return taught || FAIL_NO_MEMORY(err);
+}
+
+static bool add_module(struct model *model, const struct module_file *file, const struct module_facts *facts,
+                       const struct sm_list *sms, bool trusted, struct error *err)
+{
+	struct adding adding = {model, facts->path, .lock = PTHREAD_MUTEX_INITIALIZER, .images = json_array(),
+	                        .claimed = json_object()};
+	struct cubin_visitor visitor = {sms->sms,       sms->count,    add_cubin,
+	                                count_left_out, show_progress, &adding};
+	bool added = false;
+
+	show_progress(&adding, 0, file->bytes.size ? file->bytes.size : 1);
+	module_file_visit(file, &visitor);
+	if (adding.failed)
+		*err = adding.failure;
+	else if (!adding.tally.images)
+		added = explain_nothing(&adding.tally, &visitor, err);
+	else
+		added = keep_addition(model, facts, adding.images, trusted, err);
+	if (added)
+		show_tally(model, facts->path, &adding.tally);
+	json_decref(adding.images);
+	json_decref(adding.claimed);
+	return added;
+}
+
+static void include_sm(struct sm_list *list, unsigned sm)
+{
+	for (size_t i = 0; i < list->count; i++)
+		if (list->sms[i] == sm)
+			return;
+	if (list->count < MOST_SMS)
+		list->sms[list->count++] = sm;
+}
+
+static struct sm_list sms_of_kernels(const struct model *model)
+{
+	struct sm_list list = {0};
+	const char *identity;
+	struct arch arch;
+	json_t *kernel;
+
+	json_object_foreach (model->policy.kernels, identity, kernel)
+		if (arch_parse(slice_of_string(json_object_get(kernel, "arch")), &arch))
+			include_sm(&list, arch.sm);
+	return list;
+}
+
+bool model_add_file(struct model *model, const char *path, const unsigned *sms, size_t sm_count,
+                    enum generalisation how, struct error *err)
+{
+	struct sm_list list = sm_count ? (struct sm_list){0} : sms_of_kernels(model);
+	char *real = realpath(path, NULL);
+	struct module_file file;
+
+	for (size_t i = 0; i < sm_count; i++)
+		include_sm(&list, sms[i]);
+	bool added = model_make_folder(model, err) && module_file_open(&file, path, err);
+	if (added) {
+		struct module_facts facts = {basename(path), real ? real : path, file.build};
+
+		added = add_module(model, &file, &facts, &list, how == GENERALISE_MODULE, err);
+		module_file_close(&file);
+	}
+	free(real);
+	if (!added)
+		error_add_context(err, "%s", path);
+	return added;
+}
+
+struct search {
+	const json_t *wanted; /* keyed by the images' digests */
+	const struct policy *policy;
+	atomic_bool found;
+};
+
+static bool look_for_image(void *context, struct arch arch, struct slice cubin, struct error *err)
+{
+	struct search *search = context;
+	struct sha256 digest = sha256_of(cubin);
+
+	(void)arch;
+	(void)err;
+	if (policy_find_digest(search->wanted, &digest) &&
+	    !policy_find_digest(search->policy->images, &digest))
+		search->found = true;
+	return true;
+}
+
+static bool holds_an_origin(const struct model *model, const struct module_file *file,
+                            const struct sm_list *sms)
+{
+	struct search search = {model->origins, &model->policy, false};
+
+	module_file_visit(file,
+	                  &(struct cubin_visitor){sms->sms, sms->count, look_for_image, .context = &search});
+	return search.found;
+}
+
+/* Each file is tried once. Unless it is `certain` to be a kernel's origin, it is searched first. */
+static void add_origin(struct model *model, json_t *tried, const struct module_facts *facts, bool certain)
+{
+	struct add_tally failure = {.left_out = 1};
+	struct sm_list sms = sms_of_kernels(model);
+	struct module_file file;
+
+	if (json_object_get(tried, facts->path) ||
+	    json_is_false(json_object_get(policy_find_module(&model->policy, facts), "trusted")))
+		return;
+	(void)json_object_set_new_nocheck(tried, facts->path, json_true());
+	bool added = module_file_open(&file, facts->path, &failure.cause);
+	if (added && facts->build[0] && strcmp(file.build, facts->build) != 0)
+		added = FAIL(&failure.cause, "it was replaced while the command ran");
+	if (added && (certain || (certain = holds_an_origin(model, &file, &sms))))
+		added = add_module(model, &file, facts, &sms, true, &failure.cause);
+	if (!added && certain)
+		show_tally(model, facts->path, &failure);
+	module_file_close(&file);
+}
+
+static bool lacks_origin(const struct model *model, const struct lesson *lesson)
+{
+	return lesson->how == GENERALISE_MODULE &&
+	       !policy_find_digest(model->policy.images, &lesson->kernel.image);
+}
+
+void model_add_origins(struct model *model)
+{
+	json_t *tried = json_object();
+
+	for (size_t i = 0; i < model->lessons.count; i++) {
+		const struct lesson *lesson = model->lessons.items[i];
+
+		if (lesson->how == GENERALISE_MODULE && lesson->kernel.module.name[0])
+			add_origin(model, tried, &lesson->kernel.module, true);
+	}
+	/* A library that unpacks a cubin into the heap is among those that launch it. */
+	for (size_t i = 0; i < model->lessons.count; i++) {
+		const struct lesson *lesson = model->lessons.items[i];
+
+		if (!lesson->kernel.module.name[0] && !lesson->kernel.from_ptx)
+			for (size_t frame = 0; frame < lesson->site.depth && lacks_origin(model, lesson);
+			     frame++)
+				add_origin(model, tried, &lesson->site.frames[frame].module, false);
+	}
+	json_decref(tried);
+}

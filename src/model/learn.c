@@ -1,0 +1,268 @@
+/* A lesson takes effect at once, and is also kept if it was new. Saving locks the folder, reads the policy
+ * again and teaches it the kept lessons, so that neither another `learn` nor an edit is lost. */
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "model/layout.h"
+#include "model/shapes.h"
+#include "model/state.h"
+
+enum { MOST_STRINGS = 2 + 3 * (SITE_DEPTH + 1) };
+
+static size_t list_strings(struct lesson *lesson, const char **strings[MOST_STRINGS])
+{
+	size_t count = 0;
+
+	strings[count++] = &lesson->kernel.symbol;
+	strings[count++] = &lesson->kernel.unidentified;
+	for (size_t i = 0; i <= lesson->site.depth; i++) {
+		struct module_facts *module = i ? &lesson->site.frames[i - 1].module : &lesson->kernel.module;
+
+		strings[count++] = &module->name;
+		strings[count++] = &module->path;
+		strings[count++] = &module->build;
+	}
+	return count;
+}
+
+/* The copy has its strings behind it. */
+static bool keep_lesson(struct model *model, struct lesson *lesson)
+{
+	const char **strings[MOST_STRINGS];
+	size_t count = list_strings(lesson, strings);
+	size_t size = sizeof(*lesson);
+
+	for (size_t i = 0; i < count; i++)
+		size += strlen(*strings[i]) + 1;
+	struct lesson *copy = malloc(size);
+	if (!copy)
+		return false;
+	*copy = *lesson;
+	count = list_strings(copy, strings);
+	char *room = (char *)(copy + 1);
+	for (size_t i = 0; i < count; i++) {
+		char *end = stpcpy(room, *strings[i]);
+
+		*strings[i] = room;
+		room = end + 1;
+	}
+	/* NOLINTNEXTLINE(bugprone-sizeof-expression): it is an array of pointers */
+	if (ARRAY_PUSH(&model->lessons, copy))
+		return true;
+	free(copy);
+	return false;
+}
+
+void model_forget_lessons(struct model *model)
+{
+	while (model->lessons.count)
+		free(model->lessons.items[--model->lessons.count]);
+	while (model->additions.count) {
+		struct addition *addition = &model->additions.items[--model->additions.count];
+
+		json_decref(addition->module);
+		json_decref(addition->images);
+	}
+	(void)json_object_clear(model->graphs);
+	(void)json_object_clear(model->origins);
+}
+
+/* Every kernel's graph is kept, so that saving can replace a file that was lost. */
+static bool keep_graph(struct model *model, const struct kernel_facts *kernel, struct slice graph,
+                       struct error *err)
+{
+	struct buffer known = {0};
+	char hex[SHA256_HEX_SIZE];
+
+	sha256_hex(&kernel->identity, hex);
+	if (json_object_get(model->graphs, hex))
+		return true;
+	bool kept = graph.size || model_read_graph(model, kernel, &known, err);
+	if (kept) {
+		graph = graph.size ? graph : buffer_slice(&known);
+		(void)pthread_rwlock_wrlock(&model->lock);
+		kept = json_object_set_new(model->graphs, hex,
+		                           json_stringn_nocheck((const char *)graph.data, graph.size)) == 0 ||
+		       FAIL_NO_MEMORY(err);
+		model_unlock(model);
+	}
+	buffer_free(&known);
+	return kept;
+}
+
+/* Whether saving must look for the module of this lesson's image, even if the launch is allowed already. */
+static bool has_new_origin(struct model *model, const struct lesson *lesson)
+{
+	char hex[SHA256_HEX_SIZE];
+
+	sha256_hex(&lesson->kernel.image, hex);
+	if (lesson->how != GENERALISE_MODULE || json_object_get(model->origins, hex))
+		return false;
+	(void)json_object_set_new(model->origins, hex, json_true());
+	return true;
+}
+
+static bool is_build_id(const char *text)
+{
+	return !text[strspn(text, "0123456789abcdef")];
+}
+
+/* What we write, we must be able to read. */
+static bool check_facts(const struct lesson *lesson, struct error *err)
+{
+	bool sound = is_build_id(lesson->kernel.module.build) && lesson->site.depth <= SITE_DEPTH;
+
+	for (size_t i = 0; sound && i < lesson->site.depth; i++)
+		sound = is_build_id(lesson->site.frames[i].module.build);
+	if (!sound)
+		return FAIL(err, "cannot learn %s: a module or a site is malformed", lesson->kernel.symbol);
+	return !lesson->kernel.unidentified[0] ||
+	       FAIL(err, "cannot learn %s: %s", lesson->kernel.symbol, lesson->kernel.unidentified);
+}
+
+bool model_learn(struct model *model, enum generalisation how, const struct site_facts *site,
+                 const struct kernel_facts *kernel, struct slice graph, const struct shape *shape,
+                 struct error *err)
+{
+	struct lesson lesson = {how, !site, .kernel = *kernel,
+	                        .shape = site ? *shape : shapes_of_child(shape)};
+
+	if (site)
+		lesson.site = *site;
+	if (!check_facts(&lesson, err) || !keep_graph(model, kernel, graph, err))
+		return false;
+	(void)pthread_rwlock_wrlock(&model->lock);
+	size_t edits = model->policy.edits;
+	bool learned = teach_kernel(&model->policy, &lesson) && teach_launch(&model->policy, &lesson);
+	if (learned && (has_new_origin(model, &lesson) || model->policy.edits != edits))
+		learned = keep_lesson(model, &lesson);
+	model_unlock(model);
+	return learned || FAIL_NO_MEMORY(err);
+}
+
+static bool teach_again(const struct model *model, struct policy *policy, struct error *err)
+{
+	bool taught = true;
+
+	for (size_t i = 0; taught && i < model->additions.count; i++)
+		taught = teach_addition(policy, &model->additions.items[i]);
+	for (size_t i = 0; taught && i < model->lessons.count; i++)
+		taught = teach_kernel(policy, model->lessons.items[i]);
+	for (size_t i = 0; taught && i < model->lessons.count; i++)
+		taught = teach_launch(policy, model->lessons.items[i]);
+	return taught || FAIL_NO_MEMORY(err);
+}
+
+/* A graph that is there stays. For one that is not, the policy gets the digest. */
+static bool save_graphs(const struct model *model, struct policy *policy, struct error *err)
+{
+	const char *identity;
+	json_t *graph;
+
+	json_object_foreach (model->graphs, identity, graph) {
+		json_t *kernel = json_object_get(policy->kernels, identity);
+		struct stored_name name = model_graph_name(model, kernel);
+		struct sha256 listed = policy_digest_in(kernel, "graph");
+
+		if (!kernel || stored_is_sound(&name, &listed))
+			continue;
+		if (!stored_write(&name, slice_of_string(graph), err))
+			return false;
+		struct sha256 digest = sha256_of(slice_of_string(graph));
+		policy->edits += !sha256_equal(&digest, &listed);
+		if (json_object_set_new(kernel, "graph", policy_digest_text(&digest)) != 0)
+			return FAIL_NO_MEMORY(err);
+	}
+	return true;
+}
+
+static bool save_policy(const char *path, struct policy *policy, struct error *err)
+{
+	struct buffer text = {0};
+	bool saved;
+
+	if (!policy->edits)
+		return true;
+	layout_policy(policy->root, &text);
+	if (text.failed)
+		saved = FAIL_NO_MEMORY(err);
+	else if (text.size > POLICY_SIZE_LIMIT)
+		saved = FAIL(err, "it would be larger than 64 MiB; learn with --generalize ranges or module");
+	else
+		saved = file_replace(path, buffer_slice(&text), err);
+	if (saved) {
+		policy->digest = sha256_of(buffer_slice(&text));
+		policy->edits = 0;
+	} else {
+		error_add_context(err, "%s", path);
+	}
+	buffer_free(&text);
+	return saved;
+}
+
+/* NFS locks only a file that is open for writing, so it cannot be the folder itself. The file goes before
+ * it is unlocked, and whoever waited for it then starts over. */
+static int take_lock(const char *path)
+{
+	for (;;) {
+		int fd = open(path, O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0666);
+		struct stat held;
+		struct stat named;
+
+		if (fd < 0)
+			return -1;
+		int status = flock(fd, LOCK_EX);
+		int cause = errno;
+		if (status == 0 && fstat(fd, &held) == 0 && stat(path, &named) == 0 &&
+		    held.st_ino == named.st_ino)
+			return fd;
+		(void)close(fd);
+		errno = cause;
+		if (status != 0 && cause != EINTR)
+			return -1;
+	}
+}
+
+static bool save_under_lock(struct model *model, struct error *err)
+{
+	struct policy policy;
+	bool saved = policy_read(&policy, model->policy_path, true, err) &&
+	             teach_again(model, &policy, err) && save_graphs(model, &policy, err) &&
+	             save_policy(model->policy_path, &policy, err);
+
+	if (!saved) {
+		policy_free(&policy);
+		return false;
+	}
+	(void)pthread_rwlock_wrlock(&model->lock);
+	policy_free(&model->policy);
+	model->policy = policy;
+	model_forget_lessons(model);
+	model_unlock(model);
+	return true;
+}
+
+bool model_save(struct model *model, struct error *err)
+{
+	char *path;
+
+	if (!model_make_folder(model, err))
+		return false;
+	model_add_origins(model);
+	if (asprintf(&path, "%s/.lock", model->folder) < 0)
+		return FAIL_NO_MEMORY(err);
+	int lock = take_lock(path);
+	bool saved = lock >= 0 ? save_under_lock(model, err)
+	                       : FAIL(err, "%s: cannot lock: %s", path, strerror(errno));
+	if (lock >= 0) {
+		(void)unlink(path);
+		(void)close(lock);
+	}
+	free(path);
+	return saved;
+}

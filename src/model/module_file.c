@@ -1,0 +1,184 @@
+#include "model/module_file.h"
+
+#include <stdlib.h>
+
+#include "base/array.h"
+#include "base/crew.h"
+#include "base/file.h"
+#include "image/find.h"
+#include "image/select.h"
+
+/* Unpacked bytes that are gathered before the crew works on them. */
+#define BATCH_BYTES (UINT64_C(256) << 20)
+
+static uint64_t round_up(uint64_t size, uint64_t alignment)
+{
+	return (size + alignment - 1) / alignment * alignment;
+}
+
+static void read_notes(struct slice notes, uint64_t alignment, char *build)
+{
+	Elf64_Nhdr note;
+	struct slice id;
+
+	for (uint64_t at = 0; slice_read(notes, at, &note, sizeof(note));) {
+		const char *owner = slice_string(notes, at + sizeof(note));
+
+		at = round_up(at + sizeof(note) + note.n_namesz, alignment);
+		if (note.n_type == NT_GNU_BUILD_ID && owner && strcmp(owner, ELF_NOTE_GNU) == 0 &&
+		    slice_part(notes, at, note.n_descsz, &id))
+			for (size_t i = 0; i < id.size && i < BUILD_ID_LIMIT; i++)
+				(void)snprintf(build + 2 * i, 3, "%02x", id.data[i]);
+		at = round_up(at + note.n_descsz, alignment);
+	}
+}
+
+/* From the segments, as a process sees it: a stripped file may have no sections. */
+static void read_build(struct slice bytes, char *build)
+{
+	Elf64_Ehdr header;
+	Elf64_Phdr segment;
+	struct slice notes;
+
+	build[0] = '\0';
+	if (!elf_has_magic(bytes) || !slice_read(bytes, 0, &header, sizeof(header)))
+		return;
+	for (size_t i = 0; i < header.e_phnum && !build[0]; i++)
+		if (slice_read(bytes, header.e_phoff + i * sizeof(segment), &segment, sizeof(segment)) &&
+		    segment.p_type == PT_NOTE &&
+		    slice_part(bytes, segment.p_offset, segment.p_filesz, &notes))
+			read_notes(notes, segment.p_align == 8 ? 8 : 4, build);
+}
+
+bool module_file_open(struct module_file *file, const char *path, struct error *err)
+{
+	if (!file_map(path, &file->bytes, err))
+		return false;
+	read_build(file->bytes, file->build);
+	return true;
+}
+
+void module_file_close(struct module_file *file)
+{
+	file_unmap(&file->bytes);
+}
+
+struct job {
+	struct code code;
+	struct buffer copy; /* of bytes that the finder unpacked, and will free */
+	bool failed;
+	struct error cause;
+};
+
+struct walk {
+	const struct module_file *file;
+	const struct cubin_visitor *visitor;
+	struct crew *crew;
+	ARRAY_OF(struct job) jobs;
+	uint64_t gathered;
+};
+
+static void leave_out(const struct walk *walk, const struct error *cause)
+{
+	if (walk->visitor->on_left_out)
+		walk->visitor->on_left_out(walk->visitor->context, cause);
+}
+
+static void work(void *context, size_t turn)
+{
+	const struct walk *walk = context;
+	struct job *job = &walk->jobs.items[turn];
+	struct buffer storage = {0};
+	struct slice cubin;
+
+	job->failed = !code_unpack(&job->code, &storage, &cubin, &job->cause) ||
+	              !walk->visitor->on_cubin(walk->visitor->context, job->code.arch, cubin, &job->cause);
+	buffer_free(&storage);
+	buffer_free(&job->copy);
+}
+
+static void finish_batch(struct walk *walk)
+{
+	const struct cubin_visitor *visitor = walk->visitor;
+	size_t count = walk->jobs.count;
+
+	crew_run(walk->crew, count, work, walk);
+	for (size_t i = 0; i < count; i++)
+		if (walk->jobs.items[i].failed)
+			leave_out(walk, &walk->jobs.items[i].cause);
+	if (count && visitor->on_progress)
+		visitor->on_progress(visitor->context, walk->jobs.items[count - 1].code.offset,
+		                     walk->file->bytes.size);
+	walk->jobs.count = 0;
+	walk->gathered = 0;
+}
+
+static void gather(struct walk *walk, const struct code *code, bool must_copy)
+{
+	struct job job = {.code = *code};
+
+	if (must_copy) {
+		buffer_append(&job.copy, code->stored.data, code->stored.size);
+		job.code.stored = buffer_slice(&job.copy);
+	}
+	if (job.copy.failed || !ARRAY_PUSH(&walk->jobs, job)) {
+		buffer_free(&job.copy);
+		leave_out(walk, &(struct error){.cause = "out of memory"});
+		return;
+	}
+	walk->gathered += code->size;
+	if (walk->gathered >= BATCH_BYTES)
+		finish_batch(walk);
+}
+
+static bool would_load(const struct code_group *group, const struct code *entry, unsigned sm)
+{
+	for (const struct code *other = group->entries; other < group->entries + group->count; other++)
+		if (select_fits(other->kind, other->arch, sm) && select_prefers(other, entry))
+			return false;
+	return select_fits(entry->kind, entry->arch, sm);
+}
+
+static void on_group(void *context, const struct code_group *group)
+{
+	static const struct error no_cubin = {
+		.cause = "PTX or LTO code with no cubin, which only a run can teach"};
+	struct walk *walk = context;
+	const struct cubin_visitor *visitor = walk->visitor;
+	bool has_cubin = false;
+	bool has_other = false;
+
+	for (const struct code *entry = group->entries; entry < group->entries + group->count; entry++) {
+		bool wanted = !visitor->sm_count;
+
+		for (size_t i = 0; i < visitor->sm_count; i++)
+			wanted |= would_load(group, entry, visitor->sms[i]);
+		has_cubin |= wanted && entry->kind == CODE_CUBIN;
+		has_other |= wanted && entry->kind != CODE_CUBIN;
+		if (wanted && entry->kind == CODE_CUBIN)
+			gather(walk, entry, group->unpacked);
+	}
+	if (has_other && !has_cubin)
+		leave_out(walk, &no_cubin);
+}
+
+static void on_fault(void *context, const char *within, const struct error *fault)
+{
+	(void)within;
+	leave_out(context, fault);
+}
+
+static void on_release(void *context)
+{
+	(void)context;
+}
+
+void module_file_visit(const struct module_file *file, const struct cubin_visitor *visitor)
+{
+	struct walk walk = {file, visitor, .crew = crew_new(0)};
+
+	find_code(file->bytes, true, &(struct find_visitor){on_group, on_fault, on_release, &walk});
+	finish_batch(&walk);
+	free(walk.jobs.items);
+	crew_free(walk.crew);
+}

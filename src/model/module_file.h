@@ -1,0 +1,30 @@
+/* A module as it lies on disk: its build id, and the cubins in it. */
+#ifndef WARPGUARD_MODEL_MODULE_FILE_H
+#define WARPGUARD_MODEL_MODULE_FILE_H
+
+#include "image/code.h"
+
+enum { BUILD_ID_LIMIT = 64 };
+
+struct module_file {
+	struct slice bytes;
+	char build[2 * BUILD_ID_LIMIT + 1]; /* in hex; empty if it has none */
+};
+
+bool module_file_open(struct module_file *file, const char *path, struct error *err);
+void module_file_close(struct module_file *file);
+
+struct cubin_visitor {
+	const unsigned *sms; /* only the cubins that GPUs of these SMs would load; all if there are none */
+	size_t sm_count;
+	/* On many threads at once. False, with the cause, for a cubin that it cannot use. */
+	bool (*on_cubin)(void *context, struct arch arch, struct slice cubin, struct error *err);
+	/* These two are called on the caller's thread, and may be NULL. */
+	void (*on_left_out)(void *context, const struct error *cause);
+	void (*on_progress)(void *context, uint64_t offset, uint64_t size);
+	void *context;
+};
+
+void module_file_visit(const struct module_file *file, const struct cubin_visitor *visitor);
+
+#endif

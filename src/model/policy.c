@@ -1,0 +1,214 @@
+#include "model/policy.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "model/grammar.h"
+
+static bool put(json_t *index, const char *key, json_t *value, struct fault *fault)
+{
+	return json_object_set(index, key, value) == 0 || FAIL_NO_MEMORY(&fault->error);
+}
+
+static bool put_once(json_t *index, json_t *entry, const char *key, struct fault *fault)
+{
+	if (json_object_get(index, text_of(entry, key)))
+		return FAULT(fault, spot_of_member(entry, key), "the %s \"%s\" is listed twice", key,
+		             text_of(entry, key));
+	return put(index, text_of(entry, key), entry, fault);
+}
+
+bool policy_index_image(struct policy *policy, json_t *module, json_t *image, struct fault *fault)
+{
+	const char *digest = text_of(image, "sha256");
+
+	if (!json_object_get(policy->images, digest) &&
+	    json_object_set_new(policy->image_modules, digest, json_array()) != 0)
+		return FAIL_NO_MEMORY(&fault->error);
+	if (json_array_append(json_object_get(policy->image_modules, digest), module) != 0)
+		return FAIL_NO_MEMORY(&fault->error);
+	return put(policy->images, digest, image, fault);
+}
+
+bool policy_index_module(struct policy *policy, json_t *module, struct fault *fault)
+{
+	json_t *item;
+	size_t i;
+
+	if (!put_once(policy->modules, module, "name", fault))
+		return false;
+	json_array_foreach (json_object_get(module, "builds"), i, item) {
+		const json_t *other = json_object_get(policy->builds, json_string_value(item));
+
+		if (other && other != module)
+			return FAULT(fault, (struct spot){.value = item}, "this is a build of \"%s\" already",
+			             text_of(other, "name"));
+		if (!put(policy->builds, json_string_value(item), module, fault))
+			return false;
+	}
+	json_array_foreach (json_object_get(module, "images"), i, item)
+		if (!policy_index_image(policy, module, item, fault))
+			return false;
+	return true;
+}
+
+bool policy_index_kernel(struct policy *policy, json_t *kernel, struct fault *fault)
+{
+	if (json_object_get(kernel, "module") && !json_object_get(policy->modules, text_of(kernel, "module")))
+		return FAULT(fault, spot_of_member(kernel, "module"), "\"modules\" has no module \"%s\"",
+		             text_of(kernel, "module"));
+	return put_once(policy->kernels, kernel, "identity", fault) &&
+	       put(policy->symbols, text_of(kernel, "symbol"), kernel, fault);
+}
+
+static bool check_launch(const struct policy *policy, const json_t *launch, struct fault *fault)
+{
+	const char *name = text_of(launch, "kernel");
+	const char *identity = text_of(launch, "identity");
+	const json_t *kernel = json_object_get(policy->kernels, identity);
+
+	if (!identity[0])
+		return json_object_get(policy->symbols, name) ||
+		       FAULT(fault, spot_of_member(launch, "kernel"),
+		             "\"kernels\" has no kernel with the symbol \"%s\"", name);
+	if (!kernel)
+		return FAULT(fault, spot_of_member(launch, "identity"),
+		             "\"kernels\" has no kernel with the identity %s", identity);
+	return strcmp(text_of(kernel, "symbol"), name) == 0 ||
+	       FAULT(fault, spot_of_member(launch, "kernel"),
+	             "the identity is that of \"%.100s\", not of \"%.100s\"", text_of(kernel, "symbol"),
+	             name);
+}
+
+static bool check_launches(const struct policy *policy, const json_t *launches, struct fault *fault)
+{
+	for (size_t i = 0; i < json_array_size(launches); i++)
+		if (!check_launch(policy, json_array_get(launches, i), fault))
+			return false;
+	return true;
+}
+
+static bool index_generated(struct policy *policy, const json_t *rule, struct fault *fault)
+{
+	char cause[100];
+
+	policy->allows_generated |= json_is_true(json_object_get(rule, "allow"));
+	if (!json_object_get(rule, "names"))
+		return true;
+	regex_t *regex = malloc(sizeof(*regex));
+	int status = regex ? regcomp(regex, text_of(rule, "names"), REG_EXTENDED | REG_NOSUB) : REG_ESPACE;
+	if (status == 0 && ARRAY_PUSH(&policy->patterns, (struct pattern){rule, regex}))
+		return true;
+	(void)regerror(status ? status : REG_ESPACE, regex, cause, sizeof(cause));
+	if (status == 0)
+		regfree(regex);
+	free(regex);
+	return FAULT(fault, spot_of_member(rule, "names"), "\"names\" is no regular expression: %s", cause);
+}
+
+static bool check_frames(const struct policy *policy, const json_t *frames, struct fault *fault)
+{
+	for (size_t i = 0; i < json_array_size(frames); i++) {
+		const json_t *frame = json_array_get(frames, i);
+		const char *text = json_string_value(frame);
+		size_t length = (size_t)(strrchr(text, '+') - text);
+		char *name = strndup(text, length);
+		bool listed = name && json_object_get(policy->modules, name);
+
+		free(name);
+		if (!listed)
+			return FAULT(fault, (struct spot){.value = frame},
+			             "\"modules\" has no module \"%.*s\"", (int)length, text);
+	}
+	return true;
+}
+
+bool policy_index_site(struct policy *policy, json_t *site, struct fault *fault)
+{
+	const json_t *frames = json_object_get(site, "frames");
+	char *key = json_dumps(frames, JSON_COMPACT);
+	bool indexed = key || FAIL_NO_MEMORY(&fault->error);
+
+	if (key && json_object_get(policy->sites, key))
+		indexed = FAULT(fault, spot_of_member(site, "frames"),
+		                "an earlier site has the same frames; join their launches");
+	indexed = indexed && put(policy->sites, key, site, fault);
+	free(key);
+	return indexed && check_frames(policy, frames, fault) &&
+	       check_launches(policy, json_object_get(site, "launches"), fault) &&
+	       index_generated(policy, json_object_get(site, "generated"), fault);
+}
+
+static bool index_list(struct policy *policy, const char *key,
+                       bool (*index)(struct policy *, json_t *, struct fault *), struct fault *fault)
+{
+	const json_t *list = json_object_get(policy->root, key);
+
+	for (size_t i = 0; i < json_array_size(list); i++)
+		if (!index(policy, json_array_get(list, i), fault))
+			return false;
+	return true;
+}
+
+static bool parse(struct policy *policy, struct slice text, struct error *err)
+{
+	struct fault fault = {0};
+
+	if (text.size > POLICY_SIZE_LIMIT)
+		return FAIL(err, "it has %zu bytes, and a policy may have 64 MiB", text.size);
+	policy->digest = sha256_of(text);
+	policy->root = source_parse(text, err);
+	if (!policy->root)
+		return false;
+	if (grammar_check(policy->root, &fault) &&
+	    index_list(policy, "modules", policy_index_module, &fault) &&
+	    index_list(policy, "kernels", policy_index_kernel, &fault) &&
+	    index_list(policy, "sites", policy_index_site, &fault) &&
+	    check_launches(policy, json_object_get(policy->root, "device_launches"), &fault) &&
+	    index_generated(policy, json_object_get(policy->root, "generated"), &fault))
+		return true;
+	source_explain(text, policy->root, &fault, err);
+	return false;
+}
+
+bool policy_read(struct policy *policy, const char *path, bool may_be_missing, struct error *err)
+{
+	struct slice text;
+
+	*policy = (struct policy){
+		.modules = json_object(),
+		.builds = json_object(),
+		.images = json_object(),
+		.image_modules = json_object(),
+		.kernels = json_object(),
+		.symbols = json_object(),
+		.sites = json_object(),
+	};
+	if (may_be_missing && access(path, F_OK) != 0 && errno == ENOENT) {
+		policy->root = json_pack("{ss}", "schema", POLICY_SCHEMA);
+		policy->edits = 1;
+		return policy->root || FAIL_NO_MEMORY(err);
+	}
+	bool read = file_map(path, &text, err) && parse(policy, text, err);
+	file_unmap(&text);
+	if (!read)
+		error_add_context(err, "%s", path);
+	return read;
+}
+
+void policy_free(struct policy *policy)
+{
+	json_t *trees[] = {policy->root,          policy->modules, policy->builds,  policy->images,
+	                   policy->image_modules, policy->kernels, policy->symbols, policy->sites};
+
+	for (size_t i = 0; i < COUNT_OF(trees); i++)
+		json_decref(trees[i]);
+	for (size_t i = 0; i < policy->patterns.count; i++) {
+		regfree(policy->patterns.items[i].regex);
+		free(policy->patterns.items[i].regex);
+	}
+	free(policy->patterns.items);
+	*policy = (struct policy){0};
+}

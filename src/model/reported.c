@@ -1,0 +1,162 @@
+#include "model/reported.h"
+
+#include <stdlib.h>
+
+#include "base/file.h"
+#include "image/code.h"
+
+#define REPORT_SCHEMA "warpguard.report/1"
+#define REPORT_SIZE_LIMIT (UINT64_C(256) << 20)
+
+static bool refuse(const json_t *violation, const char *key, struct fault *fault)
+{
+	if (!json_object_get(violation, key))
+		return FAULT(fault, (struct spot){.value = violation}, "a violation needs \"%s\"", key);
+	return FAULT(fault, spot_of_member(violation, key), "\"%s\" is not as WarpGuard writes it", key);
+}
+
+static bool read_number(const json_t *value, uint32_t *number)
+{
+	*number = (uint32_t)json_integer_value(value);
+	return json_is_integer(value) && *number == json_integer_value(value);
+}
+
+static bool read_shape(const json_t *json, struct shape *shape)
+{
+	static const char *const keys[] = {"grid", "block", "cluster"};
+	bool read = read_number(json_object_get(json, "shared"), &shape->of[SHAPE_SHARED]);
+
+	for (size_t i = 0; i < SHAPE_SHARED; i++)
+		read &= read_number(json_array_get(json_object_get(json, keys[i / 3]), i % 3), &shape->of[i]);
+	return read;
+}
+
+static bool read_module(const json_t *json, const char *name_key, struct module_facts *module)
+{
+	*module =
+		(struct module_facts){text_of(json, name_key), text_of(json, "path"), text_of(json, "build")};
+	return json_is_string(json_object_get(json, name_key));
+}
+
+static bool read_site(const json_t *json, struct site_facts *site)
+{
+	site->depth = json_array_size(json);
+	if (!json_is_array(json) || site->depth > SITE_DEPTH)
+		return false;
+	for (size_t i = 0; i < site->depth; i++) {
+		const json_t *offset = json_object_get(json_array_get(json, i), "offset");
+
+		site->frames[i].offset = (uint64_t)json_integer_value(offset);
+		if (!json_is_integer(offset) ||
+		    !read_module(json_array_get(json, i), "module", &site->frames[i].module))
+			return false;
+	}
+	return true;
+}
+
+static bool read_kernel(const json_t *json, struct kernel_facts *kernel, struct fault *fault)
+{
+	const json_t *module = json_object_get(json, "module");
+	const char *name = text_of(json, "arch");
+	struct arch arch;
+
+	if (!json_is_string(json_object_get(json, "symbol")))
+		return refuse(json, "symbol", fault);
+	if (!sha256_from_hex(text_of(json, "identity"), &kernel->identity))
+		return refuse(json, "identity", fault);
+	if (!sha256_from_hex(text_of(json, "image"), &kernel->image))
+		return refuse(json, "image", fault);
+	if (!arch_parse((struct slice){(const uint8_t *)name, strlen(name)}, &arch))
+		return refuse(json, "arch", fault);
+	kernel->sm = arch.sm;
+	kernel->from_ptx = json_is_true(json_object_get(json, "from_ptx"));
+	return read_module(module, "name", &kernel->module) || json_is_null(module) ||
+	       refuse(json, "module", fault);
+}
+
+static bool has_identity(const json_t *json)
+{
+	const char *hex = text_of(json, "identity");
+
+	return hex[strspn(hex, "0")];
+}
+
+static bool read_violation(const json_t *json, struct reported *reported, struct fault *fault)
+{
+	const char *class = text_of(json, "class");
+	const json_t *site = json_object_get(json, "launch_site");
+
+	if (strlen(class) != 1 || !strchr("ABCDE", class[0]))
+		return refuse(json, "class", fault);
+	*reported = (struct reported){
+		.violation = class[0],
+		.is_launch = class[0] >= 'C' && has_identity(json) &&
+	                     !json_is_null(json_object_get(json, "shape")),
+		.from_device = json_is_null(site),
+		.kernel = {text_of(json, json_object_get(json, "symbol") ? "symbol" : "kernel"), ""},
+	};
+	return !reported->is_launch || (read_kernel(json, &reported->kernel, fault) &&
+	                                (reported->from_device || read_site(site, &reported->site) ||
+	                                 refuse(json, "launch_site", fault)) &&
+	                                (read_shape(json_object_get(json, "shape"), &reported->shape) ||
+	                                 refuse(json, "shape", fault)));
+}
+
+static bool read_root(struct reported_list *list, struct fault *fault)
+{
+	const json_t *root = list->root;
+	const json_t *violations = json_object_get(root, "violations");
+	json_int_t count = json_integer_value(json_object_get(root, "violation_count"));
+	struct spot rejection = spot_of_member(json_object_get(root, "evidence"), "rejection");
+	uint64_t listed = 0;
+
+	if (strcmp(text_of(root, "schema"), REPORT_SCHEMA) != 0 || !json_is_array(violations))
+		return FAULT(fault, (struct spot){.value = root},
+		             "not a report of the schema " REPORT_SCHEMA ", such as --report writes");
+	if (json_is_object(rejection.value))
+		return FAULT(fault, rejection, "its evidence was rejected, so nothing in it can be accepted");
+	for (size_t i = 0; i < json_array_size(violations); i++) {
+		const json_t *violation = json_array_get(violations, i);
+		json_int_t times = json_integer_value(json_object_get(violation, "count"));
+		struct reported reported;
+
+		if (!read_violation(violation, &reported, fault))
+			return false;
+		if (!ARRAY_PUSH(&list->violations, reported))
+			return FAIL_NO_MEMORY(&fault->error);
+		listed += times > 1 ? (uint64_t)times : 1;
+	}
+	list->unlisted = count > 0 && (uint64_t)count > listed ? (uint64_t)count - listed : 0;
+	return true;
+}
+
+static bool parse(struct reported_list *list, struct slice text, struct error *err)
+{
+	struct fault fault = {0};
+
+	if (text.size > REPORT_SIZE_LIMIT)
+		return FAIL(err, "it has %zu bytes, which is too many for a report", text.size);
+	list->root = source_parse(text, err);
+	if (!list->root || read_root(list, &fault))
+		return list->root;
+	source_explain(text, list->root, &fault, err);
+	return false;
+}
+
+bool reported_read(struct reported_list *list, const char *path, struct error *err)
+{
+	struct slice text;
+
+	*list = (struct reported_list){0};
+	bool read = file_map(path, &text, err) && parse(list, text, err);
+	file_unmap(&text);
+	if (!read)
+		error_add_context(err, "%s", path);
+	return read;
+}
+
+void reported_free(struct reported_list *list)
+{
+	json_decref(list->root);
+	free(list->violations.items);
+}

@@ -1,0 +1,30 @@
+/* The violations of a JSON report, read back. */
+#ifndef WARPGUARD_MODEL_REPORTED_H
+#define WARPGUARD_MODEL_REPORTED_H
+
+#include "base/array.h"
+#include "model/facts.h"
+#include "model/source.h"
+#include "wire/launch.h"
+
+/* It borrows its strings from the report. */
+struct reported {
+	char violation;
+	bool is_launch; /* of a kernel with an identity; if not, only its symbol is given */
+	bool from_device;
+	struct site_facts site;
+	struct kernel_facts kernel;
+	struct shape shape;
+};
+
+struct reported_list {
+	json_t *root;
+	ARRAY_OF(struct reported) violations;
+	uint64_t unlisted;
+};
+
+/* Errors name the file and the line. Free the list even after a failure. */
+bool reported_read(struct reported_list *list, const char *path, struct error *err);
+void reported_free(struct reported_list *list);
+
+#endif

@@ -1,0 +1,227 @@
+#include "model/review.h"
+
+#include <stdarg.h>
+#include <stdlib.h>
+
+#include "analysis/graph.h"
+#include "model/shapes.h"
+#include "model/state.h"
+
+static bool check_graph(struct slice bytes, const struct stored_name *name, struct error *err)
+{
+	struct graph graph = {0};
+	bool sound = graph_decode(&graph, bytes, err);
+
+	if (sound)
+		graph_free(&graph);
+	else
+		stored_blame(name, err);
+	return sound;
+}
+
+static bool check_kernel(const struct model *model, const json_t *kernel, struct error *err)
+{
+	struct stored_name name = model_graph_name(model, kernel);
+	struct buffer graph = {0};
+	bool sound = model_read_learned(model, kernel, &graph, err) &&
+	             check_graph(buffer_slice(&graph), &name, err);
+
+	buffer_free(&graph);
+	return sound;
+}
+
+static bool check_image(const struct model *model, const json_t *image, size_t *total, struct error *err)
+{
+	struct stored_name name = model_pack_name(model, image);
+	struct buffer pack = {0};
+	bool sound = model_read_pack(model, image, &pack, err);
+	struct slice rest = buffer_slice(&pack);
+	size_t count = 0;
+
+	for (struct packed_kernel kernel; sound && pack_next(&rest, &kernel); count++)
+		sound = check_graph(kernel.graph, &name, err);
+	if (sound && (rest.size || count != (size_t)json_number_value(json_object_get(image, "kernels")))) {
+		sound = FAIL(err, "it holds %zu whole kernels, which is not what the policy lists", count);
+		stored_blame(&name, err);
+	}
+	*total += count;
+	buffer_free(&pack);
+	return sound;
+}
+
+bool model_check(const struct model *model, struct model_totals *totals, struct error *err)
+{
+	const struct policy *policy = &model->policy;
+	const char *key;
+	json_t *entry;
+
+	*totals = (struct model_totals){json_object_size(policy->sites), json_object_size(policy->kernels),
+	                                json_object_size(policy->modules),
+	                                .images = json_object_size(policy->images)};
+	json_object_foreach (policy->modules, key, entry)
+		totals->trusted_modules += json_is_true(json_object_get(entry, "trusted"));
+	json_object_foreach (policy->kernels, key, entry)
+		if (!check_kernel(model, entry, err))
+			return false;
+	json_object_foreach (policy->images, key, entry)
+		if (!check_image(model, entry, &totals->added_kernels, err))
+			return false;
+	return true;
+}
+
+struct lister {
+	const struct policy *policy;
+	const struct statement_visitor *visitor;
+	bool whole;
+};
+
+/* `about` lacks only its text. */
+PRINTF_LIKE(3) static void state(struct lister *lister, struct statement about, const char *format, ...)
+{
+	va_list args;
+	char *text;
+
+	va_start(args, format);
+	if (vasprintf(&text, format, args) < 0)
+		text = NULL;
+	va_end(args);
+	about.text = text;
+	lister->whole &= text && lister->visitor->on_statement(lister->visitor->context, &about);
+	free(text);
+}
+
+static void state_code(struct lister *lister, const char *module, const char *symbol, const char *arch,
+                       const struct sha256 *identity, const struct sha256 *graph)
+{
+	char digests[2 * SHA256_HEX_SIZE];
+
+	sha256_hex(identity, digests);
+	sha256_hex(graph, digests + SHA256_HEX_SIZE - 1);
+	state(lister, (struct statement){module, symbol, NULL, digests}, "identity %.16s on %s", digests,
+	      arch);
+}
+
+static void state_shapes(struct lister *lister, struct statement about, const char *lead, const char *where,
+                         const json_t *shapes)
+{
+	char text[RULING_TEXT_SIZE];
+
+	if (!json_is_array(shapes))
+		state(lister, about, "%s%s: any shape", lead, where);
+	for (size_t i = 0; i < json_array_size(shapes); i++) {
+		shapes_describe_line(json_array_get(shapes, i), text);
+		state(lister, about, "%s%s: %s", lead, where, text);
+	}
+}
+
+static void state_launches(struct lister *lister, const char *where, const json_t *launches)
+{
+	for (size_t i = 0; i < json_array_size(launches); i++) {
+		const json_t *launch = json_array_get(launches, i);
+		const char *identity = text_of(launch, "identity");
+		const json_t *kernel =
+			identity[0] ? json_object_get(lister->policy->kernels, identity)
+				    : json_object_get(lister->policy->symbols, text_of(launch, "kernel"));
+
+		state_shapes(lister,
+		             (struct statement){text_of(kernel, "module"), text_of(kernel, "symbol"), NULL,
+		                                identity},
+		             identity[0] ? "" : "any known kernel of this name ", where,
+		             json_object_get(launch, "shapes"));
+	}
+}
+
+static void state_generated(struct lister *lister, const char *where, const json_t *rule)
+{
+	struct statement about = {"", "", NULL, ""};
+	const char *names = text_of(rule, "names");
+	char *lead;
+
+	if (json_is_false(json_object_get(rule, "allow")))
+		state(lister, about, "no generated code %s", where);
+	if (!json_is_true(json_object_get(rule, "allow")))
+		return;
+	if (asprintf(&lead, "generated code%s%s ", names[0] ? " that matches " : "", names) < 0) {
+		lister->whole = false;
+		return;
+	}
+	state_shapes(lister, about, lead, where, json_object_get(rule, "shapes"));
+	free(lead);
+}
+
+static void state_site(struct lister *lister, const json_t *site)
+{
+	char *where = policy_describe_frames(json_object_get(site, "frames"));
+
+	lister->whole &= where != NULL;
+	if (!where)
+		return;
+	state_launches(lister, where, json_object_get(site, "launches"));
+	state_generated(lister, where, json_object_get(site, "generated"));
+	free(where);
+}
+
+static bool state_image(struct lister *lister, const struct model *model, const char *module,
+                        const json_t *image, struct error *err)
+{
+	struct buffer pack = {0};
+	bool read = model_read_pack(model, image, &pack, err);
+	struct slice rest = buffer_slice(&pack);
+
+	for (struct packed_kernel kernel; pack_next(&rest, &kernel);) {
+		struct sha256 graph = sha256_of(kernel.graph);
+
+		state_code(lister, module, kernel.symbol, text_of(image, "arch"), &kernel.identity, &graph);
+	}
+	buffer_free(&pack);
+	return read;
+}
+
+static bool state_module(struct lister *lister, const struct model *model, const struct model *other,
+                         const json_t *module, struct error *err)
+{
+	struct statement about = {text_of(module, "name"), "", NULL, ""};
+	json_t *item;
+	size_t i;
+
+	if (json_object_get(module, "trusted"))
+		state(lister, about, "%s",
+		      json_is_true(json_object_get(module, "trusted")) ? "trusted" : "never trusted");
+	json_array_foreach (json_object_get(module, "builds"), i, item)
+		state(lister, about, "build %s", json_string_value(item));
+	json_array_foreach (json_object_get(module, "images"), i, item) {
+		const json_t *twin = json_object_get(other->policy.images, text_of(item, "sha256"));
+
+		about.digests = text_of(item, "sha256");
+		state(lister, about, "image %.16s for %s", about.digests, text_of(item, "arch"));
+		if (strcmp(text_of(twin, "pack"), text_of(item, "pack")) != 0 &&
+		    !state_image(lister, model, about.module, item, err))
+			return false;
+	}
+	return true;
+}
+
+bool model_list(const struct model *model, const struct model *other, const struct statement_visitor *visitor,
+                struct error *err)
+{
+	const struct policy *policy = &model->policy;
+	struct lister lister = {policy, visitor, true};
+	const char *key;
+	json_t *entry;
+
+	json_object_foreach (policy->modules, key, entry)
+		if (!state_module(&lister, model, other, entry, err))
+			return false;
+	json_object_foreach (policy->kernels, key, entry) {
+		struct sha256 identity = policy_digest_in(entry, "identity");
+		struct sha256 graph = policy_digest_in(entry, "graph");
+
+		state_code(&lister, text_of(entry, "module"), text_of(entry, "symbol"),
+		           text_of(entry, "arch"), &identity, &graph);
+	}
+	json_object_foreach (policy->sites, key, entry)
+		state_site(&lister, entry);
+	state_launches(&lister, "from the device", json_object_get(policy->root, "device_launches"));
+	state_generated(&lister, "at every site", json_object_get(policy->root, "generated"));
+	return lister.whole || FAIL_NO_MEMORY(err);
+}

@@ -1,0 +1,36 @@
+/* Reads a whole model, for people: to check it, or to compare it with another. */
+#ifndef WARPGUARD_MODEL_REVIEW_H
+#define WARPGUARD_MODEL_REVIEW_H
+
+#include "model/model.h"
+
+struct model_totals {
+	size_t sites;
+	size_t kernels;
+	size_t modules;
+	size_t trusted_modules;
+	size_t images;
+	size_t added_kernels;
+};
+
+/* Decodes every graph. */
+bool model_check(const struct model *model, struct model_totals *totals, struct error *err);
+
+/* One thing that a model says. Comments, paths and the order of the policy's lists say nothing. */
+struct statement {
+	const char *module; /* empty for a kernel that has none, and for a rule for generated code */
+	const char *symbol; /* empty unless it is about a kernel */
+	const char *text;
+	const char *digests; /* what the text leaves out or shortens */
+};
+
+struct statement_visitor {
+	bool (*on_statement)(void *context, const struct statement *statement); /* false: out of memory */
+	void *context;
+};
+
+/* It leaves out the added kernels that `other` has in the same packs. */
+bool model_list(const struct model *model, const struct model *other, const struct statement_visitor *visitor,
+                struct error *err);
+
+#endif

@@ -1,0 +1,297 @@
+#include "model/shapes.h"
+
+#include <inttypes.h>
+#include <stdarg.h>
+
+#include "base/array.h"
+#include "model/grammar.h"
+
+struct span {
+	uint32_t least;
+	uint32_t most;
+};
+
+static const struct part {
+	const char *key;
+	unsigned first;
+	unsigned count;
+	bool optional;
+	uint32_t absent; /* its size in a line that leaves it out */
+} parts[] = {
+	{"grid", SHAPE_GRID, 3, false, 0},
+	{"block", SHAPE_BLOCK, 3, false, 0},
+	{"cluster", SHAPE_CLUSTER, 3, true, 1},
+	{"shared", SHAPE_SHARED, 1, true, 0},
+};
+
+static const json_t *size_in(const json_t *line, unsigned dimension)
+{
+	const json_t *part = json_object_get(line, parts[dimension / 3].key);
+
+	return dimension != SHAPE_SHARED && json_is_array(part) ? json_array_get(part, dimension % 3) : part;
+}
+
+static size_t span_count(const json_t *size)
+{
+	return json_is_array(size) ? json_array_size(size) : 1;
+}
+
+static struct span span_of(const json_t *size, size_t index, unsigned dimension)
+{
+	const json_t *span = json_is_array(size) ? json_array_get(size, index) : size;
+
+	if (!span)
+		return (struct span){parts[dimension / 3].absent, parts[dimension / 3].absent};
+	if (json_is_string(span))
+		return (struct span){0, UINT32_MAX};
+	bool range = json_is_object(span);
+	return (struct span){(uint32_t)json_number_value(range ? json_object_get(span, "min") : span),
+	                     (uint32_t)json_number_value(range ? json_object_get(span, "max") : span)};
+}
+
+static bool fits(const json_t *line, unsigned dimension, const struct shape *shape, struct shape_box *box)
+{
+	const json_t *size = size_in(line, dimension);
+
+	for (size_t i = 0; i < span_count(size); i++) {
+		struct span span = span_of(size, i, dimension);
+
+		box->least.of[dimension] = span.least;
+		box->most.of[dimension] = span.most;
+		if (span.least <= shape->of[dimension] && shape->of[dimension] <= span.most)
+			return true;
+	}
+	return false;
+}
+
+static bool line_allows(const json_t *line, const struct shape *shape, struct shape_box *box)
+{
+	for (unsigned dimension = 0; dimension < SHAPE_SIZE; dimension++)
+		if (!fits(line, dimension, shape, box))
+			return false;
+	return true;
+}
+
+struct shape_box shapes_every_box(void)
+{
+	struct shape_box box = {0};
+
+	memset(&box.most, 0xff, sizeof(box.most));
+	return box;
+}
+
+struct shape shapes_of_child(const struct shape *shape)
+{
+	struct shape seen = *shape;
+
+	for (unsigned dimension = SHAPE_CLUSTER; dimension < SHAPE_SIZE; dimension++)
+		seen.of[dimension] = parts[dimension / 3].absent;
+	return seen;
+}
+
+bool shapes_allow(const json_t *shapes, const struct shape *shape, struct shape_box *box)
+{
+	struct shape_box found = shapes_every_box();
+	bool allowed = !json_is_array(shapes);
+
+	for (size_t i = 0; !allowed && i < json_array_size(shapes); i++)
+		allowed = line_allows(json_array_get(shapes, i), shape, &found);
+	if (allowed)
+		*box = found;
+	return allowed;
+}
+
+static json_t *new_size(const struct shape_box *box, unsigned dimension)
+{
+	json_int_t least = box->least.of[dimension];
+	json_int_t most = box->most.of[dimension];
+
+	if (least == 0 && most == UINT32_MAX)
+		return json_string("any");
+	return least == most ? json_integer(least) : json_pack("{sIsI}", "min", least, "max", most);
+}
+
+static json_t *new_line(const struct shape_box *box)
+{
+	json_t *line = json_object();
+
+	for (const struct part *part = parts; part < parts + COUNT_OF(parts); part++) {
+		unsigned first = part->first;
+		bool needed = !part->optional;
+
+		for (unsigned i = first; i < first + part->count; i++)
+			needed |= box->least.of[i] != part->absent || box->most.of[i] != part->absent;
+		if (!needed)
+			continue;
+		json_t *sizes = part->count == 1
+		                        ? new_size(box, first)
+		                        : json_pack("[ooo]", new_size(box, first), new_size(box, first + 1),
+		                                    new_size(box, first + 2));
+		if (json_object_set_new(line, part->key, sizes) != 0) {
+			json_decref(line);
+			return NULL;
+		}
+	}
+	return line;
+}
+
+bool shapes_add(json_t *shapes, const struct shape *shape)
+{
+	return json_array_append_new(shapes, new_line(&(struct shape_box){*shape, *shape})) == 0;
+}
+
+static void stretch(struct shape_box *box, const json_t *line)
+{
+	for (unsigned dimension = 0; dimension < SHAPE_SIZE; dimension++) {
+		const json_t *size = size_in(line, dimension);
+
+		for (size_t i = 0; i < span_count(size); i++) {
+			struct span span = span_of(size, i, dimension);
+
+			if (span.least < box->least.of[dimension])
+				box->least.of[dimension] = span.least;
+			if (span.most > box->most.of[dimension])
+				box->most.of[dimension] = span.most;
+		}
+	}
+}
+
+static bool has_comment(const json_t *line)
+{
+	bool found = json_object_get(line, "comment");
+
+	for (unsigned dimension = 0; dimension < SHAPE_SIZE; dimension++) {
+		const json_t *size = size_in(line, dimension);
+
+		for (size_t i = 0; i < span_count(size); i++)
+			found |= json_object_get(json_is_array(size) ? json_array_get(size, i) : size,
+			                         "comment") != NULL;
+	}
+	return found;
+}
+
+bool shapes_have_comment(const json_t *shapes)
+{
+	for (size_t i = 0; i < json_array_size(shapes); i++)
+		if (has_comment(json_array_get(shapes, i)))
+			return true;
+	return false;
+}
+
+bool shapes_widen(json_t *shapes, const struct shape *shape, bool *changed)
+{
+	struct shape_box hull = {*shape, *shape};
+	struct shape_box box;
+	size_t plain = 0;
+
+	for (size_t i = 0; i < json_array_size(shapes); i++) {
+		stretch(&hull, json_array_get(shapes, i));
+		plain += !has_comment(json_array_get(shapes, i));
+	}
+	*changed = plain > 1 || !shapes_allow(shapes, shape, &box);
+	if (!*changed)
+		return true;
+	for (size_t i = json_array_size(shapes); i-- > 0;)
+		if (!has_comment(json_array_get(shapes, i)))
+			(void)json_array_remove(shapes, i);
+	return json_array_append_new(shapes, new_line(&hull)) == 0;
+}
+
+void ruling_append(char *text, const char *format, ...)
+{
+	size_t length = strlen(text);
+	va_list args;
+
+	va_start(args, format);
+	(void)vsnprintf(text + length, RULING_TEXT_SIZE - length, format, args);
+	va_end(args);
+}
+
+static void append_size(char *text, const json_t *size, unsigned dimension)
+{
+	for (size_t i = 0; i < span_count(size); i++) {
+		struct span span = span_of(size, i, dimension);
+
+		if (span.least == 0 && span.most == UINT32_MAX)
+			ruling_append(text, "%sany", i ? "|" : "");
+		else if (span.least == span.most)
+			ruling_append(text, "%s%" PRIu32, i ? "|" : "", span.least);
+		else
+			ruling_append(text, "%s%" PRIu32 "..%" PRIu32, i ? "|" : "", span.least, span.most);
+	}
+}
+
+/* `forced` has a bit for each part to show even if the line leaves it out. */
+static void describe(const json_t *line, unsigned forced, char *text)
+{
+	text[0] = '\0';
+	for (unsigned p = 0; p < COUNT_OF(parts); p++) {
+		const struct part *part = &parts[p];
+
+		if (!json_object_get(line, part->key) && !(forced >> p & 1))
+			continue;
+		ruling_append(text, "%s%s %s", p ? ", " : "", part->key, part->count > 1 ? "(" : "");
+		for (unsigned i = 0; i < part->count; i++) {
+			ruling_append(text, "%s", i ? "," : "");
+			append_size(text, size_in(line, part->first + i), part->first + i);
+		}
+		ruling_append(text, "%s", part->count > 1 ? ")" : " bytes");
+	}
+}
+
+void shapes_describe_line(const json_t *line, char text[RULING_TEXT_SIZE])
+{
+	describe(line, 0, text);
+}
+
+static void describe_shape(const struct shape *shape, unsigned forced, char *text)
+{
+	json_t *line = new_line(&(struct shape_box){*shape, *shape});
+
+	describe(line, forced, text);
+	json_decref(line);
+}
+
+void shapes_describe(const struct shape *shape, char text[RULING_TEXT_SIZE])
+{
+	describe_shape(shape, 0, text);
+}
+
+/* A bit for each part that does not fit. */
+static unsigned misfits(const json_t *line, const struct shape *shape)
+{
+	struct shape_box box;
+	unsigned bits = 0;
+
+	for (unsigned dimension = 0; dimension < SHAPE_SIZE; dimension++)
+		bits |= (unsigned)!fits(line, dimension, shape, &box) << dimension / 3;
+	return bits;
+}
+
+void shapes_contrast(const json_t *shapes, const struct shape *shape, char expected[RULING_TEXT_SIZE],
+                     char observed[RULING_TEXT_SIZE])
+{
+	const json_t *nearest = NULL;
+	unsigned wrong = 0;
+
+	for (size_t i = 0; i < json_array_size(shapes); i++) {
+		unsigned bits = misfits(json_array_get(shapes, i), shape);
+
+		if (!nearest || __builtin_popcount(bits) < __builtin_popcount(wrong)) {
+			nearest = json_array_get(shapes, i);
+			wrong = bits;
+		}
+	}
+	describe(nearest, wrong, expected);
+	if (!nearest)
+		ruling_append(expected, "no launch: the rule lists no shape");
+	if (json_array_size(shapes) > 1)
+		ruling_append(expected, " (the nearest of %zu shapes)", json_array_size(shapes));
+	describe_shape(shape, wrong, observed);
+	const char *lead = "; it differs in ";
+	for (unsigned p = 0; p < COUNT_OF(parts); p++)
+		if (wrong >> p & 1) {
+			ruling_append(observed, "%s%s", lead, parts[p].key);
+			lead = " and ";
+		}
+}

@@ -1,0 +1,217 @@
+#include "model/teach.h"
+
+#include "image/code.h"
+#include "model/grammar.h"
+#include "model/shapes.h"
+
+/* These two take over the value, and give it back once the policy holds it. */
+static json_t *set(struct policy *policy, json_t *object, const char *key, json_t *value)
+{
+	policy->edits++;
+	return json_object_set_new(object, key, value) == 0 ? value : NULL;
+}
+
+static json_t *append(struct policy *policy, json_t *object, const char *key, json_t *value)
+{
+	json_t *list = json_object_get(object, key);
+
+	policy->edits++;
+	return json_array_append_new(list ? list : set(policy, object, key, json_array()), value) == 0 ? value
+	                                                                                               : NULL;
+}
+
+static json_t *teach_module(struct policy *policy, const struct module_facts *facts)
+{
+	json_t *module = policy_find_module(policy, facts);
+	struct fault fault;
+
+	if (module && (!facts->build[0] || json_object_get(policy->builds, facts->build)))
+		return module;
+	if (!module) {
+		module = append(policy, policy->root, "modules",
+		                json_pack("{so}", "name", policy_text(facts->name)));
+		if (!module || !policy_index_module(policy, module, &fault))
+			return NULL;
+	}
+	if (facts->path[0] && !set(policy, module, "path", policy_text(facts->path)))
+		return NULL;
+	if (facts->build[0] && (!append(policy, module, "builds", json_string(facts->build)) ||
+	                        json_object_set(policy->builds, facts->build, module) != 0))
+		return NULL;
+	return module;
+}
+
+/* A user's "trusted": false stands. */
+static bool trust(struct policy *policy, json_t *module)
+{
+	return json_object_get(module, "trusted") || set(policy, module, "trusted", json_true());
+}
+
+static json_t *listed_image(const struct policy *policy, const json_t *module, const char *digest)
+{
+	const json_t *holders = json_object_get(policy->image_modules, digest);
+	json_t *image;
+	size_t at;
+
+	for (size_t i = 0; i < json_array_size(holders); i++)
+		if (json_array_get(holders, i) == module)
+			json_array_foreach (json_object_get(module, "images"), at, image)
+				if (strcmp(text_of(image, "sha256"), digest) == 0)
+					return image;
+	return NULL;
+}
+
+static bool teach_image(struct policy *policy, json_t *module, const json_t *added)
+{
+	const char *digest = text_of(added, "sha256");
+	const json_t *holders = json_object_get(policy->image_modules, digest);
+	struct fault fault;
+
+	/* A pack that was lost has been written anew, and may differ. */
+	for (size_t i = 0; i < json_array_size(holders); i++) {
+		json_t *listed = listed_image(policy, json_array_get(holders, i), digest);
+
+		if (strcmp(text_of(listed, "pack"), text_of(added, "pack")) != 0 &&
+		    (!set(policy, listed, "pack", json_copy(json_object_get(added, "pack"))) ||
+		     !set(policy, listed, "kernels", json_copy(json_object_get(added, "kernels")))))
+			return false;
+	}
+	if (listed_image(policy, module, digest))
+		return true;
+	json_t *image = append(policy, module, "images", json_deep_copy(added));
+	return image && policy_index_image(policy, module, image, &fault);
+}
+
+bool teach_addition(struct policy *policy, const struct addition *addition)
+{
+	struct module_facts facts = {text_of(addition->module, "name"), text_of(addition->module, "path"),
+	                             text_of(addition->module, "build")};
+	json_t *module = teach_module(policy, &facts);
+
+	for (size_t i = 0; module && i < json_array_size(addition->images); i++)
+		if (!teach_image(policy, module, json_array_get(addition->images, i)))
+			return false;
+	return module && (!addition->trusted || trust(policy, module));
+}
+
+/* Its graph gets a digest when it is saved. */
+static json_t *new_kernel(const struct lesson *lesson)
+{
+	char arch[ARCH_NAME_SIZE];
+
+	arch_name((struct arch){.sm = lesson->kernel.sm}, arch);
+	return json_pack("{sosssoso}", "symbol", policy_text(lesson->kernel.symbol), "arch", arch, "identity",
+	                 policy_digest_text(&lesson->kernel.identity), "graph",
+	                 policy_digest_text(&(struct sha256){0}));
+}
+
+/* The file that mapped the kernel's image, or else one that was added and holds it. */
+static bool teach_origin(struct policy *policy, const struct kernel_facts *kernel, json_t **module)
+{
+	*module = kernel->module.name[0]
+	                  ? teach_module(policy, &kernel->module)
+	                  : json_array_get(policy_find_digest(policy->image_modules, &kernel->image), 0);
+	return *module || !kernel->module.name[0];
+}
+
+bool teach_kernel(struct policy *policy, const struct lesson *lesson)
+{
+	json_t *kernel = policy_find_digest(policy->kernels, &lesson->kernel.identity);
+	struct fault fault;
+	json_t *module;
+
+	if (!teach_origin(policy, &lesson->kernel, &module))
+		return false;
+	if (!kernel) {
+		kernel = append(policy, policy->root, "kernels", new_kernel(lesson));
+		if (!kernel || !policy_index_kernel(policy, kernel, &fault))
+			return false;
+	}
+	if (module && !json_object_get(kernel, "module") &&
+	    !set(policy, kernel, "module", json_string(text_of(module, "name"))))
+		return false;
+	return !module || lesson->how != GENERALISE_MODULE || trust(policy, module);
+}
+
+static json_t *teach_site(struct policy *policy, const struct site_facts *facts)
+{
+	json_t *site = policy_find_site(policy, facts);
+	struct fault fault;
+
+	if (site)
+		return site;
+	site = append(policy, policy->root, "sites",
+	              json_pack("{so}", "frames", policy_frames(policy, facts)));
+	return site && policy_index_site(policy, site, &fault) ? site : NULL;
+}
+
+static bool teach_shape(struct policy *policy, json_t *launch, enum generalisation how,
+                        const struct shape *shape)
+{
+	json_t *shapes = json_object_get(launch, "shapes");
+	bool changed = true;
+
+	if (is_any(shapes))
+		return true;
+	if (how == GENERALISE_MODULE && !shapes_have_comment(shapes))
+		return set(policy, launch, "shapes", json_string("any"));
+	bool taught =
+		how == GENERALISE_EXACT ? shapes_add(shapes, shape) : shapes_widen(shapes, shape, &changed);
+	policy->edits += changed;
+	return taught;
+}
+
+/* `holder` is a site or the policy, and `key` its list of launches. */
+static bool teach_rule(struct policy *policy, json_t *holder, const char *key, const struct lesson *lesson,
+                       enum generalisation how)
+{
+	const json_t *kernel = policy_find_digest(policy->kernels, &lesson->kernel.identity);
+	const json_t *launches = json_object_get(holder, key);
+	json_t *launch = NULL;
+	struct shape_box box;
+
+	for (size_t i = 0; (i = policy_find_launch(policy, launches, i, &lesson->kernel)) != NO_ENTRY; i++) {
+		launch = json_array_get(launches, i);
+		if (!shapes_allow(json_object_get(launch, "shapes"), &lesson->shape, &box))
+			continue;
+		if (how == GENERALISE_EXACT)
+			return true;
+		break;
+	}
+	if (!launch)
+		launch = append(policy, holder, key,
+		                json_pack("{sssss[]}", "kernel", text_of(kernel, "symbol"), "identity",
+		                          text_of(kernel, "identity"), "shapes"));
+	return launch && teach_shape(policy, launch, how, &lesson->shape);
+}
+
+/* A rule that a user wrote stands, be it the site's or the policy's. */
+static bool allow_generated(struct policy *policy, json_t *site)
+{
+	if (json_object_get(site, "generated") || json_object_get(policy->root, "generated"))
+		return true;
+	policy->allows_generated = true;
+	return set(policy, site, "generated", json_pack("{sb}", "allow", true));
+}
+
+bool teach_launch(struct policy *policy, const struct lesson *lesson)
+{
+	const struct kernel_facts *kernel = &lesson->kernel;
+	enum generalisation how = lesson->how;
+	json_t *module;
+
+	if (!teach_origin(policy, kernel, &module))
+		return false;
+	if (how == GENERALISE_MODULE && json_is_false(json_object_get(module, "trusted")))
+		how = GENERALISE_RANGES;
+	if (lesson->from_device)
+		return teach_rule(policy, policy->root, "device_launches", lesson, how);
+	for (size_t i = 0; i < lesson->site.depth; i++)
+		if (!teach_module(policy, &lesson->site.frames[i].module))
+			return false;
+	if (policy_trusts(policy, &lesson->site, kernel))
+		return true;
+	json_t *site = teach_site(policy, &lesson->site);
+	return site && teach_rule(policy, site, "launches", lesson, how) &&
+	       (how != GENERALISE_MODULE || module || allow_generated(policy, site));
+}
