@@ -99,7 +99,7 @@ static bool spells(struct slice word, const char *name)
 static const struct known_option *find_option(struct slice word, struct slice *value)
 {
 	struct slice name = skip(word, slice_u8(word, 1) == '-' ? 2 : 1);
-	const uint8_t *equals = name.size ? memchr(name.data, '=', name.size) : NULL;
+	const uint8_t *equals = name.data ? memchr(name.data, '=', name.size) : NULL;
 
 	*value = (struct slice){0};
 	if (slice_u8(word, 0) != '-')
