@@ -84,6 +84,18 @@ bool named_files_add(struct named_files *files, const char *label, const char *p
 	return FAIL_NO_MEMORY(err);
 }
 
+bool named_files_add_model(struct named_files *files, const char *folder, struct error *err)
+{
+	char *policy = NULL;
+	bool distinct;
+
+	if (folder && asprintf(&policy, "%s/policy.json", folder) < 0)
+		return FAIL_NO_MEMORY(err);
+	distinct = named_files_add(files, "the model's policy", policy, FILE_READ, err);
+	free(policy);
+	return distinct;
+}
+
 void named_files_free(struct named_files *files)
 {
 	for (size_t i = 0; i < files->files.count; i++)

@@ -21,6 +21,8 @@ struct named_files {
 /* Fails if it is the same as an earlier file, and either is written. A NULL path is no file. */
 bool named_files_add(struct named_files *files, const char *label, const char *path, enum file_use use,
                      struct error *err);
+/* The policy of the model in this folder, which is read. */
+bool named_files_add_model(struct named_files *files, const char *folder, struct error *err);
 void named_files_free(struct named_files *files);
 
 #endif

@@ -170,12 +170,10 @@ static void print_tracing(const struct run_report *report)
 	(void)fprintf(report->text, " at %s level", run_level_name(report->level));
 }
 
-void run_text_summary(const struct run_report *report)
+static void print_verdict(const struct run_report *report)
 {
 	FILE *out = report->text;
 
-	if (!report->processes && !report->gap_count && !report->evidence)
-		return;
 	(void)fprintf(out, "warpguard: %s: ", run_report_verdict(report));
 	if (report->violation_count) {
 		print_count(out, report->violation_count, "violation", "violations");
@@ -199,5 +197,37 @@ void run_text_summary(const struct run_report *report)
 	if (report->level && !report->learns)
 		(void)fputs("; the host was not traced", out);
 	(void)fputc('\n', out);
-	(void)fflush(out);
+}
+
+static void print_evidence(const struct run_report *report, const struct run_evidence *evidence)
+{
+	FILE *out = report->text;
+
+	if (evidence->rejection) {
+		if (evidence->signer)
+			(void)fputs("warpguard: the evidence begins with a part that is signed, which shows "
+			            "this:\n",
+			            out);
+	} else {
+		(void)fprintf(out, "warpguard: signed by %s\nwarpguard: %s\n", evidence->signer,
+		              evidence->fresh ? "fresh: it answers the nonce"
+		                              : "freshness is not shown: give attest and verify one --nonce");
+	}
+	if (evidence->signer)
+		print_verdict(report);
+	if (evidence->rejection) {
+		(void)fputs("warpguard: rejected: ", out);
+		escape_print(out, evidence->file);
+		(void)fprintf(out, ", at offset %" PRIu64, evidence->rejection->offset);
+		print_line(out, ": ", evidence->rejection->cause);
+	}
+}
+
+void run_text_summary(const struct run_report *report)
+{
+	if (report->evidence)
+		print_evidence(report, report->evidence);
+	else if (report->processes || report->gap_count)
+		print_verdict(report);
+	(void)fflush(report->text);
 }

@@ -8,7 +8,7 @@
 
 #include "verify/state.h"
 
-enum { WARP_SIZE = 32, HINT_SEARCH = 256 };
+enum { WARP_SIZE = 32, LONGEST_SEARCH = 256 };
 
 /* A kernel's launches of one grid and block. */
 struct geometry {
@@ -16,9 +16,6 @@ struct geometry {
 	struct launch_queue pending;
 	bool stands;
 	struct open_launch standing;
-	/* Grids that no launch has explained. One still may: a launch's record can be read only after those
-	 * that other threads began before it. */
-	uint64_t strays;
 };
 
 struct census {
@@ -68,7 +65,7 @@ static struct geometry *geometry_of(struct verifier *verifier, struct seen_kerne
 
 static void drop_if_idle(struct verifier *verifier, struct seen_kernel *kernel, struct geometry *geometry)
 {
-	if (geometry->stands || geometry->strays || !TAILQ_EMPTY(&geometry->pending))
+	if (geometry->stands || !TAILQ_EMPTY(&geometry->pending))
 		return;
 	map_remove(&kernel->geometries, geometry);
 	verifier_release(verifier, geometry);
@@ -101,39 +98,41 @@ bool grids_expect(struct seen_process *process, struct seen_kernel *kernel, cons
 	if (standing) {
 		geometry->stands = true;
 		geometry->standing = *launch;
-		kernel->open -= geometry->strays;
-		geometry->strays = 0;
-	} else if (geometry->strays) {
-		geometry->strays--;
-		kernel->open--;
-		drop_if_idle(process->verifier, kernel, geometry);
-	} else {
-		kernel->open++;
-		return enqueue(process->verifier, &geometry->pending, launch);
+		return true;
 	}
-	return true;
+	kernel->open++;
+	return enqueue(process->verifier, &geometry->pending, launch);
+}
+
+static void report_stray(const struct seen_process *process, const struct seen_kernel *kernel,
+                         const uint32_t size[GEOMETRY_SIZE])
+{
+	kernel_gap(process, kernel,
+	           "ran with grid (%u,%u,%u) and block (%u,%u,%u), and no launch asked for that", size[0],
+	           size[1], size[2], size[3], size[4], size[5]);
 }
 
 /* A grid may have taken the cancelled launch for its own, which is then left in its stead. */
 void grids_cancel(struct seen_process *process, struct seen_kernel *kernel, const struct launch *cancellation)
 {
-	struct geometry *geometry;
+	struct geometry *geometry = map_find(&kernel->geometries, cancellation->shape.of);
 	struct open_launch *launch;
 
-	if (!kernel->route || !(geometry = geometry_of(process->verifier, kernel, &cancellation->shape)))
+	if (!geometry) {
+		report_stray(process, kernel, cancellation->shape.of);
+		return;
+	}
+	if (geometry->stands && cancellation->subject == geometry->standing.number)
 		return;
 	launch = TAILQ_LAST(&geometry->pending, launch_queue);
-	for (unsigned i = 0; i < HINT_SEARCH && launch && launch->number > cancellation->subject &&
+	if (!launch)
+		return;
+	for (unsigned i = 0; i < LONGEST_SEARCH && launch->number > cancellation->subject &&
 	                     TAILQ_PREV(launch, launch_queue, link);
 	     i++)
 		launch = TAILQ_PREV(launch, launch_queue, link);
-	if (launch) {
-		dequeue(process->verifier, &geometry->pending, launch);
-		kernel->open--;
-	} else if (!geometry->stands) {
-		geometry->strays++;
-		kernel->open++;
-	}
+	dequeue(process->verifier, &geometry->pending, launch);
+	kernel->open--;
 	drop_if_idle(process->verifier, kernel, geometry);
 }
 
@@ -141,7 +140,7 @@ static struct open_launch *choose(const struct geometry *geometry, uint32_t hint
 {
 	struct open_launch *launch = TAILQ_FIRST(&geometry->pending);
 
-	for (unsigned i = 0; i < HINT_SEARCH && launch; i++, launch = TAILQ_NEXT(launch, link))
+	for (unsigned i = 0; i < LONGEST_SEARCH && launch; i++, launch = TAILQ_NEXT(launch, link))
 		if (launch->hint == hint)
 			return launch;
 	return TAILQ_FIRST(&geometry->pending);
@@ -206,7 +205,6 @@ static bool explain(struct seen_process *process, struct seen_kernel *kernel,
                     const struct grid_notice *notice, struct open_launch *grid)
 {
 	bool negative = notice->grid > INT32_MAX;
-	struct geometry *geometry;
 
 	if (!(negative && kernel->graph.launches_children) && bind(process->verifier, kernel, notice, grid))
 		return true;
@@ -214,18 +212,10 @@ static bool explain(struct seen_process *process, struct seen_kernel *kernel,
 		grid->site = SITE_DEVICE;
 		return launches_judge(process, kernel, grid);
 	}
-	if (!kernel->route) {
-		if (!kernel->ran)
-			kernel_uncover(process, kernel, "ran, and no launch asked for it");
-		kernel->ran = true;
-		return true;
-	}
+	/* Without a route, its launches were not kept. */
+	if (kernel->route || !kernel->ran)
+		report_stray(process, kernel, notice->shape.of);
 	kernel->ran = true;
-	geometry = geometry_of(process->verifier, kernel, &notice->shape);
-	if (!geometry)
-		return false;
-	geometry->strays++;
-	kernel->open++;
 	return true;
 }
 
@@ -275,7 +265,6 @@ const struct open_launch *grids_find(const struct seen_kernel *kernel, uint32_t 
 
 static void close_geometries(const struct seen_process *process, const struct seen_kernel *kernel)
 {
-	const struct geometry *stray = NULL;
 	uint64_t first = NO_LAUNCH;
 
 	for (size_t i = 0; i < kernel->geometries.capacity; i++) {
@@ -284,19 +273,11 @@ static void close_geometries(const struct seen_process *process, const struct se
 
 		if (launch && launch->number < first)
 			first = launch->number;
-		if (geometry && geometry->strays &&
-		    (!stray || memcmp(geometry->key, stray->key, sizeof(stray->key)) < 0))
-			stray = geometry;
 	}
 	if (first != NO_LAUNCH)
 		kernel_gap(process, kernel,
 		           "left no trace of launch %" PRIu64 ": its process ended or crashed before it ran",
 		           first);
-	if (stray)
-		kernel_gap(process, kernel,
-		           "ran with grid (%u,%u,%u) and block (%u,%u,%u), and no launch asked for that",
-		           stray->key[0], stray->key[1], stray->key[2], stray->key[3], stray->key[4],
-		           stray->key[5]);
 }
 
 static void close_track(const struct seen_process *process, const struct seen_kernel *kernel,

@@ -149,7 +149,8 @@ static void cancel(struct seen_process *process, const struct launch *cancellati
 	if (!kernel || !kernel->launches)
 		return;
 	kernel->launches--;
-	grids_cancel(process, kernel, cancellation);
+	if (kernel->route)
+		grids_cancel(process, kernel, cancellation);
 }
 
 static void fault(struct seen_process *process, const struct launch *launch)

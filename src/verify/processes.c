@@ -5,7 +5,7 @@
 #include "evidence/copy.h"
 #include "verify/state.h"
 
-enum { MOST_PROCESSES = 1 << 14, MOST_UNLOADED = 1 << 20 };
+enum { MOST_UNLOADED = 1 << 20 };
 
 static bool start(struct verifier *verifier, const struct event *event)
 {
@@ -14,8 +14,6 @@ static bool start(struct verifier *verifier, const struct event *event)
 	if (!event->process || event->process != verifier->process_count + 1)
 		return verifier_fail(verifier, "process %u follows process %u", event->process,
 		                     verifier->process_count);
-	if (verifier->processes.count == MOST_PROCESSES)
-		return verifier_fail(verifier, "more than %d processes run at once", MOST_PROCESSES);
 	process = verifier_add(verifier, &verifier->processes, &event->process, sizeof(*process));
 	if (!process)
 		return false;
