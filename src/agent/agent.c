@@ -15,6 +15,7 @@
 #include "agent/keeper.h"
 #include "agent/memfd.h"
 #include "agent/process.h"
+#include "agent/recorder.h"
 #include "agent/server.h"
 
 enum {
@@ -203,23 +204,41 @@ static void supervise(struct run *run)
 }
 
 /* The lifeline is held until we exit: that ends whatever still counts on us. */
+static struct server *start_serving(struct run *run, struct error *err)
+{
+	struct agent *agent = &run->agent;
+
+	agent->store = store_new(agent);
+	if (!agent->store) {
+		(void)FAIL_NO_MEMORY(err);
+		return NULL;
+	}
+	if (!hold_lifeline(agent, err) ||
+	    (agent->options->level && !(agent->recorder = recorder_start(agent, err))))
+		return NULL;
+	return server_new(agent, run->home.listener, err);
+}
+
 static void run_workload(struct run *run)
 {
 	struct agent *agent = &run->agent;
-	struct server *server = NULL;
 	struct error err;
+	struct server *server = start_serving(run, &err);
 
-	agent->store = store_new(agent);
-	if (!agent->store)
-		(void)FAIL_NO_MEMORY(&err);
-	else if (hold_lifeline(agent, &err))
-		server = server_new(agent, run->home.listener, &err);
+	(void)pthread_mutex_lock(&agent->lock);
 	if (!server)
 		run_report_failure(agent->report, "%s", err.cause);
+	(void)pthread_mutex_unlock(&agent->lock);
 	supervise(run);
 	server_free(server);
+	(void)pthread_mutex_lock(&agent->lock);
 	while (agent->clients)
 		client_end(agent, agent->clients);
+	if (run->exec_error)
+		run_report_failure(agent->report, "cannot execute %s: %s", agent->options->command[0],
+		                   strerror(run->exec_error));
+	(void)pthread_mutex_unlock(&agent->lock);
+	recorder_stop(agent->recorder);
 	/* The last look at a ring may be the first to find something. */
 	if (!run->all_gone && must_end(run))
 		process_kill_descendants(run->keeper.pid);

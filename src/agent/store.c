@@ -21,6 +21,12 @@ struct store {
 	bool searched;
 };
 
+/* What the rewriter's questions are about. */
+struct subject {
+	const struct agent_options *wanted;
+	const struct sha256 *image;
+};
+
 struct store *store_new(struct agent *agent)
 {
 	struct store *store = calloc(1, sizeof(*store));
@@ -69,9 +75,36 @@ bool kernel_is_excluded(const struct agent_options *options, const char *symbol)
 	return excluded;
 }
 
-static bool excludes_kernel(const char *symbol, void *agent)
+static bool excludes_kernel(const char *symbol, void *context)
 {
-	return kernel_is_excluded(((const struct agent *)agent)->options, symbol);
+	return kernel_is_excluded(((const struct subject *)context)->wanted, symbol);
+}
+
+static bool knows_kernel(const struct sha256 *identity, void *context)
+{
+	const struct subject *subject = context;
+
+	return model_knows_kernel(subject->wanted->model, identity, subject->image);
+}
+
+static struct rewrite *rewrite_as_wanted(const struct agent_options *wanted, struct slice cubin,
+                                         struct stored *stored)
+{
+	bool takes_any = wanted->learns || (wanted->level && model_allows_generated_code(wanted->model));
+	struct subject subject = {wanted, &stored->digest};
+	const struct rewrite_options options = {
+		.profile = wanted->profile,
+		.mode = wanted->mode,
+		.excludes_kernel = wanted->exclusion_count ? excludes_kernel : NULL,
+		.context = &subject,
+		.identifies_kernels = wanted->model != NULL,
+		.keeps_graphs = takes_any,
+		.level = wanted->level,
+		.ring_size = wanted->ring_size,
+		.knows_kernel = wanted->level && !takes_any ? knows_kernel : NULL,
+	};
+
+	return rewrite_new(cubin, &options, &stored->failure);
 }
 
 static void remember(struct store *store, const struct sha256 *key, const struct stored *stored)
@@ -130,23 +163,13 @@ static size_t weight_of(const struct rewrite *rewrite)
 
 static void make(struct store *store, struct slice cubin, const struct ptxas_job *job, struct stored *stored)
 {
-	const struct agent_options *wanted = store->agent->options;
-	const struct rewrite_options options = {wanted->profile,
-	                                        wanted->mode,
-	                                        wanted->exclusion_count ? excludes_kernel : NULL,
-	                                        .context = store->agent,
-	                                        .identifies_kernels = wanted->model != NULL,
-	                                        .keeps_graphs = wanted->learns,
-	                                        .level = wanted->level,
-	                                        .ring_size = wanted->ring_size};
-
 	if (job && !compile(store, job, stored))
 		return;
 	buffer_append(&stored->log, "", 1);
 	cubin = job ? buffer_slice(&stored->compiled) : cubin;
 	stored->digest = job ? sha256_of(cubin) : stored->key;
 	stored->weight = stored->compiled.capacity;
-	stored->rewrite = rewrite_new(cubin, &options, &stored->failure);
+	stored->rewrite = rewrite_as_wanted(store->agent->options, cubin, stored);
 	if (stored->rewrite)
 		stored->weight += weight_of(stored->rewrite);
 	else

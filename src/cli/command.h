@@ -15,6 +15,8 @@ enum exit_code {
 
 int command_scan(int argc, char **argv);
 int command_run(int argc, char **argv);
+int command_learn(int argc, char **argv);
+int command_attest(int argc, char **argv);
 int command_policy(int argc, char **argv);
 int command_verify(int argc, char **argv);
 int command_keygen(int argc, char **argv);

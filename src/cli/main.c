@@ -10,6 +10,8 @@ static const struct command {
 } commands[] = {
 	{"scan", "list the control transfers in GPU code, and what would protect each", command_scan},
 	{"run", "run a CUDA program, and stop any diverted GPU transfer", command_run},
+	{"learn", "add a trusted run's kernels and launches to a model", command_learn},
+	{"attest", "run a CUDA program, and verify its GPU execution against a model", command_attest},
 	{"verify", "judge saved evidence against a model, with no GPU", command_verify},
 	{"keygen", "make a key that signs evidence", command_keygen},
 	{"policy", "check a model, compare two, or accept what a report lists", command_policy},

@@ -1,0 +1,190 @@
+#include <stdlib.h>
+
+#include "cli/workload.h"
+#include "evidence/file.h"
+
+static const char usage[] =
+	"usage: warpguard attest --model DIR [OPTION...] -- COMMAND [ARGUMENT...]\n"
+	"\n"
+	"Runs a CUDA program to its end, records its launches and its GPU control flow, and verifies them\n"
+	"against a model that 'warpguard learn' made.\n"
+	"\n"
+	"  --model DIR                  the model\n"
+	"  --level function|block       record calls, returns and jumps (default), or each branch too\n"
+	"  --host off                   do not trace the host; this version never does\n"
+	"  --save FILE                  also write signed evidence, for 'warpguard verify'\n"
+	"  --save-limit SIZE            go on in FILE.1, FILE.2 and so on after this many bytes, or K, M or "
+        "G\n"
+	"  --nonce HEX                  the verifier's challenge, which shows that the evidence is fresh\n"
+	"  --key FILE                   sign with this key, in place of the user's own\n"
+	"  --trust FILE                 refuse to start unless the key is one of these; may be "
+        "repeated\n" RECORDING_USAGE WORKLOAD_USAGE "\n"
+	"Exit status: the command's own; 86 for a violation; 125 if the run is incomplete or WarpGuard "
+        "failed;\n"
+	"126 or 127 if the command could not be executed; 2 for a bad model, key or option.\n";
+
+enum {
+	OPTION_LEVEL = OPTION_OWN,
+	OPTION_HOST,
+	OPTION_SAVE,
+	OPTION_SAVE_LIMIT,
+	OPTION_NONCE,
+	OPTION_KEY,
+	OPTION_TRUST,
+	OPTION_VERIFIER,
+	OPTION_MONITOR,
+};
+
+static const struct option options[] = {
+	{"model", required_argument, NULL, OPTION_MODEL},
+	{"level", required_argument, NULL, OPTION_LEVEL},
+	{"host", required_argument, NULL, OPTION_HOST},
+	{"save", required_argument, NULL, OPTION_SAVE},
+	{"save-limit", required_argument, NULL, OPTION_SAVE_LIMIT},
+	{"nonce", required_argument, NULL, OPTION_NONCE},
+	{"key", required_argument, NULL, OPTION_KEY},
+	{"trust", required_argument, NULL, OPTION_TRUST},
+	{"verifier", required_argument, NULL, OPTION_VERIFIER},
+	{"monitor", required_argument, NULL, OPTION_MONITOR},
+	RECORDING_OPTIONS,
+	WORKLOAD_OPTIONS,
+	{NULL, 0, NULL, 0},
+};
+
+struct attestation {
+	unsigned level; /* above LEVEL_FUNCTION */
+	const char *save_path;
+	uint64_t save_limit;
+	struct nonce nonce;
+	const char *key_path;
+	ARRAY_OF(const char *) trust_paths;
+};
+
+static bool take_size(const char *value, uint64_t *size, struct error *err)
+{
+	static const char units[] = "KMG";
+	char *end;
+	uint64_t number = strtoull(value, &end, 10);
+	const char *unit = *end ? strchr(units, *end) : NULL;
+	unsigned shift = unit ? 10 * (unsigned)(unit - units + 1) : 0;
+
+	*size = number << shift;
+	return (value[0] >= '0' && value[0] <= '9' && !end[unit != NULL] && number &&
+	        number <= (uint64_t)INT64_MAX >> shift) ||
+	       FAIL(err, "--save-limit takes a size such as 4096, 500M or 2G, not '%s'", value);
+}
+
+static bool take_option(struct workload *workload, void *own, int option, const char *value,
+                        struct error *err)
+{
+	static const char *const levels[] = {"function", "block", NULL};
+	struct attestation *attestation = own;
+
+	switch (option) {
+	case OPTION_LEVEL:
+		return option_choice("--level", value, levels, &attestation->level, err);
+	case OPTION_HOST:
+		return strcmp(value, "off") == 0 ||
+		       FAIL(err, "this version cannot trace the host, so --host takes only 'off', not '%s'",
+		            value);
+	case OPTION_SAVE:
+		return option_path("--save", value, &attestation->save_path, err);
+	case OPTION_SAVE_LIMIT:
+		return take_size(value, &attestation->save_limit, err);
+	case OPTION_NONCE:
+		return nonce_parse(value, &attestation->nonce, err);
+	case OPTION_KEY:
+		return option_path("--key", value, &attestation->key_path, err);
+	case OPTION_TRUST:
+		return option_path("--trust", value, &value, err) &&
+		       named_files_add(&workload->files, "--trust", value, FILE_READ, err) &&
+		       (ARRAY_PUSH(&attestation->trust_paths, value) || FAIL_NO_MEMORY(err));
+	case OPTION_VERIFIER:
+		return FAIL(
+			err,
+			"--verifier is not supported by this version; use --save, then 'warpguard verify'");
+	default:
+		return FAIL(err, "--monitor is not supported by this version");
+	}
+}
+
+static bool check(struct workload *workload, void *own, struct error *err)
+{
+	const struct attestation *attestation = own;
+
+	if (!workload->model_path)
+		return FAIL(err, "--model is needed; make one with 'warpguard learn'");
+	if (attestation->save_limit && !attestation->save_path)
+		return FAIL(err, "--save-limit needs --save");
+	return named_files_add(&workload->files, "--key", attestation->key_path, FILE_READ, err) &&
+	       named_files_add(&workload->files, "--save", attestation->save_path,
+	                       attestation->save_limit ? FILE_ROTATED : FILE_WRITTEN, err);
+}
+
+static bool check_trust(const struct attestation *attestation, const struct key *key, struct error *err)
+{
+	struct trust trust = {0};
+	bool trusted = true;
+
+	for (size_t i = 0; trusted && i < attestation->trust_paths.count; i++)
+		trusted = trust_add(&trust, attestation->trust_paths.items[i], err);
+	if (trusted && attestation->trust_paths.count && !trust_holds(&trust, key_public(key)))
+		trusted = FAIL(err, "%s is not among the keys of --trust, so its evidence would be rejected",
+		               attestation->key_path ? attestation->key_path : "the user's own key");
+	trust_free(&trust);
+	return trusted;
+}
+
+static int run_and_save(struct workload *workload, const struct attestation *attestation,
+                        const struct key *key)
+{
+	struct error err;
+	struct evidence_file *file =
+		evidence_file_open(attestation->save_path, attestation->save_limit, &err);
+	int status = EXIT_TOOL_FAILED;
+
+	if (!file) {
+		complain(NULL, err.cause);
+		return status;
+	}
+	workload->agent.key = key;
+	workload->agent.nonce = nonce_slice(&attestation->nonce);
+	workload->agent.sink = evidence_file_sink(file);
+	if (workload_run(workload)) {
+		if (!evidence_file_commit(file, &err))
+			run_report_failure(&workload->report, "the evidence cannot be saved: %s", err.cause);
+		status = workload_end(workload);
+	}
+	evidence_file_free(file);
+	return status;
+}
+
+static int perform(struct workload *workload, void *own)
+{
+	const struct attestation *attestation = own;
+	bool needs_key = attestation->save_path || attestation->key_path || attestation->trust_paths.count;
+	struct error err;
+	struct key *key = needs_key ? key_open(attestation->key_path, &err) : NULL;
+	int status = EXIT_USAGE;
+
+	workload->agent.level = LEVEL_FUNCTION + attestation->level;
+	if (needs_key && !(key && check_trust(attestation, key, &err)))
+		complain(NULL, err.cause);
+	else if (attestation->save_path)
+		status = run_and_save(workload, attestation, key);
+	else
+		status = workload_run(workload) ? workload_end(workload) : EXIT_TOOL_FAILED;
+	key_free(key);
+	return status;
+}
+
+int command_attest(int argc, char **argv)
+{
+	static const struct workload_command attest = {usage,       "+:h", options,
+	                                               take_option, check, .perform = perform};
+	struct attestation attestation = {0};
+	int status = workload_main(&attest, &attestation, argc, argv);
+
+	free(attestation.trust_paths.items);
+	return status;
+}

@@ -1,0 +1,161 @@
+/* Reads the command line of `run`, `learn` and `attest`, and opens the model. */
+#include <fcntl.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "cli/workload.h"
+
+enum { DEFAULT_FLUSH_INTERVAL = 1, MOST_FLUSH_INTERVAL = 1000 };
+
+static bool add_exclusion(struct workload *workload, const char *pattern, struct error *err)
+{
+	char cause[100];
+	regex_t regex;
+	int code;
+
+	if (!pattern[0])
+		return FAIL(err, "--kernel-name-exclude is empty, which would exclude every kernel");
+	code = regcomp(&regex, pattern, REG_EXTENDED | REG_NOSUB);
+	if (code != 0) {
+		(void)regerror(code, &regex, cause, sizeof(cause));
+		return FAIL(err, "--kernel-name-exclude '%s': %s", pattern, cause);
+	}
+	if (ARRAY_PUSH(&workload->exclusions, regex))
+		return true;
+	regfree(&regex);
+	return FAIL_NO_MEMORY(err);
+}
+
+static bool take_ring_size(const char *value, uint32_t *size, struct error *err)
+{
+	return (option_number("--ring-size", value, TRACE_LEAST_SIZE, TRACE_MOST_SIZE, size, err) &&
+	        !(*size & (*size - 1))) ||
+	       FAIL(err, "--ring-size takes a power of two from %d to %d, not '%s'", TRACE_LEAST_SIZE,
+	            TRACE_MOST_SIZE, value);
+}
+
+static bool take_option(const struct workload_command *command, struct workload *workload, void *own,
+                        int option, struct error *err)
+{
+	const char *value = optarg ? optarg : "";
+
+	switch (option) {
+	case OPTION_EXCLUDE:
+		return add_exclusion(workload, value, err);
+	case OPTION_REPORT:
+		return option_path("--report", value, &workload->report_path, err);
+	case OPTION_EVENTS:
+		return option_path("--events", value, &workload->events_path, err);
+	case OPTION_CACHE_DIR:
+		return option_path("--cache-dir", value, &workload->agent.cache_dir, err);
+	case OPTION_EXITCODE:
+		return option_number("--error-exitcode", value, 0, UCHAR_MAX, &workload->violation_status,
+		                     err);
+	case OPTION_MODEL:
+		return option_path("--model", value, &workload->model_path, err);
+	case OPTION_RING_SIZE:
+		return take_ring_size(value, &workload->agent.ring_size, err);
+	case OPTION_FLUSH_INTERVAL:
+		return option_number("--flush-interval", value, 1, MOST_FLUSH_INTERVAL,
+		                     &workload->agent.flush_interval, err);
+	case 'h':
+		workload->help = true;
+		return true;
+	case OPTIONS_MISTAKE:
+		return false;
+	default:
+		return command->take_option(workload, own, option, value, err);
+	}
+}
+
+static bool name_files(struct workload *workload, struct error *err)
+{
+	const char *program = workload->agent.command[0];
+	struct named_files *files = &workload->files;
+	char *policy = NULL;
+	bool distinct;
+
+	if (workload->model_path && asprintf(&policy, "%s/policy.json", workload->model_path) < 0)
+		return FAIL_NO_MEMORY(err);
+	distinct = named_files_add(files, "--report", workload->report_path, FILE_WRITTEN, err) &&
+	           named_files_add(files, "--events", workload->events_path, FILE_WRITTEN, err) &&
+	           named_files_add(files, "the model's policy", policy, FILE_READ, err) &&
+	           named_files_add(files, "the command", program && strchr(program, '/') ? program : NULL,
+	                           FILE_READ, err);
+	free(policy);
+	return distinct;
+}
+
+static bool parse(const struct workload_command *command, struct workload *workload, void *own, int argc,
+                  char **argv, struct error *err)
+{
+	for (int option;
+	     (option = options_next(argc, argv, command->letters, command->options, err)) != OPTIONS_END;)
+		if (!take_option(command, workload, own, option, err))
+			return false;
+	workload->agent.command = argv + optind;
+	workload->agent.exclusions = workload->exclusions.items;
+	workload->agent.exclusion_count = workload->exclusions.count;
+	if (workload->help)
+		return true;
+	return name_files(workload, err) && (!command->check || command->check(workload, own, err)) &&
+	       (command->learns || optind < argc || FAIL(err, "no command was given"));
+}
+
+/* Otherwise a file that we open would take the place of a closed one, and get our messages. */
+static void fill_standard_streams(void)
+{
+	int fd;
+
+	do
+		fd = open("/dev/null", O_RDWR | O_CLOEXEC);
+	while (fd >= 0 && fd <= STDERR_FILENO);
+	if (fd >= 0)
+		(void)close(fd);
+}
+
+static int perform(const struct workload_command *command, struct workload *workload, void *own)
+{
+	static char text_buffer[BUFSIZ];
+	struct error err;
+	int status;
+
+	fill_standard_streams();
+	(void)setvbuf(stderr, text_buffer, _IOFBF, sizeof(text_buffer));
+	if (workload->model_path &&
+	    !(workload->agent.model = model_open(workload->model_path, command->learns, &err))) {
+		complain(NULL, err.cause);
+		return EXIT_USAGE;
+	}
+	status = command->perform(workload, own);
+	model_free(workload->agent.model);
+	return status;
+}
+
+int workload_main(const struct workload_command *command, void *own, int argc, char **argv)
+{
+	struct workload workload = {
+		.agent = {.ring_size = TRACE_DEFAULT_SIZE,
+	                  .learns = command->learns,
+	                  .flush_interval = DEFAULT_FLUSH_INTERVAL},
+		.violation_status = EXIT_VIOLATION,
+	};
+	int status = EXIT_USAGE;
+	struct error err;
+
+	if (!parse(command, &workload, own, argc, argv, &err)) {
+		complain(argv[0], err.cause);
+		(void)fprintf(stderr, "See 'warpguard %s --help'.\n", argv[0]);
+	} else if (workload.help) {
+		(void)fputs(command->usage, stdout);
+		status = EXIT_PASSED;
+	} else {
+		status = perform(command, &workload, own);
+	}
+	for (size_t i = 0; i < workload.exclusions.count; i++)
+		regfree(&workload.exclusions.items[i]);
+	free(workload.exclusions.items);
+	named_files_free(&workload.files);
+	run_report_free(&workload.report);
+	return status;
+}
