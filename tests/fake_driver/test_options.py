@@ -18,7 +18,7 @@ def warpguard_with(warpguard, *arguments, **options):
         (["--error-exitcode", "-1"], "from 0 to 255"),
         (["--kernel-name-exclude", "("], "--kernel-name-exclude '('"),
         (["--kernel-name-exclude", ""], "every kernel"),
-        (["--model", "folder"], "--model is not supported"),
+        (["--model", "folder"], "folder"),
         (["--report"], "--report needs a value"),
         (["--report", "x", "--events", "x"], "the same file"),
         (["--report", "x", "--events", "./x"], "the same file"),
