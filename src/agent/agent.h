@@ -4,7 +4,7 @@
 
 #include <regex.h>
 
-#include "evidence/writer.h"
+#include "evidence/file.h"
 #include "model/model.h"
 #include "report/run_report.h"
 
@@ -24,11 +24,10 @@ struct agent_options {
 	uint32_t ring_size;
 	bool learns; /* the recorder's thread adds to the model, and no other may touch it */
 	enum generalisation how;
-	unsigned flush_interval; /* the recorder's longest sleep, in milliseconds */
-	/* With a key, the run is saved as evidence. */
+	unsigned flush_interval;        /* the recorder's longest sleep, in milliseconds */
+	struct evidence_file *evidence; /* NULL unless the run is saved; it is committed once it is whole */
 	const struct key *key;
 	struct slice nonce;
-	struct evidence_sink sink;
 };
 
 /* All that happens goes into the report, our own failure too. Returns 0, or the errno for which the command

@@ -81,8 +81,9 @@ bool outlet_open(struct outlet *outlet, struct agent *agent, struct crew *crew, 
 	                                                           .report_lock = &agent->lock});
 	if (!outlet->verifier)
 		return FAIL_NO_MEMORY(err);
-	if (options->key &&
-	    !(outlet->writer = evidence_writer_new(options->key, options->nonce, crew, options->sink, err))) {
+	if (options->evidence &&
+	    !(outlet->writer = evidence_writer_new(options->key, options->nonce, crew,
+	                                           evidence_file_sink(options->evidence), err))) {
 		error_add_context(err, "the evidence cannot be saved");
 		return false;
 	}
@@ -101,7 +102,8 @@ void outlet_close(struct outlet *outlet)
 
 	emit_event(outlet,
 	           &(struct event){EVENT_END, .end = {report->workload_exit, report->failed ? failure : ""}});
-	if (outlet->writer && !evidence_close(outlet->writer, &err))
+	if (outlet->writer && !(evidence_close(outlet->writer, &err) &&
+	                        evidence_file_commit(outlet->agent->options->evidence, &err)))
 		give_up_saving(outlet, &err);
 	verifier_finish(outlet->verifier);
 }

@@ -1,7 +1,6 @@
 #include <stdlib.h>
 
 #include "cli/workload.h"
-#include "evidence/file.h"
 
 static const char usage[] =
 	"usage: warpguard attest --model DIR [OPTION...] -- COMMAND [ARGUMENT...]\n"
@@ -14,13 +13,13 @@ static const char usage[] =
 	"  --host off                   do not trace the host; this version never does\n"
 	"  --save FILE                  also write signed evidence, for 'warpguard verify'\n"
 	"  --save-limit SIZE            go on in FILE.1, FILE.2 and so on after this many bytes, or K, M or "
-        "G\n"
+	"G\n"
 	"  --nonce HEX                  the verifier's challenge, which shows that the evidence is fresh\n"
 	"  --key FILE                   sign with this key, in place of the user's own\n"
 	"  --trust FILE                 refuse to start unless the key is one of these; may be "
-        "repeated\n" RECORDING_USAGE WORKLOAD_USAGE "\n"
+	"repeated\n" RECORDING_USAGE WORKLOAD_USAGE "\n"
 	"Exit status: the command's own; 86 for a violation; 125 if the run is incomplete or WarpGuard "
-        "failed;\n"
+	"failed;\n"
 	"126 or 127 if the command could not be executed; 2 for a bad model, key or option.\n";
 
 enum {
@@ -135,45 +134,36 @@ static bool check_trust(const struct attestation *attestation, const struct key 
 	return trusted;
 }
 
-static int run_and_save(struct workload *workload, const struct attestation *attestation,
-                        const struct key *key)
+static bool open_key(const struct attestation *attestation, struct key **key, struct error *err)
 {
-	struct error err;
-	struct evidence_file *file =
-		evidence_file_open(attestation->save_path, attestation->save_limit, &err);
-	int status = EXIT_TOOL_FAILED;
-
-	if (!file) {
-		complain(NULL, err.cause);
-		return status;
-	}
-	workload->agent.key = key;
-	workload->agent.nonce = nonce_slice(&attestation->nonce);
-	workload->agent.sink = evidence_file_sink(file);
-	if (workload_run(workload)) {
-		if (!evidence_file_commit(file, &err))
-			run_report_failure(&workload->report, "the evidence cannot be saved: %s", err.cause);
-		status = workload_end(workload);
-	}
-	evidence_file_free(file);
-	return status;
+	if (!attestation->save_path && !attestation->key_path && !attestation->trust_paths.count)
+		return true;
+	*key = key_open(attestation->key_path, err);
+	return *key && check_trust(attestation, *key, err);
 }
 
 static int perform(struct workload *workload, void *own)
 {
 	const struct attestation *attestation = own;
-	bool needs_key = attestation->save_path || attestation->key_path || attestation->trust_paths.count;
+	struct agent_options *agent = &workload->agent;
+	int status = EXIT_TOOL_FAILED;
+	struct key *key = NULL;
 	struct error err;
-	struct key *key = needs_key ? key_open(attestation->key_path, &err) : NULL;
-	int status = EXIT_USAGE;
 
-	workload->agent.level = LEVEL_FUNCTION + attestation->level;
-	if (needs_key && !(key && check_trust(attestation, key, &err)))
+	if (!open_key(attestation, &key, &err)) {
 		complain(NULL, err.cause);
-	else if (attestation->save_path)
-		status = run_and_save(workload, attestation, key);
-	else
-		status = workload_run(workload) ? workload_end(workload) : EXIT_TOOL_FAILED;
+		key_free(key);
+		return EXIT_USAGE;
+	}
+	agent->level = LEVEL_FUNCTION + attestation->level;
+	agent->key = key;
+	agent->nonce = nonce_slice(&attestation->nonce);
+	if (attestation->save_path &&
+	    !(agent->evidence = evidence_file_open(attestation->save_path, attestation->save_limit, &err)))
+		complain(NULL, err.cause);
+	else if (workload_run(workload))
+		status = workload_end(workload);
+	evidence_file_free(agent->evidence);
 	key_free(key);
 	return status;
 }
