@@ -107,6 +107,16 @@ static bool take_option(struct workload *workload, void *own, int option, const 
 	}
 }
 
+static bool name_key(struct named_files *files, const char *path, struct error *err)
+{
+	char *own = path ? NULL : key_own_path();
+	bool distinct = named_files_add(files, path ? "--key" : "the user's own key", path ? path : own,
+	                                FILE_READ, err);
+
+	free(own);
+	return distinct;
+}
+
 static bool check(struct workload *workload, void *own, struct error *err)
 {
 	const struct attestation *attestation = own;
@@ -115,7 +125,7 @@ static bool check(struct workload *workload, void *own, struct error *err)
 		return FAIL(err, "--model is needed; make one with 'warpguard learn'");
 	if (attestation->save_limit && !attestation->save_path)
 		return FAIL(err, "--save-limit needs --save");
-	return named_files_add(&workload->files, "--key", attestation->key_path, FILE_READ, err) &&
+	return name_key(&workload->files, attestation->key_path, err) &&
 	       named_files_add(&workload->files, "--save", attestation->save_path,
 	                       attestation->save_limit ? FILE_ROTATED : FILE_WRITTEN, err);
 }

@@ -36,6 +36,14 @@ static bool own_paths(struct key_paths *paths, bool makes_folder, struct error *
 	return found;
 }
 
+char *key_own_path(void)
+{
+	struct key_paths paths;
+	struct error ignored;
+
+	return own_paths(&paths, false, &ignored) ? strdup(paths.secret) : NULL;
+}
+
 static bool take_secret(void *context, EVP_PKEY *secret, struct error *err)
 {
 	struct key **key = context;

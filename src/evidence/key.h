@@ -16,6 +16,8 @@ struct key;
 
 /* With no path, the user's own key, which is made on first use. */
 struct key *key_open(const char *path, struct error *err);
+/* Where that one is kept. To free; NULL if there is no such place. */
+char *key_own_path(void);
 /* Makes a key, and writes NAME.key and NAME.pub. If either is there, it fails and writes nothing. */
 struct key *key_create(const char *name, struct error *err);
 void key_free(struct key *key);
