@@ -244,6 +244,7 @@ static void run_workload(struct run *run)
 		process_kill_descendants(run->keeper.pid);
 	store_free(agent->store);
 	free(agent->suspects.items);
+	free(agent->other_builds.items);
 	free(run->processes.items);
 }
 

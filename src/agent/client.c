@@ -1,13 +1,39 @@
 #include "agent/client.h"
 
+#include <errno.h>
+#include <fcntl.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 
+#include "agent/admission.h"
 #include "agent/drain.h"
 #include "agent/memfd.h"
 #include "agent/process.h"
+#include "agent/recorder.h"
+#include "agent/roster.h"
 
-struct client *client_new(struct agent *agent, int pid, int *memory_fd, struct error *err)
+static bool attach(struct attachments *sent, int fd)
+{
+	if (fd >= 0)
+		sent->fds[sent->fd_count++] = fd;
+	return fd >= 0;
+}
+
+static bool set_up(struct agent *agent, struct client *client, const char *name, struct attachments *sent,
+                   struct error *err)
+{
+	int fd = -1;
+
+	if (!attach(sent, fcntl(agent->lifeline, F_DUPFD_CLOEXEC, 0)))
+		return FAIL(err, "%s", strerror(errno));
+	if (agent->recorder)
+		return recorder_add_process(agent->recorder, client->pid, name, &client->process, &fd, err) &&
+		       attach(sent, fd);
+	run_report_process(agent->report, client->pid, name);
+	return !agent->options->model || attach(sent, admission_open(client, err));
+}
+
+struct client *client_new(struct agent *agent, int pid, struct attachments *sent, struct error *err)
 {
 	struct client *client = calloc(1, sizeof(*client));
 	struct process process;
@@ -17,8 +43,7 @@ struct client *client_new(struct agent *agent, int pid, int *memory_fd, struct e
 		(void)FAIL_NO_MEMORY(err);
 		return NULL;
 	}
-	*memory_fd = memfd_shared("warpguard-ring", sizeof(struct session_memory), &memory, err);
-	if (*memory_fd < 0) {
+	if (!attach(sent, memfd_shared("warpguard-ring", sizeof(struct session_memory), &memory, err))) {
 		free(client);
 		return NULL;
 	}
@@ -26,8 +51,10 @@ struct client *client_new(struct agent *agent, int pid, int *memory_fd, struct e
 	*client = (struct client){agent->clients, ++agent->last_session, pid, process.start_time,
 	                          memory,         .next_image = 1};
 	agent->clients = client;
-	run_report_process(agent->report, pid, process.name);
-	return client;
+	if (set_up(agent, client, process.name, sent, err))
+		return client;
+	client_end(agent, client);
+	return NULL;
 }
 
 struct client *client_find(const struct agent *agent, uint64_t session)
@@ -60,7 +87,7 @@ static bool take_slot(struct client *client, struct launched *kernel)
 	return kernel->slot < SHARED_SLOTS && ARRAY_PUSH(&client->slots, kernel);
 }
 
-struct launched *client_identify(const struct agent *agent, struct client *client, struct load *load,
+struct launched *client_identify(struct agent *agent, struct client *client, struct load *load,
                                  const char *symbol)
 {
 	struct launched **list = load ? &load->kernels : &client->unseen;
@@ -69,7 +96,7 @@ struct launched *client_identify(const struct agent *agent, struct client *clien
 	for (kernel = *list; kernel; kernel = kernel->next)
 		if (strcmp(kernel->symbol, symbol) == 0)
 			return kernel;
-	kernel = malloc(sizeof(*kernel) + strlen(symbol) + 1);
+	kernel = calloc(1, sizeof(*kernel) + strlen(symbol) + 1);
 	if (!kernel || !take_slot(client, kernel)) {
 		free(kernel);
 		return NULL;
@@ -83,9 +110,17 @@ struct launched *client_identify(const struct agent *agent, struct client *clien
 	/* Where there was an analysis, it has applied the exclusions. */
 	if ((!load || !load->variant_count) && symbol[0] && kernel_is_excluded(agent->options, symbol))
 		kernel->outcome = OUTCOME_PROFILE_EXCLUDED;
+	kernel->load = load;
+	if (agent->options->model)
+		roster_add_launched(agent, client, kernel);
 	kernel->next = *list;
 	*list = kernel;
 	return kernel;
+}
+
+struct launched *client_find_slot(const struct client *client, uint32_t slot)
+{
+	return slot < client->slots.count ? client->slots.items[slot] : NULL;
 }
 
 void client_report_kernel(struct agent *agent, const struct client *client, const struct launched *kernel,
@@ -104,7 +139,7 @@ static void retire_kernels(struct agent *agent, struct client *client, struct la
 
 		next = kernel->next;
 		slot->latest = 0;
-		if (launches)
+		if (launches && !agent->recorder)
 			client_report_kernel(agent, client, kernel, launches);
 		client->slots.items[kernel->slot] = NULL;
 		(void)ARRAY_PUSH(&client->free_slots, kernel->slot);
@@ -128,6 +163,8 @@ void client_end(struct agent *agent, struct client *client)
 	struct client **link = &agent->clients;
 
 	drain_last(agent, client);
+	if (client->process)
+		recorder_end_process(agent->recorder, client->process);
 	while (client->loads)
 		client_unload(agent, client, client->loads);
 	retire_kernels(agent, client, client->unseen);
@@ -136,6 +173,8 @@ void client_end(struct agent *agent, struct client *client)
 		link = &(*link)->next;
 	*link = client->next;
 	(void)munmap(client->memory, sizeof(struct session_memory));
+	admission_close(client);
+	sites_free(&client->sites);
 	free(client->slots.items);
 	free(client->free_slots.items);
 	free(client);

@@ -4,6 +4,8 @@
 #define WARPGUARD_AGENT_CLIENT_H
 
 #include "agent/load.h"
+#include "agent/sites.h"
+#include "wire/rules.h"
 #include "wire/shared.h"
 
 /* A kernel that the process launched, or put in a graph. */
@@ -12,6 +14,10 @@ struct launched {
 	uint32_t slot;
 	unsigned outcome;
 	const char *reason;
+	struct load *load; /* NULL if we never saw it */
+	/* Under a model. */
+	const struct kernel_description *description; /* NULL if it has no identity */
+	uint32_t number;
 	char symbol[];
 };
 
@@ -39,10 +45,16 @@ struct client {
 	struct launched *unseen;
 	ARRAY_OF(struct launched *) slots;
 	ARRAY_OF(uint32_t) free_slots;
+
+	/* Under a model. */
+	struct sites sites;
+	uint32_t process;         /* the recorder's number for it; 0 if it has none */
+	struct rule_table *rules; /* NULL in a recorded run */
+	uint32_t identified;      /* kernels so far */
 };
 
-/* Adds it to the agent's list. `*memory_fd` is the caller's to close. */
-struct client *client_new(struct agent *agent, int pid, int *memory_fd, struct error *err);
+/* Adds it to the agent's list. `sent` gets the descriptors of a hello, even if it fails. */
+struct client *client_new(struct agent *agent, int pid, struct attachments *sent, struct error *err);
 struct client *client_find(const struct agent *agent, uint64_t session);
 /* Reads its ring and its counts for the last time, and frees it. */
 void client_end(struct agent *agent, struct client *client);
@@ -51,8 +63,10 @@ struct load *client_find_load(const struct client *client, uint32_t id);
 void client_unload(struct agent *agent, struct client *client, struct load *load);
 
 /* `load` is NULL for a kernel from an image that we never saw. NULL when there is no room. */
-struct launched *client_identify(const struct agent *agent, struct client *client, struct load *load,
+struct launched *client_identify(struct agent *agent, struct client *client, struct load *load,
                                  const char *symbol);
+/* NULL if it is free. */
+struct launched *client_find_slot(const struct client *client, uint32_t slot);
 /* Tells the report that it ran that many times more. */
 void client_report_kernel(struct agent *agent, const struct client *client, const struct launched *kernel,
                           uint64_t launches);

@@ -19,6 +19,8 @@ struct load {
 	size_t variant_count;
 	struct error uncovered;
 	struct launched *kernels;
+	uint32_t module; /* the host module that held it, as the client numbers them; or 0 */
+	bool children_checked;
 };
 
 /* A process's counter. `take` gives the first of `count` new numbers, and may be called from any thread. */

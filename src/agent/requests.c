@@ -1,18 +1,17 @@
 #include "agent/requests.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
 
-#include "agent/client.h"
+#include "agent/admission.h"
 #include "agent/drain.h"
 #include "agent/escapes.h"
 #include "agent/memfd.h"
+#include "agent/roster.h"
 #include "base/file.h"
 
 static bool greet(struct agent *agent, struct exchange *exchange, struct error *err)
 {
-	struct attachments *sent = &exchange->sent;
 	struct client *client;
 
 	/* An earlier client with this number has exited, or has executed this one. */
@@ -20,14 +19,14 @@ static bool greet(struct agent *agent, struct exchange *exchange, struct error *
 		client = client->next;
 	if (client)
 		client_end(agent, client);
-	client = client_new(agent, exchange->pid, &sent->fds[0], err);
+	client = client_new(agent, exchange->pid, &exchange->sent, err);
 	if (!client)
 		return false;
-	sent->fds[1] = fcntl(agent->lifeline, F_DUPFD_CLOEXEC, 0);
-	sent->fd_count = sent->fds[1] < 0 ? 1 : 2;
 	exchange->reply.session = client->session;
-	exchange->reply.flags = agent->options->strict ? REPLY_STRICT : 0;
-	return sent->fd_count == 2 || FAIL(err, "%s", strerror(errno));
+	exchange->reply.flags = (agent->options->strict ? REPLY_STRICT : 0) |
+	                        (agent->recorder ? REPLY_RECORDED : 0) | (client->rules ? REPLY_JUDGED : 0);
+	exchange->reply.ring_size = agent->options->ring_size;
+	return true;
 }
 
 struct numbering {
@@ -134,6 +133,8 @@ static bool load_image(struct agent *agent, struct client *client, struct exchan
 	}
 	load->next = client->loads;
 	client->loads = load;
+	load->module = exchange->request.module;
+	roster_add_load(agent, client, load);
 	client->drain.armed |= load_is_checked(load);
 	report_load(agent, client->pid, load);
 	reply->load = id;
@@ -157,12 +158,13 @@ static bool note_refusal(struct agent *agent, const struct client *client, struc
 	error_set(&load->uncovered, "the driver refused %s, and took the original",
 	          load_is_checked(load) ? "its rewritten image"
 	                                : "the cubin that was picked or compiled for it");
+	roster_remove_load(agent, client, load);
 	load_drop_variants(agent->store, load);
 	run_report_fallback(agent->report, client->pid, load->uncovered.cause);
 	return true;
 }
 
-static bool identify(const struct agent *agent, struct client *client, struct load *load,
+static bool identify(struct agent *agent, struct client *client, struct load *load,
                      struct exchange *exchange, struct error *err)
 {
 	const struct launched *kernel = client_identify(agent, client, load, exchange->received.text);
@@ -170,20 +172,25 @@ static bool identify(const struct agent *agent, struct client *client, struct lo
 	if (!kernel)
 		return FAIL(err, "there is no room for another kernel");
 	exchange->reply.slot = kernel->slot;
+	exchange->reply.kernel = kernel->number;
+	if (kernel->description && kernel->description->traced)
+		exchange->reply.hint = kernel->description->hint;
 	/* A kernel that we cannot place may be from any image, and its checks need the ring. */
-	exchange->reply.flags = ((load ? load_is_checked(load) : client->drain.armed) ? REPLY_CHECKED : 0) |
-	                        (kernel_outcome_is_uncovered(kernel->outcome) ? REPLY_UNCOVERED : 0);
+	exchange->reply.flags = (load ? load_is_checked(load) : client->drain.armed) ? REPLY_CHECKED : 0;
+	/* In a recorded run that is for the verifier to say. */
+	if (!agent->recorder && kernel_outcome_is_uncovered(kernel->outcome))
+		exchange->reply.flags |= REPLY_UNCOVERED;
 	return true;
 }
 
 static void note_uncovered(struct agent *agent, const struct client *client, uint32_t slot)
 {
-	const struct launched *kernel = slot < client->slots.count ? client->slots.items[slot] : NULL;
+	const struct launched *kernel = client_find_slot(client, slot);
 
 	if (kernel && kernel_outcome_is_uncovered(kernel->outcome))
 		client_report_kernel(agent, client, kernel, 0);
 	else
-		run_report_gap(agent->report, client->pid,
+		agent_gap(agent, client->pid,
 		               "process %d launched a kernel of an unloaded image", client->pid);
 	if (agent->options->strict)
 		run_report_failure(agent->report, "--strict refused a launch that is not covered");
@@ -201,8 +208,10 @@ static bool serve_client(struct agent *agent, struct client *client, struct exch
 		return note_refusal(agent, client, load, err);
 	case REQUEST_UNLOAD:
 		drain_poll(agent, client, milliseconds_now());
-		if (load)
+		if (load) {
+			roster_remove_load(agent, client, load);
 			client_unload(agent, client, load);
+		}
 		return true;
 	case REQUEST_IDENTIFY:
 		return identify(agent, client, load, exchange, err);
@@ -210,11 +219,17 @@ static bool serve_client(struct agent *agent, struct client *client, struct exch
 		note_uncovered(agent, client, exchange->request.slot);
 		return true;
 	case REQUEST_GAP:
-		run_report_gap(agent->report, client->pid, "%s", exchange->received.text);
+		agent_gap(agent, client->pid, "%s", exchange->received.text);
 		return true;
 	case REQUEST_WARNING:
 		run_report_warning(agent->report, "%s", exchange->received.text);
 		return true;
+	case REQUEST_MODULE:
+		return sites_add_module(agent, client, exchange->received.text, &exchange->reply.module, err);
+	case REQUEST_SITE:
+		return sites_add(agent, client, &exchange->request.chain, &exchange->reply.site, err);
+	case REQUEST_JUDGE:
+		return admission_judge(agent, client, &exchange->request, err);
 	default:
 		return FAIL(err, "it sent an unknown request");
 	}
@@ -237,6 +252,12 @@ static bool serve(struct agent *agent, struct exchange *exchange, struct error *
 	return !client || serve_client(agent, client, exchange, err);
 }
 
+/* A process that is not accepted ends at once, so it does not make the launch that it asked about. */
+static bool refuses_launches(const struct agent *agent)
+{
+	return !agent->recorder && agent->options->mode == MODE_ENFORCE && agent->report->ruling_count;
+}
+
 void request_answer(struct agent *agent, struct exchange *exchange)
 {
 	struct run_report *report = agent->report;
@@ -248,6 +269,6 @@ void request_answer(struct agent *agent, struct exchange *exchange)
 	if (agent->options->strict && run_report_is_incomplete(report))
 		run_report_failure(report, "--strict ends a run that is not covered");
 	exchange->reply.accepted =
-		!report->failed && (exchange->reply.session || client_find(agent, exchange->request.session));
+		!report->failed && !refuses_launches(agent) && (exchange->reply.session || client_find(agent, exchange->request.session));
 	(void)pthread_mutex_unlock(&agent->lock);
 }

@@ -4,9 +4,9 @@
 
 #include <pthread.h>
 #include <stdatomic.h>
-#include <time.h>
 
 #include "agent/agent.h"
+#include "base/clock.h"
 
 /* A process with a library that binds past the runtime. */
 struct suspect {
@@ -27,18 +27,11 @@ struct agent {
 	struct client *clients;
 	uint64_t last_session;
 	ARRAY_OF(struct suspect) suspects;
+	ARRAY_OF(uint64_t) other_builds; /* hashes of the names of modules that were warned of */
 };
 
 /* Something may have run where we could not see it. In a recorded run the verifier hears of it, and tells the
  * report. Needs the lock. */
 void agent_gap(struct agent *agent, int pid, const char *format, ...) PRINTF_LIKE(3);
-
-static inline int64_t milliseconds_now(void)
-{
-	struct timespec now;
-
-	(void)clock_gettime(CLOCK_MONOTONIC, &now);
-	return (int64_t)now.tv_sec * 1000 + now.tv_nsec / 1000000;
-}
 
 #endif

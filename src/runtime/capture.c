@@ -5,6 +5,12 @@
 #include "runtime/session.h"
 
 static atomic_long captures;
+static atomic_bool used;
+
+bool capture_was_used(void)
+{
+	return used;
+}
 
 bool capture_is_active(void)
 {
@@ -23,6 +29,7 @@ static void will_begin(void)
 {
 	runtime_lock();
 	captures++;
+	used = true;
 	runtime_unlock();
 }
 

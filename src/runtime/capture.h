@@ -9,6 +9,8 @@
 /* Whether any stream may be capturing. None begins to while runtime_lock() is held. */
 bool capture_is_active(void);
 bool capture_holds(CUstream stream);
+/* Whether any ever began. */
+bool capture_was_used(void);
 
 /* What a stream means to a _ptsz call, said so that any call understands it. */
 static inline CUstream per_thread(CUstream stream)

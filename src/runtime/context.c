@@ -14,6 +14,7 @@
 #include "runtime/image.h"
 #include "runtime/session.h"
 #include "runtime/table.h"
+#include "runtime/tracing.h"
 
 struct context {
 	CUcontext handle;
@@ -64,28 +65,45 @@ static struct context *find_or_add(CUcontext handle)
 	return context;
 }
 
-/* A context that is destroyed, or stuck on an error, fails every call, the launch among them. */
-static bool is_lost(CUresult result)
+static bool is_gone(CUresult result)
 {
-	return result == DRIVER_DEINITIALIZED || result == DRIVER_INVALID_CONTEXT ||
-	       result == DRIVER_ILLEGAL_ADDRESS || result == DRIVER_CONTEXT_DESTROYED ||
-	       result == DRIVER_ASSERT || (result >= DRIVER_STACK_ERROR && result <= DRIVER_LAUNCH_FAILED);
+	return result == DRIVER_NOT_INITIALIZED || result == DRIVER_DEINITIALIZED ||
+	       result == DRIVER_INVALID_CONTEXT || result == DRIVER_CONTEXT_DESTROYED;
 }
 
-static bool register_ring(bool required)
+bool context_is_lost(CUresult result)
 {
-	struct ring *ring = &session_memory()->ring;
-	unsigned long long address = 0;
-	CUresult result =
-		DRIVER(cuMemHostRegister_v2)(ring, SHARED_RING_SIZE, REGISTER_PORTABLE | REGISTER_DEVICE_MAP);
+	return is_gone(result) || result == DRIVER_ILLEGAL_ADDRESS || result == DRIVER_ASSERT ||
+	       (result >= DRIVER_STACK_ERROR && result <= DRIVER_LAUNCH_FAILED);
+}
+
+/* From DRIVER_NOT_PERMITTED on, it is the call that was refused: in a callback, or in a capture. */
+bool context_has_crashed(CUresult result)
+{
+	return result > DRIVER_INVALID_VALUE && result < DRIVER_NOT_PERMITTED && !is_gone(result) &&
+	       result != DRIVER_NOT_FOUND;
+}
+
+static bool share(void *memory, size_t size, bool required)
+{
+	CUdeviceptr address = 0;
+	CUresult result = DRIVER(cuMemHostRegister_v2)(memory, size, REGISTER_PORTABLE | REGISTER_DEVICE_MAP);
 
 	if (result == DRIVER_OK || result == DRIVER_ALREADY_REGISTERED)
-		result = DRIVER(cuMemHostGetDevicePointer_v2)(&address, ring, 0);
-	if (result != DRIVER_OK && required && !is_lost(result))
+		result = DRIVER(cuMemHostGetDevicePointer_v2)(&address, memory, 0);
+	if (result != DRIVER_OK && required && !context_is_lost(result))
 		session_fail("the driver cannot share memory with the GPU (CUDA error %u)", result);
-	if (result == DRIVER_OK && address != (uintptr_t)ring && required)
+	if (result == DRIVER_OK && address != (uintptr_t)memory && required)
 		session_fail("this GPU sees shared memory at another address than the host does");
-	return result == DRIVER_OK && address == (uintptr_t)ring;
+	return result == DRIVER_OK && address == (uintptr_t)memory;
+}
+
+static bool register_rings(bool required)
+{
+	struct recording_memory *recording = session_recording();
+
+	return share(&session_memory()->ring, SHARED_RING_SIZE, required) &&
+	       (!recording || share(&recording->trace, trace_memory_size(session_ring_size()), required));
 }
 
 /* False if it has to wait. */
@@ -119,8 +137,9 @@ static void prepare(CUcontext handle, bool required)
 	runtime_lock();
 	context = find_or_add(handle);
 	visit = context_enter(handle);
-	context->has_ring = context->has_ring || register_ring(required);
-	if (context->has_ring && raise_stack_limit(context))
+	context->has_ring = context->has_ring || register_rings(required);
+	if (context->has_ring && (!session_recording() || tracing_reach_counters(required)) &&
+	    raise_stack_limit(context))
 		table_put(TABLE_READY_CONTEXTS, handle, 0);
 	context_leave(&visit);
 	runtime_unlock();
@@ -169,14 +188,6 @@ CUresult cuCtxGetLimit(size_t *value, CUlimit limit)
 	return result;
 }
 
-/* Launches wait while a context may be ending: its handles can be reused the moment it has. */
-static void begin_ending(void)
-{
-	runtime_lock();
-	table_pause(TABLE_KERNELS);
-	table_pause(TABLE_READY_CONTEXTS);
-}
-
 /* At once, for the kernels of other contexts may be running. */
 static bool register_again(uint64_t value, void *unused)
 {
@@ -190,99 +201,10 @@ static bool register_again(uint64_t value, void *unused)
 	return false;
 }
 
-/* `ended` is NULL if the context lives on. */
-static CUresult finish_ending(CUcontext ended, CUresult result)
+void context_forget(CUcontext ended)
 {
-	if (ended && result == DRIVER_OK) {
-		free(table_get_pointer(TABLE_CONTEXTS, ended));
-		table_remove(TABLE_CONTEXTS, ended);
-		table_sweep(TABLE_READY_CONTEXTS, NULL, NULL);
-		table_sweep(TABLE_CONTEXTS, register_again, NULL);
-		table_sweep(TABLE_KERNELS, NULL, NULL);
-		image_free_modules_of(ended);
-	}
-	table_resume(TABLE_READY_CONTEXTS);
-	table_resume(TABLE_KERNELS);
-	runtime_unlock();
-	return result;
-}
-
-static CUresult destroy(cuCtxDestroy_function function, CUcontext handle)
-{
-	begin_ending();
-	return finish_ending(handle, function(handle));
-}
-
-CUresult cuCtxDestroy(CUcontext context)
-{
-	return destroy(DRIVER(cuCtxDestroy), context);
-}
-
-CUresult cuCtxDestroy_v2(CUcontext context)
-{
-	return destroy(DRIVER(cuCtxDestroy_v2), context);
-}
-
-/* It ends the context only if that was the last reference, and then the context is no longer current. */
-CUresult cuCtxDetach(CUcontext context)
-{
-	CUresult result;
-
-	begin_ending();
-	result = DRIVER(cuCtxDetach)(context);
-	return finish_ending(context_of(NULL) == context ? NULL : context, result);
-}
-
-/* Its modules belong to the primary context, and outlive it. */
-CUresult cuGreenCtxDestroy(CUgreenCtx green)
-{
-	CUcontext handle = NULL;
-	CUresult result;
-
-	begin_ending();
-	(void)DRIVER(cuCtxFromGreenCtx)(&handle, green);
-	result = DRIVER(cuGreenCtxDestroy)(green);
-	if (handle && result == DRIVER_OK)
-		image_keep_modules_of(handle);
-	return finish_ending(handle, result);
-}
-
-static bool primary_is_active(CUdevice device)
-{
-	unsigned flags;
-	int active = 0;
-
-	return DRIVER(cuDevicePrimaryCtxGetState)(device, &flags, &active) == DRIVER_OK && active;
-}
-
-static CUresult end_primary(cuDevicePrimaryCtxReset_function function, CUdevice device, bool is_reset)
-{
-	CUcontext handle = NULL;
-	CUresult result;
-
-	begin_ending();
-	if (primary_is_active(device) && DRIVER(cuDevicePrimaryCtxRetain)(&handle, device) == DRIVER_OK)
-		(void)DRIVER(cuDevicePrimaryCtxRelease_v2)(device);
-	result = function(device);
-	return finish_ending(is_reset || !primary_is_active(device) ? handle : NULL, result);
-}
-
-CUresult cuDevicePrimaryCtxRelease(CUdevice device)
-{
-	return end_primary(DRIVER(cuDevicePrimaryCtxRelease), device, false);
-}
-
-CUresult cuDevicePrimaryCtxRelease_v2(CUdevice device)
-{
-	return end_primary(DRIVER(cuDevicePrimaryCtxRelease_v2), device, false);
-}
-
-CUresult cuDevicePrimaryCtxReset(CUdevice device)
-{
-	return end_primary(DRIVER(cuDevicePrimaryCtxReset), device, true);
-}
-
-CUresult cuDevicePrimaryCtxReset_v2(CUdevice device)
-{
-	return end_primary(DRIVER(cuDevicePrimaryCtxReset_v2), device, true);
+	free(table_get_pointer(TABLE_CONTEXTS, ended));
+	table_remove(TABLE_CONTEXTS, ended);
+	table_sweep(TABLE_READY_CONTEXTS, NULL, NULL);
+	table_sweep(TABLE_CONTEXTS, register_again, NULL);
 }

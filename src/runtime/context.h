@@ -1,10 +1,17 @@
-/* What a context needs before a kernel with checks runs in it: the ring, and enough stack. */
+/* What a context needs before a kernel with checks runs in it: the shared memory, and enough stack. */
 #ifndef WARPGUARD_RUNTIME_CONTEXT_H
 #define WARPGUARD_RUNTIME_CONTEXT_H
 
 #include <stdbool.h>
 
 #include "runtime/driver_api.h"
+
+enum { MAX_DEVICES = 256 };
+
+/* A context that is destroyed, or stuck on an error, fails every call, the launch among them. */
+bool context_is_lost(CUresult result);
+/* Whether a wait for a context's work that ended so tells of a kernel that failed. */
+bool context_has_crashed(CUresult result);
 
 /* The stream's context; the current one for a default stream. NULL if there is none. */
 CUcontext context_of(CUstream stream);
@@ -13,6 +20,9 @@ CUcontext context_of(CUstream stream);
 void context_prepare(CUcontext handle);
 /* The same, where a failure can wait until a kernel needs it. */
 void context_prepare_early(CUcontext handle);
+
+/* The shared memory may have gone with it. Needs runtime_lock(). */
+void context_forget(CUcontext ended);
 
 /* Between these the context is current, and our calls do not disturb a capture. */
 struct context_visit {

@@ -8,11 +8,13 @@
 
 #include "runtime/driver_api.h"
 #include "runtime/loader.h"
+#include "runtime/module.h"
 #include "runtime/session.h"
 
 __attribute__((noinline)) static uintptr_t prepare(_Atomic uintptr_t *next, const char *function,
                                                    const char *file, bool binds_past_us)
 {
+	module_note_opening();
 	if (binds_past_us && file)
 		session_hint(REQUEST_DEEP_BIND, file);
 	if (!*next)

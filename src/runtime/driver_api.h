@@ -8,16 +8,20 @@
 
 enum {
 	DRIVER_OK = 0,
+	DRIVER_INVALID_VALUE = 1,
 	DRIVER_NOT_INITIALIZED = 3,
 	DRIVER_DEINITIALIZED = 4,
 	DRIVER_INVALID_CONTEXT = 201,
 	DRIVER_NOT_FOUND = 500,
+	DRIVER_NOT_READY = 600,
 	DRIVER_ILLEGAL_ADDRESS = 700,
 	DRIVER_CONTEXT_DESTROYED = 709,
 	DRIVER_ASSERT = 710,
 	DRIVER_ALREADY_REGISTERED = 712,
 	DRIVER_STACK_ERROR = 714,
 	DRIVER_LAUNCH_FAILED = 719,
+	DRIVER_NOT_PERMITTED = 800,
+	DRIVER_NOT_SUPPORTED = 801,
 
 	DEVICE_SM_MAJOR = 75,
 	DEVICE_SM_MINOR = 76,
@@ -32,6 +36,18 @@ enum {
 	NODE_GRAPH = 4,
 	NODE_CONDITIONAL = 13,
 	INSTANTIATE_DEVICE_LAUNCH = 4,
+	ATTRIBUTE_IGNORE = 0,
+	ATTRIBUTE_CLUSTER = 4,
+	ATTRIBUTE_DEVICE_UPDATABLE = 13,
+	EXTRA_BUFFER = 1,
+	EXTRA_SIZE = 2,
+	STREAM_NON_BLOCKING = 1,
+	EVENT_DISABLE_TIMING = 2,
+	MEMORY_PINNED = 1,
+	MEMORY_ON_DEVICE = 1,
+	MEMORY_READ_WRITE = 3,
+	GRANULARITY_MINIMUM = 0,
+	PEER_NATIVE_ATOMICS = 3,
 
 	JIT_MAX_REGISTERS = 0,
 	JIT_THREADS_PER_BLOCK = 1,
@@ -63,17 +79,34 @@ typedef struct CUlib_st *CUlibrary;
 typedef struct CUfunc_st *CUfunction;
 typedef struct CUkern_st *CUkernel;
 typedef struct CUstream_st *CUstream;
+typedef struct CUevent_st *CUevent;
 typedef struct CUgraph_st *CUgraph;
 typedef struct CUgraphNode_st *CUgraphNode;
 typedef struct CUgraphExec_st *CUgraphExec;
 typedef struct CUgraphEdgeData_st CUgraphEdgeData;
 typedef struct CUgraphExecUpdateResultInfo_st CUgraphExecUpdateResultInfo;
 typedef int CUdevice;
+typedef unsigned long long CUdeviceptr, CUmemGenericAllocationHandle;
 
-/* Of launch_config and instantiate_params, only the start. */
+enum { EDGE_DATA_SIZE = 8 };
+
+union attribute_value {
+	uint64_t all[8];
+	unsigned cluster[3];
+	int device_updatable;
+};
+
+struct launch_attribute {
+	unsigned id;
+	union attribute_value value;
+};
+
+/* A shape here is the grid, the block and the bytes of shared memory. */
 struct launch_config {
 	unsigned shape[7];
 	CUstream stream;
+	struct launch_attribute *attributes;
+	unsigned attribute_count;
 };
 
 struct device_launch {
@@ -96,6 +129,7 @@ struct node_params {
 	unsigned type;
 	int reserved[3];
 	union {
+		uint64_t all[30];
 		struct kernel_node kernel;
 		CUgraph child;
 		struct {
@@ -107,13 +141,32 @@ struct node_params {
 	};
 };
 
+/* Only its start. */
 struct instantiate_params {
 	uint64_t flags;
 };
 
+struct memory_properties {
+	unsigned type;
+	unsigned handle_types;
+	unsigned location;
+	CUdevice device;
+	uint64_t unused[2];
+};
+
+struct memory_access {
+	unsigned location;
+	CUdevice device;
+	unsigned flags;
+};
+
 #ifndef CUDA_VERSION
 typedef unsigned CUresult, CUjit_option, CUlibraryOption, CUlimit, CUdevice_attribute, CUgraphNodeType,
-	CUstreamCaptureMode, CUstreamCaptureStatus, CUgraphExecUpdateResult, CUdriverProcAddressQueryResult;
+	CUstreamCaptureMode, CUstreamCaptureStatus, CUgraphExecUpdateResult, CUdriverProcAddressQueryResult,
+	CUkernelNodeAttrID, CUmemAllocationGranularity_flags, CUdevice_P2PAttribute;
+typedef union attribute_value CUkernelNodeAttrValue;
+typedef struct memory_properties CUmemAllocationProp;
+typedef struct memory_access CUmemAccessDesc;
 typedef struct launch_config CUlaunchConfig;
 typedef struct device_launch CUDA_LAUNCH_PARAMS;
 typedef struct kernel_node CUDA_KERNEL_NODE_PARAMS_v1, CUDA_KERNEL_NODE_PARAMS_v2;
@@ -167,10 +220,15 @@ typedef struct instantiate_params CUDA_GRAPH_INSTANTIATE_PARAMS;
 	X(cuCtxDestroy_v2, CUcontext context) \
 	X(cuCtxDetach, CUcontext context) \
 	X(cuGreenCtxDestroy, CUgreenCtx green) \
+	X(cuDevicePrimaryCtxRetain, CUcontext *context, CUdevice device) \
 	X(cuDevicePrimaryCtxRelease, CUdevice device) \
 	X(cuDevicePrimaryCtxRelease_v2, CUdevice device) \
 	X(cuDevicePrimaryCtxReset, CUdevice device) \
 	X(cuDevicePrimaryCtxReset_v2, CUdevice device) \
+	X(cuCtxSynchronize, void) \
+	X(cuCtxSynchronize_v2, CUcontext context) \
+	X(cuFuncSetBlockShape, CUfunction function, int x, int y, int z) \
+	X(cuFuncSetSharedSize, CUfunction function, unsigned bytes) \
 	X(cuCtxSetLimit, CUlimit limit, size_t value) \
 	X(cuCtxGetLimit, size_t *value, CUlimit limit) \
 	ALSO_PER_THREAD(X, cuStreamBeginCapture, CUstream stream) \
@@ -183,6 +241,10 @@ typedef struct instantiate_params CUDA_GRAPH_INSTANTIATE_PARAMS;
 	  CUgraphNodeParams *params) \
 	X(cuGraphAddNode_v2, CUgraphNode *node, CUgraph graph, const CUgraphNode *after, \
 	  const CUgraphEdgeData *edges, size_t count, CUgraphNodeParams *params) \
+	X(cuGraphRemoveDependencies, CUgraph graph, const CUgraphNode *from, const CUgraphNode *to, size_t count) \
+	X(cuGraphRemoveDependencies_v2, CUgraph graph, const CUgraphNode *from, const CUgraphNode *to, \
+	  const CUgraphEdgeData *edges, size_t count) \
+	X(cuGraphDestroyNode, CUgraphNode node) \
 	X(cuGraphDestroy, CUgraph graph) \
 	X(cuGraphInstantiate, CUgraphExec *exec, CUgraph graph, CUgraphNode *culprit, char *log, size_t size) \
 	X(cuGraphInstantiate_v2, CUgraphExec *exec, CUgraph graph, CUgraphNode *culprit, char *log, size_t size) \
@@ -198,7 +260,6 @@ typedef struct instantiate_params CUDA_GRAPH_INSTANTIATE_PARAMS;
 	X(cuDeviceGet, CUdevice *device, int ordinal) \
 	X(cuDeviceGetAttribute, int *value, CUdevice_attribute attribute, CUdevice device) \
 	X(cuDevicePrimaryCtxGetState, CUdevice device, unsigned *flags, int *active) \
-	X(cuDevicePrimaryCtxRetain, CUcontext *context, CUdevice device) \
 	X(cuCtxGetCurrent, CUcontext *context) \
 	X(cuCtxGetDevice, CUdevice *device) \
 	X(cuCtxPushCurrent_v2, CUcontext context) \
@@ -206,6 +267,24 @@ typedef struct instantiate_params CUDA_GRAPH_INSTANTIATE_PARAMS;
 	X(cuCtxFromGreenCtx, CUcontext *context, CUgreenCtx green) \
 	X(cuMemHostRegister_v2, void *host, size_t size, unsigned flags) \
 	X(cuMemHostGetDevicePointer_v2, unsigned long long *address, void *host, unsigned flags) \
+	X(cuMemGetAllocationGranularity, size_t *size, const CUmemAllocationProp *properties, \
+	  CUmemAllocationGranularity_flags option) \
+	X(cuMemAddressReserve, CUdeviceptr *address, size_t size, size_t alignment, CUdeviceptr wanted, \
+	  unsigned long long flags) \
+	X(cuMemCreate, CUmemGenericAllocationHandle *handle, size_t size, const CUmemAllocationProp *properties, \
+	  unsigned long long flags) \
+	X(cuMemMap, CUdeviceptr address, size_t size, size_t offset, CUmemGenericAllocationHandle handle, \
+	  unsigned long long flags) \
+	X(cuMemSetAccess, CUdeviceptr address, size_t size, const CUmemAccessDesc *access, size_t count) \
+	X(cuMemsetD8Async, CUdeviceptr address, unsigned char value, size_t size, CUstream stream) \
+	X(cuDeviceGetP2PAttribute, int *value, CUdevice_P2PAttribute attribute, CUdevice from, CUdevice to) \
+	X(cuStreamCreate, CUstream *stream, unsigned flags) \
+	X(cuStreamSynchronize, CUstream stream) \
+	X(cuStreamDestroy_v2, CUstream stream) \
+	X(cuEventCreate, CUevent *event, unsigned flags) \
+	X(cuCtxRecordEvent, CUcontext context, CUevent event) \
+	X(cuEventQuery, CUevent event) \
+	X(cuEventDestroy_v2, CUevent event) \
 	X(cuThreadExchangeStreamCaptureMode, CUstreamCaptureMode *mode) \
 	X(cuStreamIsCapturing, CUstream stream, CUstreamCaptureStatus *status) \
 	X(cuStreamGetCtx, CUstream stream, CUcontext *context) \
@@ -218,6 +297,9 @@ typedef struct instantiate_params CUDA_GRAPH_INSTANTIATE_PARAMS;
 	X(cuGraphGetNodes, CUgraph graph, CUgraphNode *nodes, size_t *count) \
 	X(cuGraphNodeGetType, CUgraphNode node, CUgraphNodeType *type) \
 	X(cuGraphKernelNodeGetParams_v2, CUgraphNode node, CUDA_KERNEL_NODE_PARAMS_v2 *params) \
+	X(cuGraphKernelNodeGetAttribute, CUgraphNode node, CUkernelNodeAttrID id, CUkernelNodeAttrValue *value) \
+	X(cuGraphNodeGetDependencies_v2, CUgraphNode node, CUgraphNode *after, CUgraphEdgeData *edges, \
+	  size_t *count) \
 	X(cuGraphChildGraphNodeGetGraph, CUgraphNode node, CUgraph *child)
 
 /* What `warpguard doctor` calls besides. */

@@ -15,6 +15,7 @@
 #include "runtime/driver_api.h"
 #include "runtime/loader.h"
 #include "runtime/session.h"
+#include "runtime/settle.h"
 
 #define PRELOAD "LD_PRELOAD="
 #define SOCKET WIRE_SOCKET_VARIABLE "="
@@ -126,6 +127,8 @@ static int start(const struct start *s)
 	char **envp;
 	char *end;
 
+	if (s->starter < SPAWN)
+		settle_process();
 	if (is_intact(&found))
 		return call_next(s, s->envp);
 	envp = alloca((found.count + 3) * sizeof(*envp));

@@ -1,22 +1,14 @@
-/* Executable graphs. Each keeps a list of its kernels, made when it is instantiated and kept up through
- * updates; launching it launches them all. The program may not use one from two threads at once, so the
- * list needs no lock. */
+/* Making and launching executable graphs. */
 #include <stdlib.h>
 
 #include "runtime/capture.h"
 #include "runtime/context.h"
 #include "runtime/driver.h"
-#include "runtime/graph_walk.h"
+#include "runtime/graph_exec.h"
 #include "runtime/session.h"
+#include "runtime/settle.h"
+#include "runtime/site.h"
 #include "runtime/table.h"
-
-struct exec {
-	graph_kernels kernels;
-	/* A kernel may launch it, and we would not see that: it counts as running from the start. */
-	bool device_launch;
-	/* After an update from another graph we can only guess which kernel a node has. */
-	bool guessed;
-};
 
 static void exec_free(struct exec *exec)
 {
@@ -25,7 +17,7 @@ static void exec_free(struct exec *exec)
 	free(exec);
 }
 
-static struct exec *find(CUgraphExec handle)
+struct exec *exec_find(CUgraphExec handle)
 {
 	struct exec *exec;
 	uint64_t value;
@@ -49,7 +41,40 @@ static void replace(CUgraphExec handle, struct exec *exec)
 	runtime_unlock();
 }
 
-static void settle(struct exec *exec)
+static bool runs(const struct exec *exec, const struct graph_kernel *entry)
+{
+	return !entry->disabled || entry->device_updatable || !exec_may_drop(exec, entry);
+}
+
+static void tell_of_gap(struct exec *exec, const char *reason)
+{
+	if (!exec->told_of_gap)
+		session_tell(REQUEST_GAP, "%s", reason);
+	exec->told_of_gap = true;
+}
+
+/* Under a model. In a recorded run, settle_after_launch() must follow with what this gives. */
+static struct watch *witness(struct exec *exec, CUcontext context)
+{
+	struct watch *watch = session_recording() ? settle_before_launch(context) : NULL;
+	uint32_t site = site_here();
+
+	if (exec->doubtful)
+		tell_of_gap(exec, "a node of a graph was changed or disabled, and it is not known which: see "
+		                  "'Graphs' in docs/launches.md");
+	for (size_t i = 0; i < exec->kernels.count; i++) {
+		struct graph_kernel *entry = &exec->kernels.items[i];
+		bool standing = exec->device_launch || entry->conditional || entry->device_updatable;
+
+		if (!entry->node)
+			tell_of_gap(exec, "a graph was launched whose nodes could not all be read");
+		else if (runs(exec, entry))
+			witness_launch(standing ? LAUNCH_STANDING : LAUNCH_ONCE, site, &entry->facts);
+	}
+	return watch;
+}
+
+void exec_changed(struct exec *exec)
 {
 	for (size_t i = 0; exec->device_launch && i < exec->kernels.count; i++) {
 		struct graph_kernel *entry = &exec->kernels.items[i];
@@ -57,6 +82,13 @@ static void settle(struct exec *exec)
 		if (entry->kernel.checked)
 			context_prepare(entry->context ? entry->context : context_of(NULL));
 		kernel_report_if_uncovered(&entry->kernel);
+	}
+	/* Whatever launches it is watched itself. */
+	if (exec->device_launch && session_has_model()) {
+		struct watch *watch = witness(exec, context_of(NULL));
+
+		if (session_recording())
+			settle_after_launch(watch, false);
 	}
 }
 
@@ -67,7 +99,7 @@ static struct exec *exec_new(CUgraph graph, uint64_t flags)
 
 	exec->device_launch = flags & INSTANTIATE_DEVICE_LAUNCH;
 	if (graph)
-		graph_walk(graph, NULL, &exec->kernels);
+		graph_walk(graph, &exec->kernels, session_has_model() ? &exec->layout : NULL);
 	for (size_t i = 0; i < exec->kernels.count; i++) {
 		const struct graph_kernel *entry = &exec->kernels.items[i];
 
@@ -83,7 +115,7 @@ static CUresult instantiated(struct exec *exec, const CUgraphExec *handle, CUres
 		exec_free(exec);
 		return result;
 	}
-	settle(exec);
+	exec_changed(exec);
 	replace(*handle, exec);
 	return result;
 }
@@ -130,137 +162,24 @@ CUresult cuGraphExecDestroy(CUgraphExec exec)
 	return DRIVER(cuGraphExecDestroy)(exec);
 }
 
-/* Where we guess, an uncovered kernel stays on the list until it has been reported. */
-static bool may_drop(const struct exec *exec, const struct graph_kernel *entry)
+static void end_recording(const struct exec *exec, struct watch *watch, CUresult result)
 {
-	return !exec->guessed || !entry->kernel.unreported;
-}
-
-static CUresult set_kernel(CUresult result, CUgraphExec handle, CUgraphNode node,
-                           const struct kernel_node *params)
-{
-	struct exec *exec = result == DRIVER_OK ? find(handle) : NULL;
-	struct graph_kernel fresh;
-	size_t i = 0;
-
-	if (!exec)
-		return result;
-	fresh = graph_kernel_of(node, params);
-	while (i < exec->kernels.count &&
-	       (exec->kernels.items[i].node != node || !may_drop(exec, &exec->kernels.items[i])))
-		i++;
-	if (i < exec->kernels.count)
-		exec->kernels.items[i].kernel = fresh.kernel;
-	else
-		graph_kernels_add(&exec->kernels, fresh);
-	settle(exec);
-	return result;
-}
-
-static CUresult set_child(CUresult result, CUgraphExec handle, CUgraphNode node, CUgraph child)
-{
-	struct exec *exec = result == DRIVER_OK ? find(handle) : NULL;
-	size_t kept = 0;
-
-	if (!exec)
-		return result;
-	for (size_t i = 0; i < exec->kernels.count; i++)
-		if (exec->kernels.items[i].top != node || !may_drop(exec, &exec->kernels.items[i]))
-			exec->kernels.items[kept++] = exec->kernels.items[i];
-	exec->kernels.count = kept;
-	graph_walk(child, node, &exec->kernels);
-	settle(exec);
-	return result;
-}
-
-CUresult cuGraphExecKernelNodeSetParams(CUgraphExec exec, CUgraphNode node,
-                                        const CUDA_KERNEL_NODE_PARAMS_v1 *params)
-{
-	struct kernel_node whole = {.function = params ? params->function : NULL};
-
-	return set_kernel(DRIVER(cuGraphExecKernelNodeSetParams)(exec, node, params), exec, node, &whole);
-}
-
-CUresult cuGraphExecKernelNodeSetParams_v2(CUgraphExec exec, CUgraphNode node,
-                                           const CUDA_KERNEL_NODE_PARAMS_v2 *params)
-{
-	return set_kernel(DRIVER(cuGraphExecKernelNodeSetParams_v2)(exec, node, params), exec, node, params);
-}
-
-CUresult cuGraphExecChildGraphNodeSetParams(CUgraphExec exec, CUgraphNode node, CUgraph child)
-{
-	return set_child(DRIVER(cuGraphExecChildGraphNodeSetParams)(exec, node, child), exec, node, child);
-}
-
-CUresult cuGraphExecNodeSetParams(CUgraphExec exec, CUgraphNode node, CUgraphNodeParams *params)
-{
-	CUresult result = DRIVER(cuGraphExecNodeSetParams)(exec, node, params);
-
-	if (result == DRIVER_OK && params->type == NODE_KERNEL)
-		return set_kernel(result, exec, node, &params->kernel);
-	if (result == DRIVER_OK && params->type == NODE_GRAPH)
-		return set_child(result, exec, node, params->child);
-	return result;
-}
-
-CUresult cuGraphNodeSetEnabled(CUgraphExec exec, CUgraphNode node, unsigned enabled)
-{
-	CUresult result = DRIVER(cuGraphNodeSetEnabled)(exec, node, enabled);
-	struct exec *ours = result == DRIVER_OK ? find(exec) : NULL;
-
-	for (size_t i = 0; ours && i < ours->kernels.count; i++)
-		if (ours->kernels.items[i].node == node)
-			ours->kernels.items[i].disabled = !enabled;
-	return result;
-}
-
-/* Nodes keep the names that they had in the first graph. The driver pairs them by their edges; we, by order.
- */
-static CUresult updated(CUresult result, CUgraphExec handle, CUgraph graph)
-{
-	struct exec *exec = result == DRIVER_OK ? find(handle) : NULL;
-	graph_kernels fresh = {0};
-
-	if (!exec)
-		return result;
-	graph_walk(graph, NULL, &fresh);
-	for (size_t i = 0; i < fresh.count && i < exec->kernels.count; i++) {
-		exec->guessed |= fresh.items[i].node != exec->kernels.items[i].node;
-		fresh.items[i].node = exec->kernels.items[i].node;
-		fresh.items[i].top = exec->kernels.items[i].top;
-		fresh.items[i].disabled = exec->kernels.items[i].disabled;
-	}
-	free(exec->kernels.items);
-	exec->kernels = fresh;
-	settle(exec);
-	return result;
-}
-
-CUresult cuGraphExecUpdate(CUgraphExec exec, CUgraph graph, CUgraphNode *culprit,
-                           CUgraphExecUpdateResult *outcome)
-{
-	return updated(DRIVER(cuGraphExecUpdate)(exec, graph, culprit, outcome), exec, graph);
-}
-
-CUresult cuGraphExecUpdate_v2(CUgraphExec exec, CUgraph graph, CUgraphExecUpdateResultInfo *outcome)
-{
-	return updated(DRIVER(cuGraphExecUpdate_v2)(exec, graph, outcome), exec, graph);
-}
-
-static bool runs(const struct exec *exec, const struct graph_kernel *entry)
-{
-	return !entry->disabled || !may_drop(exec, entry);
+	for (size_t i = 0; result != DRIVER_OK && i < exec->kernels.count; i++)
+		if (exec->kernels.items[i].node && runs(exec, &exec->kernels.items[i]))
+			witness_cancel(&exec->kernels.items[i].facts);
+	settle_after_launch(watch, result == DRIVER_OK);
 }
 
 static CUresult launch(cuGraphLaunch_function function, CUgraphExec handle, CUstream stream, CUstream meant)
 {
 	struct graph_kernel unknown = {.node = NULL};
 	struct exec unseen = {.kernels = {&unknown, 1, 1}};
-	struct exec *exec = handle ? find(handle) : NULL;
+	struct exec *exec = handle ? exec_find(handle) : NULL;
 	CUcontext context = context_of(meant);
+	struct watch *watch = NULL;
 	CUresult result;
 
-	if (!handle)
+	if (!handle || capture_holds(meant))
 		return function(handle, stream);
 	if (!exec) {
 		unknown.kernel = kernel_unknown("(a graph)");
@@ -274,10 +193,14 @@ static CUresult launch(cuGraphLaunch_function function, CUgraphExec handle, CUst
 		if (runs(exec, entry))
 			kernel_admit(&entry->kernel);
 	}
+	if (session_has_model())
+		watch = witness(exec, context);
 	for (size_t i = 0; i < exec->kernels.count; i++)
 		if (runs(exec, &exec->kernels.items[i]))
 			kernel_before_launch(&exec->kernels.items[i].kernel);
 	result = function(handle, stream);
+	if (session_recording())
+		end_recording(exec, watch, result);
 	for (size_t i = 0; i < exec->kernels.count; i++)
 		if (runs(exec, &exec->kernels.items[i]))
 			kernel_after_launch(&exec->kernels.items[i].kernel, NULL, result == DRIVER_OK);

@@ -17,12 +17,14 @@ struct conditional {
 
 struct pending_graph {
 	CUgraph graph;
-	CUgraphNode top;
+	bool conditional;
 };
 
 struct walk {
 	ARRAY_OF(struct pending_graph) pending;
 	graph_kernels *kernels;
+	struct graph_layout *layout;
+	bool has_model;
 };
 
 void graph_kernels_add(graph_kernels *kernels, struct graph_kernel kernel)
@@ -44,14 +46,41 @@ struct graph_kernel graph_kernel_of(CUgraphNode node, const struct kernel_node *
 {
 	CUcontext context = params->function ? NULL : params->context;
 	CUfunction function = params->function ? params->function : (CUfunction)params->kernel;
+	struct graph_kernel entry = {node, context, .kernel = find_in(context, function)};
 
-	return (struct graph_kernel){node, node, context, find_in(context, function), false};
+	if (session_has_model())
+		entry.facts = witness_facts(&entry.kernel, params->shape, params->arguments, params->extra);
+	return entry;
 }
 
-static bool add_kernel(struct walk *walk, CUgraphNode node, CUgraphNode top)
+/* It reads as zeros where the driver or the GPU has no such attribute. */
+static bool read_attribute(CUgraphNode node, unsigned id, union attribute_value *value)
+{
+	CUresult result;
+
+	*value = (union attribute_value){.all = {0}};
+	result = DRIVER(cuGraphKernelNodeGetAttribute)(node, id, value);
+	return result == DRIVER_OK || result == DRIVER_INVALID_VALUE || result == DRIVER_NOT_SUPPORTED;
+}
+
+static bool add_facts(struct graph_kernel *entry, const struct kernel_node *params)
+{
+	union attribute_value cluster;
+	union attribute_value updates;
+
+	if (!read_attribute(entry->node, ATTRIBUTE_CLUSTER, &cluster) ||
+	    !read_attribute(entry->node, ATTRIBUTE_DEVICE_UPDATABLE, &updates))
+		return false;
+	entry->facts = witness_facts(&entry->kernel, params->shape, params->arguments, params->extra);
+	witness_set_cluster(&entry->facts, cluster.cluster);
+	entry->device_updatable = updates.device_updatable != 0;
+	return true;
+}
+
+static bool add_kernel(struct walk *walk, CUgraphNode node, bool conditional)
 {
 	struct kernel_node params = {0};
-	struct graph_kernel entry = {.node = node, .top = top};
+	struct graph_kernel entry = {.node = node, .conditional = conditional};
 
 	if (DRIVER(cuGraphKernelNodeGetParams_v2)(node, &params) != DRIVER_OK)
 		return false;
@@ -59,42 +88,44 @@ static bool add_kernel(struct walk *walk, CUgraphNode node, CUgraphNode top)
 	entry.kernel = find_in(params.context, params.function ? params.function : (CUfunction)params.kernel);
 	if (!entry.kernel.load && params.function && params.kernel)
 		entry.kernel = find_in(params.context, (CUfunction)params.kernel);
+	if (walk->has_model && !add_facts(&entry, &params))
+		return false;
 	graph_kernels_add(walk->kernels, entry);
 	return true;
 }
 
-static void add_graph(struct walk *walk, CUgraph graph, CUgraphNode top)
+static void add_graph(struct walk *walk, CUgraph graph, bool conditional)
 {
-	if (!ARRAY_PUSH(&walk->pending, (struct pending_graph){graph, top}))
+	if (!ARRAY_PUSH(&walk->pending, (struct pending_graph){graph, conditional}))
 		session_fail("out of memory");
 }
 
-static bool add_bodies(struct walk *walk, CUgraphNode node, CUgraphNode top)
+static bool add_bodies(struct walk *walk, CUgraphNode node)
 {
 	const struct conditional *conditional;
 
 	runtime_lock();
 	conditional = table_get_pointer(TABLE_CONDITIONALS, node);
 	for (unsigned i = 0; conditional && i < conditional->count; i++)
-		add_graph(walk, conditional->bodies[i], top);
+		add_graph(walk, conditional->bodies[i], true);
 	runtime_unlock();
 	return conditional != NULL;
 }
 
-static bool add_node(struct walk *walk, CUgraphNode node, CUgraphNode top)
+static bool add_node(struct walk *walk, CUgraphNode node, bool conditional)
 {
 	CUgraphNodeType type;
 	CUgraph child;
 
 	if (DRIVER(cuGraphNodeGetType)(node, &type) != DRIVER_OK || type == NODE_CONDITIONAL)
-		return add_bodies(walk, node, top);
+		return add_bodies(walk, node);
 	if (type == NODE_KERNEL)
-		return add_kernel(walk, node, top);
+		return add_kernel(walk, node, conditional);
 	if (type != NODE_GRAPH)
 		return type < NODE_CONDITIONAL;
 	if (DRIVER(cuGraphChildGraphNodeGetGraph)(node, &child) != DRIVER_OK)
 		return false;
-	add_graph(walk, child, top);
+	add_graph(walk, child, conditional);
 	return true;
 }
 
@@ -110,18 +141,20 @@ static bool add_nodes(struct walk *walk, struct pending_graph graph)
 		return true;
 	nodes = session_must_have(calloc(count, sizeof(CUgraphNode)));
 	complete = DRIVER(cuGraphGetNodes)(graph.graph, nodes, &count) == DRIVER_OK;
+	if (complete && walk->layout)
+		graph_layout_add(walk->layout, nodes, count);
 	for (size_t i = 0; i < count && nodes[i]; i++)
-		complete &= add_node(walk, nodes[i], graph.top ? graph.top : nodes[i]);
+		complete &= add_node(walk, nodes[i], graph.conditional);
 	free(nodes);
 	return complete;
 }
 
-void graph_walk(CUgraph graph, CUgraphNode top, graph_kernels *kernels)
+void graph_walk(CUgraph graph, graph_kernels *kernels, struct graph_layout *layout)
 {
-	struct walk walk = {.kernels = kernels};
+	struct walk walk = {.kernels = kernels, .layout = layout, .has_model = session_has_model()};
 	bool complete = true;
 
-	add_graph(&walk, graph, top);
+	add_graph(&walk, graph, false);
 	for (size_t i = 0; i < walk.pending.count; i++)
 		complete &= add_nodes(&walk, walk.pending.items[i]);
 	free(walk.pending.items);

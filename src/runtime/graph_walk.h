@@ -3,20 +3,24 @@
 #define WARPGUARD_RUNTIME_GRAPH_WALK_H
 
 #include "base/array.h"
-#include "runtime/kernel.h"
+#include "runtime/graph_layout.h"
+#include "runtime/witness.h"
 
 struct graph_kernel {
-	CUgraphNode node;
-	CUgraphNode top; /* the node of the outermost graph that holds it, or is it */
+	CUgraphNode node; /* NULL: it stands for what we could not read */
 	CUcontext context;
 	struct kernel kernel;
 	bool disabled;
+	/* The rest only under a model. */
+	bool conditional; /* it may run any number of times */
+	bool device_updatable;
+	struct launch_facts facts;
 };
 
 typedef ARRAY_OF(struct graph_kernel) graph_kernels;
 
-/* Appends. What it cannot see into becomes an unknown kernel. `top` is NULL for an outermost graph. */
-void graph_walk(CUgraph graph, CUgraphNode top, graph_kernels *kernels);
+/* Appends. What it cannot see into becomes an unknown kernel. `layout` may be NULL. */
+void graph_walk(CUgraph graph, graph_kernels *kernels, struct graph_layout *layout);
 
 /* From a kernel node's parameters, as a program gives them. */
 struct graph_kernel graph_kernel_of(CUgraphNode node, const struct kernel_node *params);

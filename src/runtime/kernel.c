@@ -2,6 +2,7 @@
  * later one is a look-up with no lock and two additions in shared memory. */
 #include "runtime/kernel.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 #include "runtime/context.h"
@@ -10,6 +11,31 @@
 #include "runtime/table.h"
 
 _Static_assert(sizeof(struct kernel) == sizeof(uint64_t), "a kernel is a table's value");
+
+enum { NOTES_PER_PAGE = 256 };
+
+/* By slot. A page is never freed or moved, so reading needs no lock. */
+static struct kernel_notes *note_pages[SHARED_SLOTS / NOTES_PER_PAGE];
+
+struct kernel_notes *kernel_notes(const struct kernel *kernel)
+{
+	return &note_pages[kernel->slot / NOTES_PER_PAGE][kernel->slot % NOTES_PER_PAGE];
+}
+
+/* Other threads may be launching the kernel by another handle, and then nothing changes here. */
+static void take_notes(const struct kernel *kernel, const struct reply *reply)
+{
+	struct kernel_notes **page = &note_pages[kernel->slot / NOTES_PER_PAGE];
+	struct kernel_notes *notes;
+
+	runtime_lock();
+	if (!*page)
+		*page = session_must_have(calloc(NOTES_PER_PAGE, sizeof(**page)));
+	notes = kernel_notes(kernel);
+	if (notes->number != reply->kernel || memcmp(&notes->hint, &reply->hint, sizeof(notes->hint)) != 0)
+		*notes = (struct kernel_notes){reply->kernel, .hint = reply->hint};
+	runtime_unlock();
+}
 
 static struct kernel unpack(uint64_t value)
 {
@@ -31,9 +57,12 @@ static struct kernel ask_agent(uint32_t load, const char *name)
 {
 	struct reply reply = session_call((struct request){.kind = REQUEST_IDENTIFY, .load = load},
 	                                  &(struct attachments){.text = (char *)name}, NULL);
+	struct kernel kernel = {load, reply.slot & (SHARED_SLOTS - 1), (reply.flags & REPLY_CHECKED) != 0,
+	                        (reply.flags & REPLY_UNCOVERED) != 0};
 
-	return (struct kernel){load, reply.slot & (SHARED_SLOTS - 1), (reply.flags & REPLY_CHECKED) != 0,
-	                       (reply.flags & REPLY_UNCOVERED) != 0};
+	if (session_has_model())
+		take_notes(&kernel, &reply);
+	return kernel;
 }
 
 static struct kernel identify(CUfunction function, CUstream stream)

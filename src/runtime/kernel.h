@@ -5,6 +5,7 @@
 #include <stdbool.h>
 
 #include "runtime/driver_api.h"
+#include "wire/trace.h"
 
 /* Small enough to copy out of a table with no lock. */
 struct kernel {
@@ -13,6 +14,23 @@ struct kernel {
 	uint32_t checked : 1;
 	uint32_t unreported : 1; /* uncovered, and the agent has not heard that it ran */
 };
+
+/* What the deprecated calls have set for a function. */
+struct legacy_shape {
+	CUfunction function;
+	unsigned block[3];
+	unsigned shared;
+};
+
+/* What else we know of it under a model. */
+struct kernel_notes {
+	uint32_t number;
+	atomic_bool told_of_no_shape;
+	struct legacy_shape legacy;
+	struct hint_layout hint;
+};
+
+struct kernel_notes *kernel_notes(const struct kernel *kernel);
 
 /* `function` is a CUfunction or a CUkernel. `stream` tells its context, and may be NULL. */
 struct kernel kernel_find(CUfunction function, CUstream stream);

@@ -1,119 +1,282 @@
-/* Every call that launches a kernel, graphs aside. */
+/* Every call that launches a kernel, graphs aside. What a call passes by pointer is copied once, so that the
+ * driver gets what was judged. */
 #include <stdlib.h>
 
 #include "runtime/capture.h"
 #include "runtime/context.h"
 #include "runtime/driver.h"
-#include "runtime/kernel.h"
 #include "runtime/session.h"
+#include "runtime/settle.h"
+#include "runtime/site.h"
+#include "runtime/witness.h"
 
 #define SHAPE grid_x, grid_y, grid_z, block_x, block_y, block_z, shared
+#define CALL_ON(meant, extra_arguments)                                                                      \
+	&(struct call){function, meant, (const unsigned[]){SHAPE}, arguments, .extra = (extra_arguments)}
 
-enum { MAX_DEVICES = 256 };
+/* More than there are kinds. */
+enum { USUAL_ATTRIBUTES = 24 };
 
-struct launch {
-	CUfunction function; /* NULL if nothing is launched */
-	struct kernel kernel;
+struct call {
+	CUfunction function;
+	CUstream stream;
+	const unsigned *shape; /* NULL if it is not known */
+	void **arguments;
+	void **extra;
+	const unsigned *cluster; /* may be NULL */
 };
 
-static struct launch begin(CUfunction function, CUstream stream)
-{
-	struct launch launch = {.function = NULL};
+struct attempt {
+	CUfunction function; /* NULL if nothing is launched */
+	struct kernel kernel;
+	bool witnessed;
+	struct watch *watch;
+	struct launch_facts facts;
+};
 
-	if (!function || capture_holds(stream))
-		return launch;
-	launch = (struct launch){function, kernel_find(function, stream)};
-	if (launch.kernel.checked)
-		context_prepare(context_of(stream));
-	kernel_admit(&launch.kernel);
-	kernel_before_launch(&launch.kernel);
-	return launch;
+static void witness(struct attempt *attempt, const struct call *call)
+{
+	if (!call->shape) {
+		if (!atomic_exchange(&kernel_notes(&attempt->kernel)->told_of_no_shape, true))
+			session_tell(REQUEST_GAP, "cuLaunch or cuLaunchGrid was called with no "
+			                          "cuFuncSetBlockShape before it, so its block is not known");
+		return;
+	}
+	attempt->witnessed = true;
+	attempt->facts = witness_facts(&attempt->kernel, call->shape, call->arguments, call->extra);
+	if (call->cluster)
+		witness_set_cluster(&attempt->facts, call->cluster);
+	if (session_recording())
+		attempt->watch = settle_before_launch(context_of(call->stream));
+	witness_launch(LAUNCH_ONCE, site_here(), &attempt->facts);
 }
 
-static CUresult end(struct launch *launch, CUresult result)
+static void begin_launch(struct attempt *attempt, const struct call *call)
 {
-	if (launch->function)
-		kernel_after_launch(&launch->kernel, launch->function, result == DRIVER_OK);
+	attempt->function = call->function;
+	attempt->kernel = kernel_find(call->function, call->stream);
+	attempt->witnessed = false;
+	if (attempt->kernel.checked)
+		context_prepare(context_of(call->stream));
+	kernel_admit(&attempt->kernel);
+	if (session_has_model())
+		witness(attempt, call);
+	kernel_before_launch(&attempt->kernel);
+}
+
+static bool is_launch(const struct call *call)
+{
+	return call->function && !capture_holds(call->stream);
+}
+
+/* The driver forgets what the old calls set for the function. */
+static void begin(struct attempt *attempt, const struct call *call)
+{
+	attempt->function = NULL;
+	if (!is_launch(call))
+		return;
+	begin_launch(attempt, call);
+	if (attempt->witnessed && kernel_notes(&attempt->kernel)->legacy.function)
+		kernel_notes(&attempt->kernel)->legacy = (struct legacy_shape){.function = NULL};
+}
+
+static CUresult end(struct attempt *attempt, CUresult result)
+{
+	if (!attempt->function)
+		return result;
+	if (attempt->witnessed && session_recording()) {
+		if (result != DRIVER_OK)
+			witness_cancel(&attempt->facts);
+		settle_after_launch(attempt->watch, result == DRIVER_OK);
+	}
+	kernel_after_launch(&attempt->kernel, attempt->function, result == DRIVER_OK);
 	return result;
 }
 
 CUresult cuLaunchKernel(LAUNCH_PARAMETERS, void **extra)
 {
-	struct launch launch = begin(function, stream);
+	struct attempt attempt;
 
-	return end(&launch, DRIVER(cuLaunchKernel)(function, SHAPE, stream, arguments, extra));
+	begin(&attempt, CALL_ON(stream, extra));
+	return end(&attempt, DRIVER(cuLaunchKernel)(function, SHAPE, stream, arguments, extra));
 }
 
 CUresult cuLaunchKernel_ptsz(LAUNCH_PARAMETERS, void **extra)
 {
-	struct launch launch = begin(function, per_thread(stream));
+	struct attempt attempt;
 
-	return end(&launch, DRIVER(cuLaunchKernel_ptsz)(function, SHAPE, stream, arguments, extra));
+	begin(&attempt, CALL_ON(per_thread(stream), extra));
+	return end(&attempt, DRIVER(cuLaunchKernel_ptsz)(function, SHAPE, stream, arguments, extra));
 }
 
 CUresult cuLaunchCooperativeKernel(LAUNCH_PARAMETERS)
 {
-	struct launch launch = begin(function, stream);
+	struct attempt attempt;
 
-	return end(&launch, DRIVER(cuLaunchCooperativeKernel)(function, SHAPE, stream, arguments));
+	begin(&attempt, CALL_ON(stream, NULL));
+	return end(&attempt, DRIVER(cuLaunchCooperativeKernel)(function, SHAPE, stream, arguments));
 }
 
 CUresult cuLaunchCooperativeKernel_ptsz(LAUNCH_PARAMETERS)
 {
-	struct launch launch = begin(function, per_thread(stream));
+	struct attempt attempt;
 
-	return end(&launch, DRIVER(cuLaunchCooperativeKernel_ptsz)(function, SHAPE, stream, arguments));
+	begin(&attempt, CALL_ON(per_thread(stream), NULL));
+	return end(&attempt, DRIVER(cuLaunchCooperativeKernel_ptsz)(function, SHAPE, stream, arguments));
+}
+
+/* Of several clusters the driver is left the last, which is the one that we take. */
+static const unsigned *find_cluster(struct launch_attribute *attributes, unsigned count)
+{
+	struct launch_attribute *cluster = NULL;
+
+	for (unsigned i = 0; i < count; i++) {
+		if (attributes[i].id != ATTRIBUTE_CLUSTER)
+			continue;
+		if (cluster)
+			cluster->id = ATTRIBUTE_IGNORE;
+		cluster = &attributes[i];
+	}
+	return cluster ? cluster->value.cluster : NULL;
+}
+
+/* Only in a capture does the driver write to an attribute, and there it gets the program's own. */
+static CUresult launch_configured(cuLaunchKernelEx_function driver, const CUlaunchConfig *config,
+                                  bool is_per_thread, struct call call)
+{
+	struct launch_attribute usual[USUAL_ATTRIBUTES];
+	struct launch_attribute *many = NULL;
+	struct attempt attempt = {.function = NULL};
+	struct launch_config copy;
+	CUresult result;
+
+	if (!config)
+		return driver(config, call.function, call.arguments, call.extra);
+	copy = *config;
+	call.stream = is_per_thread ? per_thread(copy.stream) : copy.stream;
+	call.shape = copy.shape;
+	if (!is_launch(&call))
+		return driver(&copy, call.function, call.arguments, call.extra);
+	if (copy.attributes && copy.attribute_count && session_has_model()) {
+		if (copy.attribute_count > USUAL_ATTRIBUTES)
+			many = session_must_have(calloc(copy.attribute_count, sizeof(*many)));
+		copy.attributes =
+			memcpy(many ? many : usual, copy.attributes, copy.attribute_count * sizeof(*usual));
+		call.cluster = find_cluster(copy.attributes, copy.attribute_count);
+	}
+	begin_launch(&attempt, &call);
+	result = end(&attempt, driver(&copy, call.function, call.arguments, call.extra));
+	free(many);
+	return result;
 }
 
 CUresult cuLaunchKernelEx(const CUlaunchConfig *config, CUfunction function, void **arguments, void **extra)
 {
-	struct launch launch = config ? begin(function, config->stream) : begin(NULL, NULL);
-
-	return end(&launch, DRIVER(cuLaunchKernelEx)(config, function, arguments, extra));
+	return launch_configured(DRIVER(cuLaunchKernelEx), config, false,
+	                         (struct call){function, .arguments = arguments, .extra = extra});
 }
 
 CUresult cuLaunchKernelEx_ptsz(const CUlaunchConfig *config, CUfunction function, void **arguments,
                                void **extra)
 {
-	struct launch launch = config ? begin(function, per_thread(config->stream)) : begin(NULL, NULL);
-
-	return end(&launch, DRIVER(cuLaunchKernelEx_ptsz)(config, function, arguments, extra));
+	return launch_configured(DRIVER(cuLaunchKernelEx_ptsz), config, true,
+	                         (struct call){function, .arguments = arguments, .extra = extra});
 }
 
 CUresult cuLaunchCooperativeKernelMultiDevice(CUDA_LAUNCH_PARAMS *list, unsigned count, unsigned flags)
 {
 	/* The driver refuses more entries than there are devices. */
 	unsigned known = list && count <= MAX_DEVICES ? count : 0;
-	struct launch launches[MAX_DEVICES];
+	struct device_launch copies[MAX_DEVICES];
+	struct attempt attempts[MAX_DEVICES];
 	CUresult result;
 
+	for (unsigned i = 0; i < known; i++) {
+		copies[i] = list[i];
+		begin(&attempts[i], &(struct call){copies[i].function, copies[i].stream, copies[i].shape,
+		                                   .arguments = copies[i].arguments});
+	}
+	result = DRIVER(cuLaunchCooperativeKernelMultiDevice)(known ? copies : list, count, flags);
 	for (unsigned i = 0; i < known; i++)
-		launches[i] = begin(list[i].function, list[i].stream);
-	result = DRIVER(cuLaunchCooperativeKernelMultiDevice)(list, count, flags);
-	for (unsigned i = 0; i < known; i++)
-		(void)end(&launches[i], result);
+		(void)end(&attempts[i], result);
 	if (result == DRIVER_OK && known != count)
 		session_tell(REQUEST_GAP, "a launch on %u devices was not followed", count);
 	return result;
 }
 
+/* NULL without a model. One kernel may have a function in each context: we know of the last that was set. */
+static struct legacy_shape *legacy_shape_of(CUfunction function, bool sets)
+{
+	struct legacy_shape *legacy;
+	struct kernel kernel;
+
+	if (!session_has_model())
+		return NULL;
+	kernel = kernel_find(function, NULL);
+	legacy = &kernel_notes(&kernel)->legacy;
+	if (sets && legacy->function != function)
+		*legacy = (struct legacy_shape){.function = function};
+	return legacy->function == function ? legacy : NULL;
+}
+
+CUresult cuFuncSetBlockShape(CUfunction function, int x, int y, int z)
+{
+	CUresult result = DRIVER(cuFuncSetBlockShape)(function, x, y, z);
+	struct legacy_shape *legacy = result == DRIVER_OK ? legacy_shape_of(function, true) : NULL;
+
+	if (legacy)
+		*legacy = (struct legacy_shape){function, {(unsigned)x, (unsigned)y, (unsigned)z}, legacy->shared};
+	return result;
+}
+
+CUresult cuFuncSetSharedSize(CUfunction function, unsigned bytes)
+{
+	CUresult result = DRIVER(cuFuncSetSharedSize)(function, bytes);
+	struct legacy_shape *legacy = result == DRIVER_OK ? legacy_shape_of(function, true) : NULL;
+
+	if (legacy)
+		legacy->shared = bytes;
+	return result;
+}
+
+static void begin_legacy(struct attempt *attempt, CUfunction function, int width, int height, CUstream stream)
+{
+	unsigned shape[7] = {(unsigned)width, (unsigned)height, 1};
+	struct call call = {function, .stream = stream};
+	const struct legacy_shape *legacy;
+
+	attempt->function = NULL;
+	if (!is_launch(&call))
+		return;
+	legacy = legacy_shape_of(function, false);
+	if (legacy && legacy->block[0]) {
+		memcpy(&shape[SHAPE_BLOCK], legacy->block, sizeof(legacy->block));
+		shape[6] = legacy->shared;
+		call.shape = shape;
+	}
+	begin_launch(attempt, &call);
+}
+
 CUresult cuLaunch(CUfunction function)
 {
-	struct launch launch = begin(function, NULL);
+	struct attempt attempt;
 
-	return end(&launch, DRIVER(cuLaunch)(function));
+	begin_legacy(&attempt, function, 1, 1, NULL);
+	return end(&attempt, DRIVER(cuLaunch)(function));
 }
 
 CUresult cuLaunchGrid(CUfunction function, int width, int height)
 {
-	struct launch launch = begin(function, NULL);
+	struct attempt attempt;
 
-	return end(&launch, DRIVER(cuLaunchGrid)(function, width, height));
+	begin_legacy(&attempt, function, width, height, NULL);
+	return end(&attempt, DRIVER(cuLaunchGrid)(function, width, height));
 }
 
 CUresult cuLaunchGridAsync(CUfunction function, int width, int height, CUstream stream)
 {
-	struct launch launch = begin(function, stream);
+	struct attempt attempt;
 
-	return end(&launch, DRIVER(cuLaunchGridAsync)(function, width, height, stream));
+	begin_legacy(&attempt, function, width, height, stream);
+	return end(&attempt, DRIVER(cuLaunchGridAsync)(function, width, height, stream));
 }

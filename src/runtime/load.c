@@ -11,8 +11,10 @@
 #include "runtime/driver.h"
 #include "runtime/image.h"
 #include "runtime/jit.h"
+#include "runtime/module.h"
 #include "runtime/session.h"
 #include "runtime/source.h"
+#include "runtime/tracing.h"
 
 struct load_call {
 	enum driver_index function;
@@ -108,6 +110,10 @@ static struct image *ask_agent(const struct load_call *call, struct request *req
 	struct attachments sent = {.fd_count = 1};
 
 	request->target.ring = (uintptr_t)&session_memory()->ring;
+	if (session_recording())
+		tracing_place(&request->target);
+	if (session_has_model() && call->image)
+		request->module = module_holding(source_unwrap(call->image));
 	jit_read(&call->jit, &request->target);
 	sent.fds[0] = call->path ? source_from_file(call->path, &request->target)
 	                         : source_from_memory(call->image, &request->target);

@@ -4,7 +4,6 @@
 #include <dlfcn.h>
 #include <link.h>
 #include <stdatomic.h>
-#include <stdbool.h>
 #include <stddef.h>
 
 #include "runtime/text.h"
@@ -48,6 +47,11 @@ static void *find_in(const struct link_map *object, const char *name)
 			break;
 	}
 	return NULL;
+}
+
+bool loader_exports(uintptr_t bias, uintptr_t dynamic, const char *name)
+{
+	return find_in(&(struct link_map){.l_addr = bias, .l_ld = (Elf64_Dyn *)dynamic}, name) != NULL;
 }
 
 /* Only the C library has dlinfo(); other objects with a dlsym() are interposers, which may call ours. */

@@ -2,6 +2,9 @@
 #ifndef WARPGUARD_RUNTIME_LOADER_H
 #define WARPGUARD_RUNTIME_LOADER_H
 
+#include <stdbool.h>
+#include <stdint.h>
+
 typedef void *(*dlsym_function)(void *handle, const char *name);
 typedef void *(*dlvsym_function)(void *handle, const char *name, const char *version);
 
@@ -13,5 +16,8 @@ dlvsym_function loader_dlvsym(void);
 void *loader_find_after(const void *address, const char *name);
 /* The same, among that object's dependencies. */
 void *loader_find_below(const void *address, const char *name);
+
+/* Whether the object with that load bias and dynamic section exports the function. Takes no lock. */
+bool loader_exports(uintptr_t bias, uintptr_t dynamic, const char *name);
 
 #endif

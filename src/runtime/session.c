@@ -8,6 +8,7 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
+#include <sys/syscall.h>
 #include <sys/un.h>
 #include <time.h>
 #include <unistd.h>
@@ -24,6 +25,9 @@ static _Atomic(struct session_memory *) memory;
 static struct lifeline *lifeline;
 static uint64_t session;
 static bool strict;
+static struct recording_memory *recording;
+static struct rule_table *rules;
+static uint32_t ring_size;
 
 void runtime_lock(void)
 {
@@ -42,7 +46,13 @@ static void forget_parent(void)
 	table_forget_all();
 	if (memory)
 		(void)munmap(memory, sizeof(struct session_memory));
+	if (recording)
+		(void)munmap(recording, recording_memory_size(ring_size));
+	if (rules)
+		(void)munmap(rules, sizeof(*rules));
 	memory = NULL;
+	recording = NULL;
+	rules = NULL;
 	session = 0;
 }
 
@@ -66,11 +76,18 @@ __attribute__((constructor)) static void start(void)
 	(void)session_socket_path();
 }
 
+/* Our own _exit() would wait for the GPU. */
+static _Noreturn void end_now(void)
+{
+	for (;;)
+		(void)syscall(SYS_exit_group, STATUS_FAILED);
+}
+
 static _Noreturn void end_alone(const char *what, const char *cause)
 {
 	(void)dprintf(STDERR_FILENO, "warpguard: process %d ends, for it cannot be protected: %s%s\n",
 	              (int)getpid(), what, cause);
-	_exit(STATUS_FAILED);
+	end_now();
 }
 
 static bool exchange(struct request *request, const struct attachments *sent, struct reply *reply,
@@ -110,7 +127,7 @@ static struct reply call(struct request *request, const struct attachments *sent
 	if (!exchange(request, sent ? sent : &none, &reply, received ? received : &ignored))
 		end_alone("the agent does not answer: ", errno ? strerror(errno) : "it hung up");
 	if (!reply.accepted)
-		_exit(STATUS_FAILED);
+		end_now();
 	attachments_free(&ignored);
 	(void)pthread_setcancelstate(cancellation, NULL);
 	return reply;
@@ -141,7 +158,7 @@ void session_fail(const char *format, ...)
 	if (!session_socket_path()[0] ||
 	    !exchange(&request, &(struct attachments){.text = text}, &reply, &received))
 		end_alone(text, "");
-	_exit(STATUS_FAILED);
+	end_now();
 }
 
 void *session_must_have(void *allocated)
@@ -161,10 +178,10 @@ static void *watch_agent(void *unused)
 	while (pthread_mutex_trylock(&lifeline->held) == EBUSY)
 		(void)nanosleep(&interval, NULL);
 	(void)pthread_mutex_unlock(&lifeline->held);
-	_exit(STATUS_FAILED);
+	end_now();
 }
 
-static void start_watching(void)
+void session_start_thread(void *(*body)(void *))
 {
 	sigset_t all;
 	sigset_t before;
@@ -173,17 +190,17 @@ static void start_watching(void)
 
 	(void)sigfillset(&all);
 	(void)pthread_sigmask(SIG_SETMASK, &all, &before);
-	cause = pthread_create(&thread, NULL, watch_agent, NULL);
+	cause = pthread_create(&thread, NULL, body, NULL);
 	(void)pthread_sigmask(SIG_SETMASK, &before, NULL);
 	if (cause)
 		session_fail("cannot start a thread: %s", strerror(cause));
 	(void)pthread_detach(thread);
 }
 
-static void *map_shared(const struct attachments *received, size_t index, size_t size)
+static void *map_shared(const struct attachments *received, size_t index, size_t size, bool writable)
 {
 	int fd = index < received->fd_count ? received->fds[index] : -1;
-	void *mapped = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+	void *mapped = mmap(NULL, size, PROT_READ | (writable ? PROT_WRITE : 0), MAP_SHARED, fd, 0);
 
 	if (mapped == MAP_FAILED)
 		session_fail("cannot map the agent's memory: %s", strerror(errno));
@@ -198,9 +215,14 @@ static void open_session(void)
 	session = reply.session;
 	strict = reply.flags & REPLY_STRICT;
 	if (!lifeline)
-		lifeline = map_shared(&received, 1, sizeof(*lifeline));
-	start_watching();
-	memory = map_shared(&received, 0, sizeof(struct session_memory));
+		lifeline = map_shared(&received, HELLO_LIFELINE_FD, sizeof(*lifeline), true);
+	session_start_thread(watch_agent);
+	ring_size = reply.ring_size;
+	if (reply.flags & REPLY_RECORDED)
+		recording = map_shared(&received, HELLO_MODEL_FD, recording_memory_size(ring_size), true);
+	if (reply.flags & REPLY_JUDGED)
+		rules = map_shared(&received, HELLO_MODEL_FD, sizeof(*rules), false);
+	memory = map_shared(&received, HELLO_MEMORY_FD, sizeof(struct session_memory), true);
 	attachments_free(&received);
 }
 
@@ -219,6 +241,30 @@ bool session_is_strict(void)
 {
 	(void)session_memory();
 	return strict;
+}
+
+struct recording_memory *session_recording(void)
+{
+	(void)session_memory();
+	return recording;
+}
+
+const struct rule_table *session_rules(void)
+{
+	(void)session_memory();
+	return rules;
+}
+
+bool session_has_model(void)
+{
+	(void)session_memory();
+	return recording || rules;
+}
+
+uint32_t session_ring_size(void)
+{
+	(void)session_memory();
+	return ring_size;
 }
 
 struct reply session_call(struct request request, const struct attachments *sent,

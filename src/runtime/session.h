@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "wire/message.h"
+#include "wire/rules.h"
 #include "wire/shared.h"
 
 /* Guards all the runtime's tables. It is recursive, and the steady launch path never takes it. */
@@ -16,6 +17,15 @@ const char *session_socket_path(void);
 
 struct session_memory *session_memory(void);
 bool session_is_strict(void);
+
+/* Under a model, launches are either recorded or judged. Each is NULL otherwise. */
+struct recording_memory *session_recording(void);
+const struct rule_table *session_rules(void);
+bool session_has_model(void);
+uint32_t session_ring_size(void);
+
+/* It takes no signal, and is never joined. */
+void session_start_thread(void *(*body)(void *));
 
 /* `sent` and `received` may be NULL. */
 struct reply session_call(struct request request, const struct attachments *sent,

@@ -141,17 +141,20 @@ static int seal(struct slice bytes, bool exact_size, const struct load_target *t
 	return source.fd;
 }
 
-int source_from_memory(const void *image, struct load_target *target)
+const void *source_unwrap(const void *image)
 {
 	struct slice bytes = {image, WIRE_MAX_IMAGE};
 
-	if (magic_of(bytes) == WRAPPER_MAGIC) {
-		if (slice_u32(bytes, 4) == WRAPPER_LINKED)
-			target->flags |= TARGET_NEEDS_LINK;
-		bytes.data = (const uint8_t *)(uintptr_t)slice_u64(bytes, 8);
-		bytes.size = bytes.data ? bytes.size : 0;
-	}
-	return seal(bytes, false, target);
+	return magic_of(bytes) == WRAPPER_MAGIC ? (const void *)(uintptr_t)slice_u64(bytes, 8) : image;
+}
+
+int source_from_memory(const void *image, struct load_target *target)
+{
+	const void *inner = source_unwrap(image);
+
+	if (inner != image && slice_u32((struct slice){image, WIRE_MAX_IMAGE}, 4) == WRAPPER_LINKED)
+		target->flags |= TARGET_NEEDS_LINK;
+	return seal((struct slice){inner, inner ? WIRE_MAX_IMAGE : 0}, false, target);
 }
 
 int source_from_file(const char *path, const struct load_target *target)

@@ -9,4 +9,7 @@
 int source_from_memory(const void *image, struct load_target *target);
 int source_from_file(const char *path, const struct load_target *target);
 
+/* Where the image is, if `image` only wraps it. */
+const void *source_unwrap(const void *image);
+
 #endif

@@ -1,4 +1,4 @@
-/* Maps from the driver's handles to 64 bits. All but table_peek() need runtime_lock(). */
+/* Maps from handles and addresses to 64 bits. All but table_peek() need runtime_lock(). */
 #ifndef WARPGUARD_RUNTIME_TABLE_H
 #define WARPGUARD_RUNTIME_TABLE_H
 
@@ -12,6 +12,9 @@ enum table {
 	TABLE_READY_CONTEXTS, /* those in which checked kernels may run */
 	TABLE_EXECS,          /* an executable graph -> struct exec */
 	TABLE_CONDITIONALS,   /* a conditional node -> struct conditional */
+	TABLE_MODULES,        /* a host module's program headers -> the agent's number for it */
+	TABLE_FRAMES,         /* a return address -> struct step, by value */
+	TABLE_SITES,          /* the hash of some return addresses -> the agent's number for them */
 	TABLE_COUNT
 };
 

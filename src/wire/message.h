@@ -11,6 +11,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "wire/trace.h"
+
 #define WIRE_SOCKET_VARIABLE "WARPGUARD_SOCKET"
 #define WIRE_RUNTIME_NAME "libwarpguard-runtime.so"
 
@@ -21,15 +23,18 @@ enum { WIRE_VERSION = 2, WIRE_MAX_FDS = 4, WIRE_MAX_SMS = 16, WIRE_MAX_TEXT = 1 
 
 enum request_kind {
 	REQUEST_HELLO,     /* -> session, flags, ring size, and the descriptors below */
-	REQUEST_LOAD,      /* target, and the image as a descriptor -> load, and perhaps an image to use */
+	REQUEST_LOAD,      /* target, module, the image as a descriptor -> load, and perhaps an image to use */
 	REQUEST_REFUSED,   /* load: the driver would not take our image, and took the original */
 	REQUEST_UNLOAD,    /* load */
-	REQUEST_IDENTIFY,  /* load (0: unseen), and a kernel's name as text -> slot, flags */
+	REQUEST_IDENTIFY,  /* load (0: unseen), and a kernel's name as text -> slot, kernel, flags */
 	REQUEST_UNCOVERED, /* slot: the kernel runs. Under --strict no reply lets it */
 	REQUEST_GAP,       /* text: something may run that we cannot see */
 	REQUEST_WARNING,   /* text */
 	REQUEST_DEEP_BIND, /* text: a library that binds past the runtime is opened. Needs no session */
 	REQUEST_FAILURE,   /* text: the process cannot be protected, and ends */
+	REQUEST_MODULE,    /* text: its build id in hex, "/", its name, "/", its path -> module */
+	REQUEST_SITE,      /* chain -> site */
+	REQUEST_JUDGE,     /* site, slot, kernel, shape: the launch is not in the rule table */
 };
 
 /* The last is there under a model: a struct recording_memory, or else a struct rule_table. */
@@ -67,6 +72,14 @@ struct load_target {
 	struct jit_options jit;
 };
 
+enum { WIRE_SITE_DEPTH = 8 };
+
+/* Return addresses, innermost first. Modules are numbered from 1, and the frames left over are zeroed. */
+struct site_chain {
+	uint32_t modules[WIRE_SITE_DEPTH];
+	uint64_t offsets[WIRE_SITE_DEPTH];
+};
+
 struct request {
 	uint32_t version;
 	uint32_t kind;
@@ -74,8 +87,12 @@ struct request {
 	uint32_t pid;
 	uint32_t load;
 	uint32_t slot;
-	uint32_t unused;
+	uint32_t module; /* whose mapping holds the image, or 0 */
 	struct load_target target;
+	struct site_chain chain;
+	uint32_t site;
+	uint32_t kernel;
+	struct shape shape;
 };
 
 enum {
@@ -97,6 +114,10 @@ struct reply {
 	uint32_t stack_fixed;
 	uint32_t stack_per_256;
 	uint32_t ring_size; /* of each trace ring */
+	uint32_t module;
+	uint32_t site;
+	uint32_t kernel;         /* its number in launch records, or in the rule table */
+	struct hint_layout hint; /* empty unless it is traced */
 };
 
 /* What travels with a request or a reply. */

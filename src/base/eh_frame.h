@@ -1,0 +1,63 @@
+/* A host module's unwind tables, .eh_frame_hdr and .eh_frame, in a file or as loaded. Nothing here allocates,
+ * and the bytes may be anything. */
+#ifndef WARPGUARD_BASE_EH_FRAME_H
+#define WARPGUARD_BASE_EH_FRAME_H
+
+#include "base/slice.h"
+
+/* Bytes of a module, and their address. */
+struct eh_region {
+	struct slice bytes;
+	uint64_t address;
+};
+
+/* An FDE, with what its CIE says. */
+struct eh_function {
+	uint64_t begin;
+	uint64_t size;
+	uint64_t code_factor;
+	uint64_t data_factor; /* signed */
+	uint64_t return_column;
+	struct slice programs[2]; /* the CIE's, then its own */
+};
+
+/* From .eh_frame_hdr: the address of the only FDE that may cover `pc`. */
+bool eh_frame_search(struct eh_region header, uint64_t pc, uint64_t *entry);
+/* `frames` must hold that FDE and its CIE. */
+bool eh_frame_read(struct eh_region frames, uint64_t entry, struct eh_function *function);
+
+struct eh_machine {
+	unsigned elf_machine;
+	unsigned sp; /* DWARF's numbers */
+	unsigned fp;
+	uint64_t address_mask; /* strips the signature off a return address */
+};
+
+/* NULL if we do not know it. */
+const struct eh_machine *eh_machine_find(unsigned elf_machine);
+
+enum eh_how {
+	EH_UNKNOWN,
+	EH_UNCHANGED,
+	EH_SP_PLUS, /* it is that sum */
+	EH_FP_PLUS,
+	EH_AT_CFA, /* it is stored at that sum */
+	EH_AT_FP,
+};
+
+struct eh_value {
+	enum eh_how how;
+	int64_t offset;
+};
+
+/* How to get the caller's registers. Its stack pointer is the CFA. */
+struct eh_rule {
+	struct eh_value cfa;
+	struct eh_value fp;
+	struct eh_value return_address;
+};
+
+bool eh_rule_at(const struct eh_function *function, const struct eh_machine *machine, uint64_t pc,
+                struct eh_rule *rule);
+
+#endif

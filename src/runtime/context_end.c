@@ -1,0 +1,135 @@
+/* The calls that may end a context. */
+#include "runtime/context.h"
+#include "runtime/driver.h"
+#include "runtime/image.h"
+#include "runtime/session.h"
+#include "runtime/settle.h"
+#include "runtime/table.h"
+
+/* The references to each primary context that we saw being taken. The driver does not tell. */
+static atomic_long references[MAX_DEVICES];
+
+/* Launches wait while a context may be ending: its handles can be reused the moment it has. */
+static void begin_ending(CUcontext handle, bool likely)
+{
+	settle_before_end(handle, likely);
+	runtime_lock();
+	table_pause(TABLE_KERNELS);
+	table_pause(TABLE_READY_CONTEXTS);
+}
+
+/* `ended` is NULL if the context lives on. */
+static CUresult finish_ending(CUcontext ended, CUresult result)
+{
+	if (ended && result == DRIVER_OK) {
+		context_forget(ended);
+		table_sweep(TABLE_KERNELS, NULL, NULL);
+		image_free_modules_of(ended);
+	}
+	settle_after_end(result == DRIVER_OK ? ended : NULL);
+	table_resume(TABLE_READY_CONTEXTS);
+	table_resume(TABLE_KERNELS);
+	runtime_unlock();
+	return result;
+}
+
+static CUresult destroy(cuCtxDestroy_function function, CUcontext handle)
+{
+	begin_ending(handle, true);
+	return finish_ending(handle, function(handle));
+}
+
+CUresult cuCtxDestroy(CUcontext context)
+{
+	return destroy(DRIVER(cuCtxDestroy), context);
+}
+
+CUresult cuCtxDestroy_v2(CUcontext context)
+{
+	return destroy(DRIVER(cuCtxDestroy_v2), context);
+}
+
+/* It ends the context only if that was the last reference, and then the context is no longer current. */
+CUresult cuCtxDetach(CUcontext context)
+{
+	CUresult result;
+
+	begin_ending(context, true);
+	result = DRIVER(cuCtxDetach)(context);
+	return finish_ending(context_of(NULL) == context ? NULL : context, result);
+}
+
+/* Its modules belong to the primary context, and outlive it. */
+CUresult cuGreenCtxDestroy(CUgreenCtx green)
+{
+	CUcontext handle = NULL;
+	CUresult result;
+
+	(void)DRIVER(cuCtxFromGreenCtx)(&handle, green);
+	begin_ending(handle, true);
+	result = DRIVER(cuGreenCtxDestroy)(green);
+	if (handle && result == DRIVER_OK)
+		image_keep_modules_of(handle);
+	return finish_ending(handle, result);
+}
+
+static bool primary_is_active(CUdevice device)
+{
+	unsigned flags;
+	int active = 0;
+
+	return DRIVER(cuDevicePrimaryCtxGetState)(device, &flags, &active) == DRIVER_OK && active;
+}
+
+/* Gives the count that it leaves. */
+static long add_references(CUdevice device, long change)
+{
+	long count = device >= 0 && device < MAX_DEVICES ? references[device] += change : 0;
+
+	if (count < 0)
+		references[device] -= change;
+	return count;
+}
+
+CUresult cuDevicePrimaryCtxRetain(CUcontext *context, CUdevice device)
+{
+	CUresult result = DRIVER(cuDevicePrimaryCtxRetain)(context, device);
+
+	if (result == DRIVER_OK)
+		(void)add_references(device, 1);
+	return result;
+}
+
+static CUresult end_primary(cuDevicePrimaryCtxReset_function function, CUdevice device, bool is_reset)
+{
+	CUcontext handle = NULL;
+	CUresult result;
+
+	runtime_lock();
+	if (primary_is_active(device) && DRIVER(cuDevicePrimaryCtxRetain)(&handle, device) == DRIVER_OK)
+		(void)DRIVER(cuDevicePrimaryCtxRelease_v2)(device);
+	runtime_unlock();
+	begin_ending(handle, is_reset || add_references(device, -1) <= 0);
+	result = function(device);
+	return finish_ending(is_reset || !primary_is_active(device) ? handle : NULL, result);
+}
+
+CUresult cuDevicePrimaryCtxRelease(CUdevice device)
+{
+	return end_primary(DRIVER(cuDevicePrimaryCtxRelease), device, false);
+}
+
+CUresult cuDevicePrimaryCtxRelease_v2(CUdevice device)
+{
+	return end_primary(DRIVER(cuDevicePrimaryCtxRelease_v2), device, false);
+}
+
+CUresult cuDevicePrimaryCtxReset(CUdevice device)
+{
+	return end_primary(DRIVER(cuDevicePrimaryCtxReset), device, true);
+}
+
+CUresult cuDevicePrimaryCtxReset_v2(CUdevice device)
+{
+	return end_primary(DRIVER(cuDevicePrimaryCtxReset_v2), device, true);
+}

@@ -1,0 +1,25 @@
+/* In a recorded run, tells the verifier whether the launches so far finished or crashed. A kernel that is not
+ * traced leaves no other sign of a crash. */
+#ifndef WARPGUARD_RUNTIME_SETTLE_H
+#define WARPGUARD_RUNTIME_SETTLE_H
+
+#include <stdbool.h>
+
+#include "runtime/driver_api.h"
+
+struct watch;
+
+/* The first comes before the launch's records are written, and the second after the driver has answered.
+ * They take no lock once the context is known. */
+struct watch *settle_before_launch(CUcontext context);
+void settle_after_launch(struct watch *watch, bool launched);
+
+/* Around a call that may end the context. The first comes before runtime_lock(), and waits for the context's
+ * work if it is `likely` to end. The second needs the lock. */
+void settle_before_end(CUcontext context, bool likely);
+void settle_after_end(CUcontext ended);
+
+/* Waits some seconds at most. Safe in a signal handler, and in the child of a vfork(). */
+void settle_process(void);
+
+#endif

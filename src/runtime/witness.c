@@ -1,0 +1,110 @@
+#include "runtime/witness.h"
+
+#include <unistd.h>
+
+#include "base/slice.h"
+#include "runtime/session.h"
+
+enum { MOST_EXTRAS = 8 };
+
+static _Thread_local uint32_t thread_id;
+
+static void forget_parent(void)
+{
+	thread_id = 0;
+}
+
+__attribute__((constructor)) static void start(void)
+{
+	(void)pthread_atfork(NULL, NULL, forget_parent);
+}
+
+/* `extra` is pairs of a name and a value. */
+static struct slice packed_arguments(void *const *extra)
+{
+	struct slice buffer = {NULL, 0};
+
+	for (size_t i = 0; extra && i < MOST_EXTRAS && extra[i]; i += 2) {
+		if ((uintptr_t)extra[i] == EXTRA_BUFFER)
+			buffer.data = extra[i + 1];
+		else if ((uintptr_t)extra[i] == EXTRA_SIZE && extra[i + 1])
+			memcpy(&buffer.size, extra[i + 1], sizeof(buffer.size));
+	}
+	return buffer;
+}
+
+static uint32_t hash_arguments(const struct hint_layout *layout, void *const *arguments, void *const *extra)
+{
+	struct slice packed = packed_arguments(arguments ? NULL : extra);
+	uint8_t bytes[HINT_BYTES] = {0};
+
+	for (size_t i = 0; i < layout->count; i++) {
+		size_t offset = layout->parameters[i].offset;
+		size_t size = layout->parameters[i].size;
+
+		if (!arguments)
+			(void)slice_read(packed, offset, bytes + offset, size);
+		else if (arguments[i])
+			memcpy(bytes + offset, arguments[i], size);
+	}
+	return hint_of(layout, bytes);
+}
+
+struct launch_facts witness_facts(const struct kernel *kernel, const unsigned shape[7], void *const *arguments,
+                                  void *const *extra)
+{
+	const struct kernel_notes *notes = kernel_notes(kernel);
+
+	return (struct launch_facts){
+		kernel->slot,
+		notes->number,
+		notes->hint.count ? hash_arguments(&notes->hint, arguments, extra) : 0,
+		.shape = {{shape[0], shape[1], shape[2], shape[3], shape[4], shape[5], 1, 1, 1, shape[6]}},
+	};
+}
+
+/* The driver writes "none" as zeros. */
+void witness_set_cluster(struct launch_facts *facts, const unsigned cluster[3])
+{
+	for (size_t i = 0; i < 3; i++)
+		facts->shape.of[SHAPE_CLUSTER + i] = cluster[i] ? cluster[i] : 1;
+}
+
+__attribute__((noinline)) static void ask_agent(uint32_t site, const struct launch_facts *facts)
+{
+	(void)session_call((struct request){.kind = REQUEST_JUDGE,
+	                                    .slot = facts->slot,
+	                                    .site = site,
+	                                    .kernel = facts->kernel,
+	                                    .shape = facts->shape},
+	                   NULL, NULL);
+}
+
+static uint64_t record(enum launch_kind kind, uint32_t site, const struct launch_facts *facts)
+{
+	if (!thread_id)
+		thread_id = (uint32_t)gettid();
+	return launch_ring_write(&session_recording()->launches,
+	                         &(struct launch){.subject = kind == LAUNCH_CANCELLED ? facts->record : 0,
+	                                          .kind = kind,
+	                                          .thread = thread_id,
+	                                          .site = site,
+	                                          .kernel = facts->kernel,
+	                                          .hint = facts->hint,
+	                                          .shape = facts->shape});
+}
+
+void witness_launch(enum launch_kind kind, uint32_t site, struct launch_facts *facts)
+{
+	const struct rule_table *rules = session_rules();
+
+	if (!rules)
+		facts->record = record(kind, site, facts);
+	else if (!rule_table_allows(rules, site, facts->kernel, &facts->shape))
+		ask_agent(site, facts);
+}
+
+void witness_cancel(const struct launch_facts *facts)
+{
+	(void)record(LAUNCH_CANCELLED, 0, facts);
+}

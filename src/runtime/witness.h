@@ -1,0 +1,25 @@
+/* What happens to a launch under a model: it is judged, or it is recorded. */
+#ifndef WARPGUARD_RUNTIME_WITNESS_H
+#define WARPGUARD_RUNTIME_WITNESS_H
+
+#include "runtime/kernel.h"
+
+struct launch_facts {
+	uint32_t slot;
+	uint32_t kernel; /* its number */
+	uint32_t hint;
+	struct shape shape;
+	uint64_t record; /* the number of its last launch record */
+};
+
+/* `shape` is as the driver takes it. There is no cluster yet. Either form of arguments may be NULL. */
+struct launch_facts witness_facts(const struct kernel *kernel, const unsigned shape[7], void *const *arguments,
+                                  void *const *extra);
+void witness_set_cluster(struct launch_facts *facts, const unsigned cluster[3]);
+
+/* Does not return if the launch is refused. */
+void witness_launch(enum launch_kind kind, uint32_t site, struct launch_facts *facts);
+/* The driver refused it, in a recorded run. */
+void witness_cancel(const struct launch_facts *facts);
+
+#endif
