@@ -164,8 +164,8 @@ static bool note_refusal(struct agent *agent, const struct client *client, struc
 	return true;
 }
 
-static bool identify(struct agent *agent, struct client *client, struct load *load,
-                     struct exchange *exchange, struct error *err)
+static bool identify(struct agent *agent, struct client *client, struct load *load, struct exchange *exchange,
+                     struct error *err)
 {
 	const struct launched *kernel = client_identify(agent, client, load, exchange->received.text);
 
@@ -190,8 +190,8 @@ static void note_uncovered(struct agent *agent, const struct client *client, uin
 	if (kernel && kernel_outcome_is_uncovered(kernel->outcome))
 		client_report_kernel(agent, client, kernel, 0);
 	else
-		agent_gap(agent, client->pid,
-		               "process %d launched a kernel of an unloaded image", client->pid);
+		agent_gap(agent, client->pid, "process %d launched a kernel of an unloaded image",
+		          client->pid);
 	if (agent->options->strict)
 		run_report_failure(agent->report, "--strict refused a launch that is not covered");
 }
@@ -268,7 +268,7 @@ void request_answer(struct agent *agent, struct exchange *exchange)
 		run_report_failure(report, "process %d cannot be protected: %s", exchange->pid, err.cause);
 	if (agent->options->strict && run_report_is_incomplete(report))
 		run_report_failure(report, "--strict ends a run that is not covered");
-	exchange->reply.accepted =
-		!report->failed && !refuses_launches(agent) && (exchange->reply.session || client_find(agent, exchange->request.session));
+	exchange->reply.accepted = !report->failed && !refuses_launches(agent) &&
+	                           (exchange->reply.session || client_find(agent, exchange->request.session));
 	(void)pthread_mutex_unlock(&agent->lock);
 }

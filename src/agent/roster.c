@@ -64,7 +64,8 @@ void roster_add_load(struct agent *agent, const struct client *client, const str
 	for (size_t i = 0; list && i < list->kernels.count; i++) {
 		const struct kernel_description *description = &list->kernels.items[i];
 		const struct coverage_function *function =
-			&rewrite_coverage(load->variants[0].stored->rewrite)->functions[description->function];
+			&rewrite_coverage(load->variants[0].stored->rewrite)
+				 ->functions[description->function];
 		struct kernel_event event = {number_of(load, description), .outcome = function->outcome,
 		                             .reason = function->reason};
 

@@ -110,7 +110,8 @@ struct module_facts sites_module(const struct sites *sites, uint32_t number)
 
 bool sites_describe(const struct sites *sites, uint32_t number, struct site_facts *facts)
 {
-	const struct site_chain *chain = number < sites->known.count ? &sites->known.items[number].chain : NULL;
+	const struct site_chain *chain =
+		number < sites->known.count ? &sites->known.items[number].chain : NULL;
 
 	*facts = (struct site_facts){.depth = 0};
 	for (size_t i = 0; chain && i < SITE_DEPTH && chain->modules[i]; i++) {

@@ -1,4 +1,5 @@
-/* The host modules and the launch sites that one process has told of. Everything here needs the agent's lock. */
+/* The host modules and the launch sites that one process has told of. Everything here needs the agent's lock.
+ */
 #ifndef WARPGUARD_AGENT_SITES_H
 #define WARPGUARD_AGENT_SITES_H
 

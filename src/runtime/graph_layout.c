@@ -1,6 +1,6 @@
-/* The driver pairs the nodes that nothing depends on, in the order in which they became so, and from there each
- * node's dependencies in their order. It does not tell the first of these orders. That is the nodes' own,
- * unless an edge was removed or a capture joined its streams in another. */
+/* The driver pairs the nodes that nothing depends on, in the order in which they became so, and from there
+ * each node's dependencies in their order. It does not tell the first of these orders. That is the nodes'
+ * own, unless an edge was removed or a capture joined its streams in another. */
 #include "runtime/graph_layout.h"
 
 #include <stdlib.h>
@@ -28,7 +28,8 @@ static atomic_bool edges_were_removed;
 
 static int by_node(const void *a, const void *b)
 {
-	return COMPARE((uintptr_t)((const struct place *)a)->node, (uintptr_t)((const struct place *)b)->node);
+	return COMPARE((uintptr_t)((const struct place *)a)->node,
+	               (uintptr_t)((const struct place *)b)->node);
 }
 
 /* Two nodes may be joined at more than one port. */
@@ -88,7 +89,8 @@ bool graph_layouts_match(const struct graph_layout *a, const struct graph_layout
 	return !a->has_many_ends || (!edges_were_removed && (a->names == b->names || !capture_was_used()));
 }
 
-CUresult cuGraphRemoveDependencies(CUgraph graph, const CUgraphNode *from, const CUgraphNode *to, size_t count)
+CUresult cuGraphRemoveDependencies(CUgraph graph, const CUgraphNode *from, const CUgraphNode *to,
+                                   size_t count)
 {
 	edges_were_removed = true;
 	return DRIVER(cuGraphRemoveDependencies)(graph, from, to, count);

@@ -72,8 +72,8 @@ CUresult cuGraphExecKernelNodeSetParams(CUgraphExec exec, CUgraphNode node,
 
 	if (params)
 		memcpy(&copy, params, offsetof(struct kernel_node, kernel));
-	return set_kernel(DRIVER(cuGraphExecKernelNodeSetParams)(exec, node, params ? &copy : NULL), exec, node,
-	                  &copy);
+	return set_kernel(DRIVER(cuGraphExecKernelNodeSetParams)(exec, node, params ? &copy : NULL), exec,
+	                  node, &copy);
 }
 
 CUresult cuGraphExecKernelNodeSetParams_v2(CUgraphExec exec, CUgraphNode node,
@@ -145,8 +145,8 @@ static CUresult updated(CUresult result, CUgraphExec handle, CUgraph graph)
 			fresh.items[i].node = old->node;
 		fresh.items[i].disabled = old->disabled;
 	}
-	exec->guessed = session_has_model() ? !graph_layouts_match(&exec->layout, &layout)
-	                                    : exec->guessed || renamed;
+	exec->guessed =
+		session_has_model() ? !graph_layouts_match(&exec->layout, &layout) : exec->guessed || renamed;
 	exec->doubtful = exec->guessed && any_disabled;
 	free(exec->kernels.items);
 	exec->kernels = fresh;

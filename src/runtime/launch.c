@@ -12,7 +12,10 @@
 
 #define SHAPE grid_x, grid_y, grid_z, block_x, block_y, block_z, shared
 #define CALL_ON(meant, extra_arguments)                                                                      \
-	&(struct call){function, meant, (const unsigned[]){SHAPE}, arguments, .extra = (extra_arguments)}
+	&(struct call)                                                                                       \
+	{                                                                                                    \
+		function, meant, (const unsigned[]){SHAPE}, arguments, .extra = (extra_arguments)            \
+	}
 
 /* More than there are kinds. */
 enum { USUAL_ATTRIBUTES = 24 };
@@ -24,6 +27,7 @@ struct call {
 	void **arguments;
 	void **extra;
 	const unsigned *cluster; /* may be NULL */
+	bool is_legacy;
 };
 
 struct attempt {
@@ -36,8 +40,13 @@ struct attempt {
 
 static void witness(struct attempt *attempt, const struct call *call)
 {
+	struct kernel_notes *notes = kernel_notes(&attempt->kernel);
+
+	/* A newer call makes the driver forget what the old ones set. */
+	if (!call->is_legacy && notes->legacy.function)
+		notes->legacy = (struct legacy_shape){.function = NULL};
 	if (!call->shape) {
-		if (!atomic_exchange(&kernel_notes(&attempt->kernel)->told_of_no_shape, true))
+		if (!atomic_exchange(&notes->told_of_no_shape, true))
 			session_tell(REQUEST_GAP, "cuLaunch or cuLaunchGrid was called with no "
 			                          "cuFuncSetBlockShape before it, so its block is not known");
 		return;
@@ -69,15 +78,11 @@ static bool is_launch(const struct call *call)
 	return call->function && !capture_holds(call->stream);
 }
 
-/* The driver forgets what the old calls set for the function. */
 static void begin(struct attempt *attempt, const struct call *call)
 {
 	attempt->function = NULL;
-	if (!is_launch(call))
-		return;
-	begin_launch(attempt, call);
-	if (attempt->witnessed && kernel_notes(&attempt->kernel)->legacy.function)
-		kernel_notes(&attempt->kernel)->legacy = (struct legacy_shape){.function = NULL};
+	if (is_launch(call))
+		begin_launch(attempt, call);
 }
 
 static CUresult end(struct attempt *attempt, CUresult result)
@@ -225,7 +230,8 @@ CUresult cuFuncSetBlockShape(CUfunction function, int x, int y, int z)
 	struct legacy_shape *legacy = result == DRIVER_OK ? legacy_shape_of(function, true) : NULL;
 
 	if (legacy)
-		*legacy = (struct legacy_shape){function, {(unsigned)x, (unsigned)y, (unsigned)z}, legacy->shared};
+		*legacy = (struct legacy_shape){
+			function, {(unsigned)x, (unsigned)y, (unsigned)z}, legacy->shared};
 	return result;
 }
 
@@ -242,7 +248,7 @@ CUresult cuFuncSetSharedSize(CUfunction function, unsigned bytes)
 static void begin_legacy(struct attempt *attempt, CUfunction function, int width, int height, CUstream stream)
 {
 	unsigned shape[7] = {(unsigned)width, (unsigned)height, 1};
-	struct call call = {function, .stream = stream};
+	struct call call = {function, stream, .is_legacy = true};
 	const struct legacy_shape *legacy;
 
 	attempt->function = NULL;

@@ -105,7 +105,8 @@ static struct slice build_id(const struct module *module)
 {
 	struct slice id = {NULL, 0};
 
-	for (const Elf64_Phdr *each = module->segments; each < module->segments + module->segment_count; each++)
+	for (const Elf64_Phdr *each = module->segments; each < module->segments + module->segment_count;
+	     each++)
 		if (each->p_type == PT_NOTE &&
 		    find_build_note(region_of(module, each).bytes, each->p_align == 8 ? 8 : 4, &id))
 			break;
@@ -138,7 +139,8 @@ static uint32_t introduce(const struct module *module)
 
 	for (size_t i = 0; i < id.size && i < MOST_BUILD_BYTES; i++)
 		(void)snprintf(build + 2 * i, 3, "%02x", slice_u8(id, i));
-	if (asprintf(&sent.text, "%s/%s/%s", build, basename(module->path[0] ? module->path : path), path) < 0)
+	if (asprintf(&sent.text, "%s/%s/%s", build, basename(module->path[0] ? module->path : path), path) <
+	    0)
 		session_fail("out of memory");
 	reply = session_call((struct request){.kind = REQUEST_MODULE}, &sent, NULL);
 	attachments_free(&sent);

@@ -34,8 +34,7 @@ static const struct {
 };
 
 /* An interpreter may be a library or the executable, under any name. */
-static const char *const interpreter_functions[] = {"Py_Initialize", "perl_run", "ruby_init",
-                                                    "Rf_eval"};
+static const char *const interpreter_functions[] = {"Py_Initialize", "perl_run", "ruby_init", "Rf_eval"};
 
 /* Python's wheels put a digest after a dash. */
 static bool has_stem(const char *name, const char *stem)

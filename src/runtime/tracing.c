@@ -52,7 +52,8 @@ static size_t allocation_size(void)
 		struct memory_properties properties = memory_on(device);
 		size_t unit;
 
-		if (DRIVER(cuMemGetAllocationGranularity)(&unit, &properties, GRANULARITY_MINIMUM) != DRIVER_OK)
+		if (DRIVER(cuMemGetAllocationGranularity)(&unit, &properties, GRANULARITY_MINIMUM) !=
+		    DRIVER_OK)
 			unit = USUAL_GRANULARITY;
 		size = unit > size ? unit : size;
 	}
@@ -104,7 +105,8 @@ static CUresult grant(CUdevice device)
 	int has_atomics = device == counters.home;
 
 	if (!has_atomics)
-		(void)DRIVER(cuDeviceGetP2PAttribute)(&has_atomics, PEER_NATIVE_ATOMICS, device, counters.home);
+		(void)DRIVER(cuDeviceGetP2PAttribute)(&has_atomics, PEER_NATIVE_ATOMICS, device,
+		                                      counters.home);
 	if (!has_atomics)
 		session_fail("it runs traced kernels on GPUs %d and %d, which have no atomic access to each "
 		             "other's memory; give each GPU a process of its own",

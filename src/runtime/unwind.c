@@ -139,7 +139,8 @@ static struct range stack_above(uintptr_t sp)
 static bool is_readable(uintptr_t address)
 {
 	int before = errno;
-	bool readable = syscall(SYS_rt_sigprocmask, -1, address, NULL, KERNEL_SIGSET_SIZE) < 0 && errno == EINVAL;
+	bool readable =
+		syscall(SYS_rt_sigprocmask, -1, address, NULL, KERNEL_SIGSET_SIZE) < 0 && errno == EINVAL;
 
 	errno = before;
 	return readable;
@@ -163,7 +164,8 @@ static bool read_word(struct walk *walk, uintptr_t base, int offset, uintptr_t *
 
 static bool go_up(struct walk *walk, struct step step)
 {
-	uintptr_t cfa = (step.cfa_how == EH_SP_PLUS ? walk->sp : walk->fp) + (uintptr_t)step.cfa_offset * WORD;
+	uintptr_t cfa =
+		(step.cfa_how == EH_SP_PLUS ? walk->sp : walk->fp) + (uintptr_t)step.cfa_offset * WORD;
 
 	if (step.cfa_how == EH_UNKNOWN ||
 	    (step.cfa_how == EH_AT_FP && !read_word(walk, walk->fp, step.cfa_offset, &cfa)) ||

@@ -50,8 +50,8 @@ static uint32_t hash_arguments(const struct hint_layout *layout, void *const *ar
 	return hint_of(layout, bytes);
 }
 
-struct launch_facts witness_facts(const struct kernel *kernel, const unsigned shape[7], void *const *arguments,
-                                  void *const *extra)
+struct launch_facts witness_facts(const struct kernel *kernel, const unsigned shape[7],
+                                  void *const *arguments, void *const *extra)
 {
 	const struct kernel_notes *notes = kernel_notes(kernel);
 

@@ -13,8 +13,8 @@ struct launch_facts {
 };
 
 /* `shape` is as the driver takes it. There is no cluster yet. Either form of arguments may be NULL. */
-struct launch_facts witness_facts(const struct kernel *kernel, const unsigned shape[7], void *const *arguments,
-                                  void *const *extra);
+struct launch_facts witness_facts(const struct kernel *kernel, const unsigned shape[7],
+                                  void *const *arguments, void *const *extra);
 void witness_set_cluster(struct launch_facts *facts, const unsigned cluster[3]);
 
 /* Does not return if the launch is refused. */

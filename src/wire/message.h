@@ -22,11 +22,11 @@ enum { WIRE_VERSION = 2, WIRE_MAX_FDS = 4, WIRE_MAX_SMS = 16, WIRE_MAX_TEXT = 1 
 #define WIRE_MAX_IMAGE (UINT64_C(2) << 30)
 
 enum request_kind {
-	REQUEST_HELLO,     /* -> session, flags, ring size, and the descriptors below */
-	REQUEST_LOAD,      /* target, module, the image as a descriptor -> load, and perhaps an image to use */
-	REQUEST_REFUSED,   /* load: the driver would not take our image, and took the original */
-	REQUEST_UNLOAD,    /* load */
-	REQUEST_IDENTIFY,  /* load (0: unseen), and a kernel's name as text -> slot, kernel, flags */
+	REQUEST_HELLO,    /* -> session, flags, ring size, and the descriptors below */
+	REQUEST_LOAD,     /* target, module, the image as a descriptor -> load, and perhaps an image to use */
+	REQUEST_REFUSED,  /* load: the driver would not take our image, and took the original */
+	REQUEST_UNLOAD,   /* load */
+	REQUEST_IDENTIFY, /* load (0: unseen), and a kernel's name as text -> slot, kernel, flags */
 	REQUEST_UNCOVERED, /* slot: the kernel runs. Under --strict no reply lets it */
 	REQUEST_GAP,       /* text: something may run that we cannot see */
 	REQUEST_WARNING,   /* text */

@@ -2,7 +2,7 @@
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 
-add_library(fake_cuda SHARED fake_context.c fake_code.c fake_graph.c)
+add_library(fake_cuda SHARED fake_context.c fake_code.c fake_graph.c fake_memory.c fake_work.c)
 set_target_properties(fake_cuda PROPERTIES OUTPUT_NAME cuda SOVERSION 1)
 target_link_options(fake_cuda PRIVATE -Wl,-Bsymbolic-functions)
 target_link_libraries(fake_cuda PRIVATE Threads::Threads)
@@ -14,3 +14,13 @@ add_executable(linked_client linked_client.c)
 target_link_libraries(linked_client PRIVATE fake_cuda ${CMAKE_DL_LIBS})
 
 add_executable(starter starter.c)
+
+# A program and a library that launch from many places. The library is built twice, with different code.
+add_executable(launcher launcher.c)
+target_link_libraries(launcher PRIVATE fake_cuda Threads::Threads ${CMAKE_DL_LIBS})
+foreach(name plugin other_plugin)
+  add_library(${name} MODULE plugin.c)
+  target_link_libraries(${name} PRIVATE fake_cuda)
+endforeach()
+target_compile_definitions(plugin PRIVATE FRAME_SIZE=256)
+target_compile_definitions(other_plugin PRIVATE FRAME_SIZE=512)

@@ -44,6 +44,22 @@ SAME(NODE_KERNEL, CU_GRAPH_NODE_TYPE_KERNEL);
 SAME(NODE_GRAPH, CU_GRAPH_NODE_TYPE_GRAPH);
 SAME(NODE_CONDITIONAL, CU_GRAPH_NODE_TYPE_CONDITIONAL);
 SAME(INSTANTIATE_DEVICE_LAUNCH, CUDA_GRAPH_INSTANTIATE_FLAG_DEVICE_LAUNCH);
+SAME(DRIVER_INVALID_VALUE, CUDA_ERROR_INVALID_VALUE);
+SAME(DRIVER_NOT_READY, CUDA_ERROR_NOT_READY);
+SAME(DRIVER_NOT_PERMITTED, CUDA_ERROR_NOT_PERMITTED);
+SAME(DRIVER_NOT_SUPPORTED, CUDA_ERROR_NOT_SUPPORTED);
+SAME(ATTRIBUTE_IGNORE, CU_LAUNCH_ATTRIBUTE_IGNORE);
+SAME(ATTRIBUTE_CLUSTER, CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION);
+SAME(ATTRIBUTE_DEVICE_UPDATABLE, CU_LAUNCH_ATTRIBUTE_DEVICE_UPDATABLE_KERNEL_NODE);
+SAME(EXTRA_BUFFER, CU_LAUNCH_PARAM_BUFFER_POINTER_AS_INT);
+SAME(EXTRA_SIZE, CU_LAUNCH_PARAM_BUFFER_SIZE_AS_INT);
+SAME(STREAM_NON_BLOCKING, CU_STREAM_NON_BLOCKING);
+SAME(EVENT_DISABLE_TIMING, CU_EVENT_DISABLE_TIMING);
+SAME(MEMORY_PINNED, CU_MEM_ALLOCATION_TYPE_PINNED);
+SAME(MEMORY_ON_DEVICE, CU_MEM_LOCATION_TYPE_DEVICE);
+SAME(MEMORY_READ_WRITE, CU_MEM_ACCESS_FLAGS_PROT_READWRITE);
+SAME(GRANULARITY_MINIMUM, CU_MEM_ALLOC_GRANULARITY_MINIMUM);
+SAME(PEER_NATIVE_ATOMICS, CU_DEVICE_P2P_ATTRIBUTE_NATIVE_ATOMIC_SUPPORTED);
 SAME(JIT_MAX_REGISTERS, CU_JIT_MAX_REGISTERS);
 SAME(JIT_THREADS_PER_BLOCK, CU_JIT_THREADS_PER_BLOCK);
 SAME(JIT_WALL_TIME, CU_JIT_WALL_TIME);
@@ -64,6 +80,39 @@ SAME(JIT_OVERRIDE_DIRECTIVES, CU_JIT_OVERRIDE_DIRECTIVE_VALUES);
 
 SAME(sizeof(struct device_launch), sizeof(CUDA_LAUNCH_PARAMS));
 SAME(sizeof(struct kernel_node), sizeof(CUDA_KERNEL_NODE_PARAMS_v2));
+SAME(sizeof(struct launch_config), sizeof(CUlaunchConfig));
+SAME(sizeof(struct launch_attribute), sizeof(CUlaunchAttribute));
+SAME(sizeof(union attribute_value), sizeof(CUkernelNodeAttrValue));
+SAME(sizeof(struct node_params), sizeof(CUgraphNodeParams));
+SAME(sizeof(struct memory_properties), sizeof(CUmemAllocationProp));
+SAME(sizeof(struct memory_access), sizeof(CUmemAccessDesc));
+SAME(EDGE_DATA_SIZE, sizeof(CUgraphEdgeData));
+SAME(offsetof(struct kernel_node, kernel), sizeof(CUDA_KERNEL_NODE_PARAMS_v1));
+
+#define SAME_SHAPE(ours, start, theirs, prefix)                                                              \
+	SAME_FIELD(ours, start[0], theirs, prefix gridDimX);                                                 \
+	SAME_FIELD(ours, start[3], theirs, prefix blockDimX);                                                \
+	SAME_FIELD(ours, start[6], theirs, prefix sharedMemBytes)
+
+SAME_SHAPE(launch_config, shape, CUlaunchConfig, );
+SAME_SHAPE(device_launch, shape, CUDA_LAUNCH_PARAMS, );
+SAME_SHAPE(kernel_node, shape, CUDA_KERNEL_NODE_PARAMS_v1, );
+SAME_SHAPE(kernel_node, shape, CUDA_KERNEL_NODE_PARAMS_v2, );
+SAME_SHAPE(node_params, kernel.shape, CUgraphNodeParams, kernel.);
+SAME_FIELD(launch_config, attributes, CUlaunchConfig, attrs);
+SAME_FIELD(launch_config, attribute_count, CUlaunchConfig, numAttrs);
+SAME_FIELD(launch_attribute, value.cluster[0], CUlaunchAttribute, value.clusterDim.x);
+SAME_FIELD(launch_attribute, value.cluster[2], CUlaunchAttribute, value.clusterDim.z);
+SAME_FIELD(launch_attribute, value.device_updatable, CUlaunchAttribute,
+           value.deviceUpdatableKernelNode.deviceUpdatable);
+SAME_FIELD(memory_properties, location, CUmemAllocationProp, location.type);
+SAME_FIELD(memory_properties, device, CUmemAllocationProp, location.id);
+SAME_FIELD(memory_access, device, CUmemAccessDesc, location.id);
+SAME_FIELD(memory_access, flags, CUmemAccessDesc, flags);
+SAME_FIELD(device_launch, arguments, CUDA_LAUNCH_PARAMS, kernelParams);
+SAME_FIELD(kernel_node, arguments, CUDA_KERNEL_NODE_PARAMS_v2, kernelParams);
+SAME_FIELD(kernel_node, extra, CUDA_KERNEL_NODE_PARAMS_v2, extra);
+SAME_FIELD(node_params, kernel.extra, CUgraphNodeParams, kernel.extra);
 SAME_FIELD(launch_config, stream, CUlaunchConfig, hStream);
 SAME_FIELD(device_launch, function, CUDA_LAUNCH_PARAMS, function);
 SAME_FIELD(device_launch, stream, CUDA_LAUNCH_PARAMS, hStream);

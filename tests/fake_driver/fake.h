@@ -8,6 +8,9 @@
  *   FAKE_REFUSE      that many loads fail first
  *   FAKE_RING_SHIFT  added to the device address of registered memory
  *   FAKE_VERSION     the driver's version
+ *   FAKE_BODIES      0: a launch's arguments are only data
+ *   FAKE_PEER_ATOMICS  1: the devices have atomic access to each other's memory
+ *   FAKE_CREATE_ERROR  what cuMemCreate() returns
  */
 #ifndef WARPGUARD_TESTS_FAKE_H
 #define WARPGUARD_TESTS_FAKE_H
@@ -24,20 +27,27 @@ DRIVER_QUERIES(DECLARE_DRIVER_FUNCTION)
 	X(cuCtxCreate_v2, CUcontext *context, unsigned flags, CUdevice device)                               \
 	X(cuModuleGetFunction, CUfunction *function, CUmodule module, const char *name)                      \
 	X(cuKernelGetFunction, CUfunction *function, CUkernel kernel)                                        \
-	X(cuStreamCreate, CUstream *stream, unsigned flags)                                                  \
+	X(cuGraphKernelNodeSetAttribute, CUgraphNode node, unsigned id, const union attribute_value *value)  \
+	X(fake_set_outcome, CUresult outcome)                                                                \
+	X(fake_count_waits, size_t *count)                                                                   \
+	X(fake_trace_memory, void **host, size_t *size)                                                      \
+	X(fake_device_memory, void **address)                                                                \
+	X(fake_last_configuration, const void **config, const void **attributes)                             \
 	X(cuGraphCreate, CUgraph *graph, unsigned flags)                                                     \
 	X(fake_load_behind_the_back, CUmodule *module, const void *image)                                    \
 	X(fake_real_stack_limit, size_t *value)
 FAKE_OTHERS(DECLARE_DRIVER_FUNCTION)
 
-enum { INVALID_VALUE = 1, NO_DEVICE = 100, INVALID_IMAGE = 200, NO_FILE = 301, INVALID_HANDLE = 400 };
+enum { NO_DEVICE = 100, INVALID_IMAGE = 200, NO_FILE = 301, INVALID_HANDLE = 400 };
 enum { CAPTURE_UNSUPPORTED = 900, CAPTURE_INVALIDATED = 901 };
 
-enum kind { FREE, CONTEXT, MODULE, LIBRARY, FUNCTION, KERNEL, STREAM, GRAPH, NODE, EXEC };
+enum kind { FREE, CONTEXT, MODULE, LIBRARY, FUNCTION, KERNEL, STREAM, GRAPH, NODE, EXEC, EVENT };
+
+enum { MAX_DEPENDENCIES = 4 };
 
 struct object {
 	enum kind kind;
-	unsigned number;        /* a context's device; a node's type */
+	unsigned number;        /* a context's device; a node's type; a stream's flags */
 	struct object *owner;   /* it is freed with this */
 	struct object *context; /* and with this */
 	struct object *link;    /* a stream's capture; a node's function or child graph */
@@ -45,6 +55,12 @@ struct object {
 	size_t size; /* of the image; a context's stack limit */
 	char *name;
 	CUgraph body;
+	CUresult outcome; /* of a context's work; DRIVER_NOT_READY if it never ends */
+	struct kernel_node params;
+	union attribute_value cluster;
+	union attribute_value updates;
+	CUgraphNode after[MAX_DEPENDENCIES];
+	size_t after_count;
 };
 
 struct object *object_new(enum kind kind, struct object *owner);
@@ -57,10 +73,14 @@ CUresult object_free(struct object *object);
 unsigned long setting(const char *name, unsigned long otherwise);
 struct object *current_context(void);
 void *registered_memory(void);
+void forget_registrations(const struct object *owner);
+/* Its exit handler has run. */
+bool is_torn_down(void);
 
 /* False, and every capture is invalidated, if one is active. */
 bool outside_captures(void);
+bool is_relaxed_or_outside_captures(void);
 /* True if the stream is capturing, and has taken the launch. */
-bool capture_launch(CUstream stream, CUfunction function);
+bool capture_launch(CUstream stream, const struct kernel_node *params);
 
 #endif

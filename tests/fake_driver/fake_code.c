@@ -9,6 +9,8 @@
 
 #include "fake.h"
 
+#define SHAPE ((unsigned[]){grid_x, grid_y, grid_z, block_x, block_y, block_z, shared})
+
 enum { MAX_FILE = 1 << 22 };
 
 static size_t size_of(const unsigned char *image)
@@ -50,7 +52,7 @@ static CUresult load(enum kind kind, void *handle, const unsigned char *image)
 	struct object *code;
 
 	if (!handle || !image)
-		return INVALID_VALUE;
+		return DRIVER_INVALID_VALUE;
 	if (kind == MODULE && !current_context())
 		return DRIVER_INVALID_CONTEXT;
 	if (memcmp(image, "\xb1\x43\x62\x46", 4) == 0)
@@ -213,35 +215,67 @@ CUresult cuKernelGetName(const char **name, CUkernel kernel)
 }
 
 /* An empty grid fails, as it does on a GPU. */
-static CUresult launch(CUfunction function, unsigned blocks, CUstream stream, void **arguments)
+static CUresult launch(CUfunction function, const unsigned shape[7], CUstream stream, void **arguments)
 {
+	struct kernel_node params = {function, .arguments = arguments};
+
+	memcpy(params.shape, shape, sizeof(params.shape));
 	if (!object_of(function, FUNCTION) && !object_of(function, KERNEL))
 		return INVALID_HANDLE;
-	if (!blocks)
-		return INVALID_VALUE;
-	if (!capture_launch(stream, function) && arguments)
+	if (!shape[0])
+		return DRIVER_INVALID_VALUE;
+	if (!capture_launch(stream, &params) && arguments && setting("FAKE_BODIES", 1))
 		((void (*)(void *))(uintptr_t)arguments[0])(registered_memory());
 	return DRIVER_OK;
 }
 
+static struct {
+	const void *config;
+	const void *attributes;
+} last;
+
+static CUresult launch_configured(const CUlaunchConfig *config, CUfunction function, void **arguments)
+{
+	last.config = config;
+	last.attributes = config->attributes;
+	return launch(function, config->shape, config->stream, arguments);
+}
+
+CUresult fake_last_configuration(const void **config, const void **attributes)
+{
+	*config = last.config;
+	*attributes = last.attributes;
+	return DRIVER_OK;
+}
+
+CUresult cuFuncSetBlockShape(CUfunction function, int x, int y, int z)
+{
+	return describe(object_of(function, FUNCTION), NULL, NULL);
+}
+
+CUresult cuFuncSetSharedSize(CUfunction function, unsigned bytes)
+{
+	return describe(object_of(function, FUNCTION), NULL, NULL);
+}
+
 CUresult cuLaunchKernel(LAUNCH_PARAMETERS, void **extra)
 {
-	return launch(function, grid_x, stream, arguments);
+	return launch(function, SHAPE, stream, arguments);
 }
 
 CUresult cuLaunchKernel_ptsz(LAUNCH_PARAMETERS, void **extra)
 {
-	return launch(function, grid_x, stream ? stream : (CUstream)STREAM_PER_THREAD, arguments);
+	return launch(function, SHAPE, stream ? stream : (CUstream)STREAM_PER_THREAD, arguments);
 }
 
 CUresult cuLaunchCooperativeKernel(LAUNCH_PARAMETERS)
 {
-	return launch(function, grid_x, stream, arguments);
+	return launch(function, SHAPE, stream, arguments);
 }
 
 CUresult cuLaunchKernelEx(const CUlaunchConfig *config, CUfunction function, void **arguments, void **extra)
 {
-	return launch(function, config->shape[0], config->stream, arguments);
+	return launch_configured(config, function, arguments);
 }
 
 CUresult cuLaunchCooperativeKernelMultiDevice(CUDA_LAUNCH_PARAMS *list, unsigned count, unsigned flags)
@@ -249,23 +283,23 @@ CUresult cuLaunchCooperativeKernelMultiDevice(CUDA_LAUNCH_PARAMS *list, unsigned
 	CUresult result = DRIVER_OK;
 
 	for (unsigned i = 0; i < count; i++)
-		result |= launch(list[i].function, list[i].shape[0], list[i].stream, list[i].arguments);
+		result |= launch(list[i].function, list[i].shape, list[i].stream, list[i].arguments);
 	return result;
 }
 
 CUresult cuLaunch(CUfunction function)
 {
-	return launch(function, 1, NULL, NULL);
+	return launch(function, (unsigned[7]){1}, NULL, NULL);
 }
 
 CUresult cuLaunchGrid(CUfunction function, int width, int height)
 {
-	return launch(function, (unsigned)width, NULL, NULL);
+	return launch(function, (unsigned[7]){(unsigned)width}, NULL, NULL);
 }
 
 CUresult cuLaunchGridAsync(CUfunction function, int width, int height, CUstream stream)
 {
-	return launch(function, (unsigned)width, stream, NULL);
+	return launch(function, (unsigned[7]){(unsigned)width}, stream, NULL);
 }
 
 CUresult cuModuleLoadFatBinary(CUmodule *module, const void *image)
@@ -280,13 +314,13 @@ CUresult fake_load_behind_the_back(CUmodule *module, const void *image)
 
 CUresult cuLaunchCooperativeKernel_ptsz(LAUNCH_PARAMETERS)
 {
-	return launch(function, grid_x, stream, arguments);
+	return launch(function, SHAPE, stream, arguments);
 }
 
 CUresult cuLaunchKernelEx_ptsz(const CUlaunchConfig *config, CUfunction function, void **arguments,
                                void **extra)
 {
-	return launch(function, config->shape[0], config->stream, arguments);
+	return launch_configured(config, function, arguments);
 }
 
 /* Version 99000 gets a form of the call that nobody knows. */

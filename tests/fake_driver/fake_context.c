@@ -14,8 +14,7 @@ static size_t used;
 
 static struct object *primaries[MAX_DEVICES];
 static int retained[MAX_DEVICES];
-static void *memory;
-static struct object *memory_owner;
+static bool torn_down;
 
 static _Thread_local struct object *stack[MAX_DEPTH];
 static _Thread_local size_t depth;
@@ -60,8 +59,7 @@ CUresult object_free(struct object *object)
 	if (!object)
 		return INVALID_HANDLE;
 	(void)pthread_mutex_lock(&lock);
-	if (object == memory_owner)
-		memory = memory_owner = NULL;
+	forget_registrations(object);
 	while (object) {
 		free(object->name);
 		*object = (struct object){.kind = FREE};
@@ -99,9 +97,19 @@ struct object *current_context(void)
 	return depth ? object_of(stack[depth - 1], CONTEXT) : NULL;
 }
 
-void *registered_memory(void)
+bool is_torn_down(void)
 {
-	return memory;
+	return torn_down;
+}
+
+static void tear_down(void)
+{
+	torn_down = true;
+}
+
+static void start_up(void)
+{
+	(void)atexit(tear_down);
 }
 
 CUresult cuInit(unsigned flags)
@@ -142,8 +150,10 @@ CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute attribute, CUdevice
 
 static struct object *context_new(CUdevice device)
 {
+	static pthread_once_t started = PTHREAD_ONCE_INIT;
 	struct object *context = object_new(CONTEXT, NULL);
 
+	(void)pthread_once(&started, start_up);
 	context->number = (unsigned)device;
 	context->size = DEFAULT_STACK;
 	return context;
@@ -152,7 +162,7 @@ static struct object *context_new(CUdevice device)
 CUresult cuCtxCreate_v2(CUcontext *context, unsigned flags, CUdevice device)
 {
 	*context = (CUcontext)context_new(device);
-	return flags ? INVALID_VALUE : cuCtxPushCurrent_v2(*context);
+	return flags ? DRIVER_INVALID_VALUE : cuCtxPushCurrent_v2(*context);
 }
 
 CUresult cuCtxDestroy_v2(CUcontext context)
@@ -232,7 +242,7 @@ CUresult fake_real_stack_limit(size_t *value)
 
 CUresult cuCtxGetLimit(size_t *value, CUlimit limit)
 {
-	return limit == LIMIT_STACK_SIZE ? fake_real_stack_limit(value) : INVALID_VALUE;
+	return limit == LIMIT_STACK_SIZE ? fake_real_stack_limit(value) : DRIVER_INVALID_VALUE;
 }
 
 CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode *mode)
@@ -244,21 +254,7 @@ CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode *mode)
 	return DRIVER_OK;
 }
 
-CUresult cuMemHostRegister_v2(void *host, size_t size, unsigned flags)
+bool is_relaxed_or_outside_captures(void)
 {
-	if (capture_mode != CAPTURE_MODE_RELAXED && !outside_captures())
-		return CAPTURE_UNSUPPORTED;
-	if (!current_context() || !size || flags != (REGISTER_PORTABLE | REGISTER_DEVICE_MAP))
-		return INVALID_VALUE;
-	if (memory)
-		return DRIVER_ALREADY_REGISTERED;
-	memory = host;
-	memory_owner = current_context();
-	return DRIVER_OK;
-}
-
-CUresult cuMemHostGetDevicePointer_v2(unsigned long long *address, void *host, unsigned flags)
-{
-	*address = (uintptr_t)host + setting("FAKE_RING_SHIFT", 0);
-	return host == memory && !flags ? DRIVER_OK : INVALID_VALUE;
+	return capture_mode == CAPTURE_MODE_RELAXED || outside_captures();
 }

@@ -102,7 +102,7 @@ def unseen(name="plain"):
 def launch(handle, body=None, stream=None, blocks=1, through=None):
     """`body` is the kernel: it gets the ring, or None if none is registered."""
     callback = ctypes.CFUNCTYPE(None, POINTER(Ring))(lambda ring: body(ring.contents if ring else None))
-    arguments = (c_void_p * 1)(ctypes.cast(callback, c_void_p)) if body else None
+    arguments = (c_void_p * 32)(ctypes.cast(callback, c_void_p)) if body else None
     return (through or cuda.cuLaunchKernel)(handle, blocks, 1, 1, 1, 1, 1, 0, stream, arguments, None)
 
 

@@ -32,21 +32,32 @@ bool outside_captures(void)
 	return !captures;
 }
 
-bool capture_launch(CUstream stream, CUfunction function)
+bool capture_launch(CUstream stream, const struct kernel_node *params)
 {
 	struct object *object = stream_of(stream);
 
-	return object && object->link && add_node(object->link, NODE_KERNEL, function);
+	if (!object || !object->link)
+		return false;
+	add_node(object->link, NODE_KERNEL, params->function)->params = *params;
+	return true;
 }
 
 CUresult cuStreamCreate(CUstream *stream, unsigned flags)
 {
 	*stream = (CUstream)object_new(STREAM, current_context());
+	stream_of(*stream)->number = flags;
 	return DRIVER_OK;
+}
+
+CUresult cuStreamDestroy_v2(CUstream stream)
+{
+	return object_free(object_of(stream, STREAM));
 }
 
 CUresult cuStreamGetCtx(CUstream stream, CUcontext *context)
 {
+	if (!stream_of(stream))
+		return INVALID_HANDLE;
 	*context = (CUcontext)stream_of(stream)->owner;
 	return DRIVER_OK;
 }
@@ -100,6 +111,11 @@ CUresult cuGraphAddNode(CUgraphNode *node, CUgraph graph, const CUgraphNode *aft
 {
 	struct object *added = add_node(object_of(graph, GRAPH), params->type, NULL);
 
+	while (added->after_count < count) {
+		added->after[added->after_count] = after[added->after_count];
+		added->after_count++;
+	}
+	added->params = params->kernel;
 	if (params->type == NODE_KERNEL)
 		added->link = params->kernel.function ? (void *)params->kernel.function
 		                                      : (void *)params->kernel.kernel;
@@ -134,9 +150,46 @@ CUresult cuGraphKernelNodeGetParams_v2(CUgraphNode node, CUDA_KERNEL_NODE_PARAMS
 {
 	const struct object *link = object_of(node, NODE)->link;
 
+	*params = object_of(node, NODE)->params;
+	params->context = NULL;
 	params->function = (CUfunction)object_of(link, FUNCTION);
 	params->kernel = (CUkernel)object_of(link, KERNEL);
 	return DRIVER_OK;
+}
+
+static union attribute_value *attribute_of(CUgraphNode node, unsigned id)
+{
+	return id == ATTRIBUTE_CLUSTER ? &object_of(node, NODE)->cluster : &object_of(node, NODE)->updates;
+}
+
+CUresult cuGraphKernelNodeSetAttribute(CUgraphNode node, unsigned id, const union attribute_value *value)
+{
+	*attribute_of(node, id) = *value;
+	return DRIVER_OK;
+}
+
+CUresult cuGraphKernelNodeGetAttribute(CUgraphNode node, CUkernelNodeAttrID id, CUkernelNodeAttrValue *value)
+{
+	*value = *attribute_of(node, id);
+	return DRIVER_OK;
+}
+
+CUresult cuGraphNodeGetDependencies_v2(CUgraphNode node, CUgraphNode *after, CUgraphEdgeData *edges,
+                                       size_t *count)
+{
+	const struct object *object = object_of(node, NODE);
+
+	if (after && !*count)
+		return DRIVER_INVALID_VALUE;
+	*count = object->after_count;
+	for (size_t i = 0; after && i < *count; i++)
+		after[i] = object->after[i];
+	return DRIVER_OK;
+}
+
+CUresult cuGraphDestroyNode(CUgraphNode node)
+{
+	return object_free(object_of(node, NODE));
 }
 
 CUresult cuGraphChildGraphNodeGetGraph(CUgraphNode node, CUgraph *child)
@@ -163,10 +216,16 @@ static CUresult check(CUgraphExec exec)
 
 CUresult cuGraphLaunch(CUgraphExec exec, CUstream stream)
 {
-	return check(exec);
+	return !stream || stream_of(stream) ? check(exec) : INVALID_HANDLE;
 }
 
 CUresult cuGraphLaunch_ptsz(CUgraphExec exec, CUstream stream)
+{
+	return check(exec);
+}
+
+CUresult cuGraphExecKernelNodeSetParams(CUgraphExec exec, CUgraphNode node,
+                                        const CUDA_KERNEL_NODE_PARAMS_v1 *params)
 {
 	return check(exec);
 }

@@ -27,6 +27,9 @@ def test_it_exports_only_what_it_interposes(runtime):
     names = subprocess.check_output(["nm", "-D", "--defined-only", "-j", runtime], text=True).split()
     assert {name for name in names if not re.match("cu[A-Z]", name)} == {
         "__asan_default_options",
+        "_exit",
+        "_Exit",
+        "dlclose",
         "dlopen",
         "dlmopen",
         "dlsym",

@@ -1,0 +1,69 @@
+/* Waiting for a context's work, which may have crashed or may never end. */
+#include <unistd.h>
+
+#include "fake.h"
+
+static unsigned waits;
+
+CUresult fake_set_outcome(CUresult outcome)
+{
+	current_context()->outcome = outcome;
+	return DRIVER_OK;
+}
+
+CUresult fake_count_waits(size_t *count)
+{
+	*count = waits;
+	return DRIVER_OK;
+}
+
+static CUresult outcome_of(const struct object *context)
+{
+	if (is_torn_down())
+		return DRIVER_DEINITIALIZED;
+	return context ? context->outcome : DRIVER_INVALID_CONTEXT;
+}
+
+CUresult cuCtxSynchronize_v2(CUcontext context)
+{
+	const struct object *object = context ? object_of(context, CONTEXT) : current_context();
+
+	waits++;
+	if (!outside_captures())
+		return CAPTURE_UNSUPPORTED;
+	while (outcome_of(object) == DRIVER_NOT_READY)
+		(void)pause();
+	return outcome_of(object);
+}
+
+CUresult cuCtxSynchronize(void)
+{
+	return cuCtxSynchronize_v2(NULL);
+}
+
+CUresult cuEventCreate(CUevent *event, unsigned flags)
+{
+	if (!current_context() || flags != EVENT_DISABLE_TIMING)
+		return DRIVER_INVALID_VALUE;
+	*event = (CUevent)object_new(EVENT, current_context());
+	return DRIVER_OK;
+}
+
+CUresult cuCtxRecordEvent(CUcontext context, CUevent event)
+{
+	if (setting("FAKE_VERSION", 12050) < 12050)
+		return DRIVER_NOT_FOUND;
+	if (!outside_captures())
+		return CAPTURE_UNSUPPORTED;
+	return object_of(event, EVENT)->owner == object_of(context, CONTEXT) ? DRIVER_OK : INVALID_HANDLE;
+}
+
+CUresult cuEventQuery(CUevent event)
+{
+	return outcome_of(object_of(event, EVENT)->owner);
+}
+
+CUresult cuEventDestroy_v2(CUevent event)
+{
+	return object_free(object_of(event, EVENT));
+}
