@@ -72,18 +72,12 @@ static bool name_files(struct workload *workload, struct error *err)
 {
 	const char *program = workload->agent.command[0];
 	struct named_files *files = &workload->files;
-	char *policy = NULL;
-	bool distinct;
 
-	if (workload->model_path && asprintf(&policy, "%s/policy.json", workload->model_path) < 0)
-		return FAIL_NO_MEMORY(err);
-	distinct = named_files_add(files, "--report", workload->report_path, FILE_WRITTEN, err) &&
-	           named_files_add(files, "--events", workload->events_path, FILE_WRITTEN, err) &&
-	           named_files_add(files, "the model's policy", policy, FILE_READ, err) &&
-	           named_files_add(files, "the command", program && strchr(program, '/') ? program : NULL,
-	                           FILE_READ, err);
-	free(policy);
-	return distinct;
+	return named_files_add(files, "--report", workload->report_path, FILE_WRITTEN, err) &&
+	       named_files_add(files, "--events", workload->events_path, FILE_WRITTEN, err) &&
+	       (!workload->model_path || named_files_add_model(files, workload->model_path, err)) &&
+	       named_files_add(files, "the command", program && strchr(program, '/') ? program : NULL,
+	                       FILE_READ, err);
 }
 
 static bool parse(const struct workload_command *command, struct workload *workload, void *own, int argc,
