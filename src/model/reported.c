@@ -107,7 +107,7 @@ static bool read_root(struct reported_list *list, struct fault *fault)
 	const json_t *root = list->root;
 	const json_t *violations = json_object_get(root, "violations");
 	json_int_t count = json_integer_value(json_object_get(root, "violation_count"));
-	struct spot rejection = spot_of_member(json_object_get(root, "evidence"), "rejection");
+	struct spot rejection = spot_of_member(root, "rejection");
 	uint64_t listed = 0;
 
 	if (strcmp(text_of(root, "schema"), REPORT_SCHEMA) != 0 || !json_is_array(violations))

@@ -221,14 +221,27 @@ static void append_size(char *text, const json_t *size, unsigned dimension)
 	}
 }
 
-/* `forced` has a bit for each part to show even if the line leaves it out. */
+static bool is_default(const json_t *line, const struct part *part)
+{
+	bool same = part->optional;
+
+	for (unsigned i = part->first; same && i < part->first + part->count; i++) {
+		const json_t *size = size_in(line, i);
+		struct span span = span_of(size, 0, i);
+
+		same = span_count(size) == 1 && span.least == part->absent && span.most == part->absent;
+	}
+	return same;
+}
+
+/* `forced` has a bit for each part to show even if it has its default. */
 static void describe(const json_t *line, unsigned forced, char *text)
 {
 	text[0] = '\0';
 	for (unsigned p = 0; p < COUNT_OF(parts); p++) {
 		const struct part *part = &parts[p];
 
-		if (!json_object_get(line, part->key) && !(forced >> p & 1))
+		if (!line || (is_default(line, part) && !(forced >> p & 1)))
 			continue;
 		ruling_append(text, "%s%s %s", p ? ", " : "", part->key, part->count > 1 ? "(" : "");
 		for (unsigned i = 0; i < part->count; i++) {
