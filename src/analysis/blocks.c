@@ -9,6 +9,7 @@ enum { ROUND_LIMIT = 256, OPERATION_COUNT = 512 };
 struct splitter {
 	const struct program *program;
 	struct blocks *blocks;
+	bool all_signal;
 	/* By operation, the last block in which one set any barrier, and a write barrier. */
 	uint32_t has_read[OPERATION_COUNT];
 	uint32_t has_finished[OPERATION_COUNT];
@@ -23,6 +24,8 @@ static void note_unguarded(struct splitter *splitter, struct instruction word,
 	uint32_t operation = get_field(word, FIELD_OPERATION);
 	struct registers in_use = {0};
 
+	if (splitter->all_signal && operands->can_signal)
+		return;
 	if (operands->timing == TIMING_QUEUED && get_field(word, FIELD_WRITE_BARRIER) != NO_BARRIER)
 		splitter->has_finished[operation] = splitter->has_read[operation] = stamp;
 	if (operands->timing == TIMING_QUEUED && get_field(word, FIELD_READ_BARRIER) != NO_BARRIER)
@@ -52,7 +55,8 @@ static void summarise(struct splitter *splitter, const struct function *function
 		registers_merge(&block->kills, &operands.kills);
 		registers_merge(&whole->touched, &operands.reads);
 		registers_merge(&whole->touched, &operands.writes);
-		whole->resizes_registers |= operands.resizes_registers;
+		if (operands.resizes_to && (!whole->resizes_to || operands.resizes_to < whole->resizes_to))
+			whole->resizes_to = operands.resizes_to;
 		whole->multiplies_matrices |= operands.timing == TIMING_MATRIX;
 	}
 }
@@ -85,9 +89,9 @@ static bool split_function(struct splitter *splitter, uint32_t index)
 	return true;
 }
 
-bool blocks_split(struct blocks *blocks, const struct program *program, const bool *wanted)
+bool blocks_split(struct blocks *blocks, const struct program *program, const bool *wanted, bool all_signal)
 {
-	struct splitter splitter = {.program = program, .blocks = blocks};
+	struct splitter splitter = {.program = program, .blocks = blocks, .all_signal = all_signal};
 
 	*blocks = (struct blocks){
 		.functions = array_new(program->functions.count, sizeof(struct function_blocks))};

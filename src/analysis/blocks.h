@@ -20,7 +20,7 @@ struct block {
 struct function_blocks {
 	struct run blocks;
 	struct registers touched; /* read or written */
-	bool resizes_registers;
+	unsigned resizes_to;      /* the fewest registers that a setmaxnreg leaves; 0 if there is none */
 	bool multiplies_matrices;
 };
 
@@ -29,8 +29,9 @@ struct blocks {
 	struct function_blocks *functions;
 };
 
-/* Splits the `wanted` functions; the others get no blocks. False when memory ran out. */
-bool blocks_split(struct blocks *blocks, const struct program *program, const bool *wanted);
+/* Splits the `wanted` functions; the others get no blocks. With `all_signal`, every instruction that can
+ * will be made to set a barrier. False when memory ran out. */
+bool blocks_split(struct blocks *blocks, const struct program *program, const bool *wanted, bool all_signal);
 void blocks_free(struct blocks *blocks);
 
 /* The block that holds an instruction of a function. */

@@ -132,7 +132,7 @@ static void assume_the_worst(struct solver *solver)
 static struct function_use first_guess(const struct function *function, const struct function_blocks *blocks)
 {
 	struct function_use use = {.touched = blocks->touched,
-	                           .resizes_registers = blocks->resizes_registers,
+	                           .resizes_to = blocks->resizes_to,
 	                           .multiplies_matrices = blocks->multiplies_matrices};
 
 	if (!function->section) {
@@ -146,7 +146,8 @@ static struct function_use first_guess(const struct function *function, const st
 	return use;
 }
 
-bool liveness_analyse(struct liveness *liveness, const struct program *program, const bool *wanted)
+bool liveness_analyse(struct liveness *liveness, const struct program *program, const bool *wanted,
+                      bool all_signal)
 {
 	size_t count = program->functions.count;
 	struct solver solver = {.program = program,
@@ -157,7 +158,7 @@ bool liveness_analyse(struct liveness *liveness, const struct program *program, 
 	liveness->before_site = array_new(program->sites.count, sizeof(*liveness->before_site));
 	liveness->functions = array_new(count, sizeof(*liveness->functions));
 	bool done = solver.stale && liveness->before_site && liveness->functions &&
-	            blocks_split(solver.blocks, program, wanted);
+	            blocks_split(solver.blocks, program, wanted, all_signal);
 	for (uint32_t i = 0; done && i < count; i++)
 		liveness->functions[i] =
 			first_guess(&program->functions.items[i], &solver.blocks->functions[i]);

@@ -15,7 +15,7 @@ struct function_use {
 	struct point at_entry;
 	struct point at_return;   /* over all its returns and all its callers */
 	struct registers touched; /* read or written by its own instructions */
-	bool resizes_registers;
+	unsigned resizes_to;
 	bool multiplies_matrices;
 };
 
@@ -26,8 +26,9 @@ struct liveness {
 };
 
 /* Looks only at the `wanted` functions. Its answers hold for those whose callers and callees are all wanted.
- */
-bool liveness_analyse(struct liveness *liveness, const struct program *program, const bool *wanted);
+ * For `all_signal`, see blocks_split(). */
+bool liveness_analyse(struct liveness *liveness, const struct program *program, const bool *wanted,
+                      bool all_signal);
 void liveness_free(struct liveness *liveness);
 
 /* For a branch or an exit: whichever way control goes from it. */

@@ -52,10 +52,22 @@ static void patch_point(struct patcher *patcher, uint32_t index)
 	}
 }
 
+/* Else a probe could not use, nor even spill, the registers of an instruction that may still be queued. */
+static void add_signals(struct patcher *patcher, const struct function *function)
+{
+	for (uint32_t i = function->begin; i < function->end; i++) {
+		struct instruction word = patcher_word(patcher, i);
+
+		assembler_add_signal(patcher->as.generation, &word);
+		patcher_replace(patcher, i, word);
+	}
+}
+
 void patch_probes(struct patcher *patcher, uint32_t function)
 {
 	const struct plan *plan = patcher->plan;
 
+	add_signals(patcher, &plan->program->functions.items[function]);
 	if (plan->program->functions.items[function].is_kernel)
 		patch_kernel_entry(patcher, function);
 	FOR_RUN (p, plan->points->functions[function].points)

@@ -120,7 +120,7 @@ static bool plan_involved(struct plan *plan, const bool *involved)
 	tracer_init(&planner.tracer, program);
 	bool done = planner.rooms && planner.touched && plan->guards && plan->frames && plan->stubs &&
 	            plan->demands && plan->awaits_matrices &&
-	            liveness_analyse(&planner.liveness, program, involved);
+	            liveness_analyse(&planner.liveness, program, involved, plan->level != LEVEL_NONE);
 	if (done) {
 		for (uint32_t i = 0; i < program->own_function_count; i++)
 			if (involved[i])

@@ -1,12 +1,12 @@
 #include "rewrite/room.h"
 
+#include "sass/operands.h"
+
 enum {
 	MAX_REGISTERS = 255,
 	FREE_REGISTERS = 32,  /* every SM holds all its warps at this count */
 	LANE_REGISTERS = 512, /* a quarter of an SM has this many for each lane */
 	REGISTER_UNIT = 8,
-	LEAST_REGISTERS =
-		24, /* what setmaxnreg can shrink to, and what any caller of a linked function has */
 };
 
 unsigned register_ceiling(unsigned count)
@@ -27,7 +27,9 @@ static void narrow(struct room *room, struct room other)
 	room->has_stack &= other.has_stack;
 }
 
-static struct room own_room(const struct program *program, uint32_t index, const struct frame *frame)
+/* A kernel that resizes its registers must start with the count that it has. */
+static struct room own_room(const struct program *program, uint32_t index, const struct frame *frame,
+                            bool resized)
 {
 	const struct function *function = &program->functions.items[index];
 	const struct symbol *symbol = &program->cubin->symbols[function->symbol];
@@ -37,25 +39,27 @@ static struct room own_room(const struct program *program, uint32_t index, const
 		                             ? LEAST_REGISTERS - RESERVED_REGISTERS
 		                             : RZ,
 		                     true};
-	return (struct room){
-		symbol->registers.at ? register_ceiling(symbol->registers.value) - RESERVED_REGISTERS : 0,
-		frame->loads_pointer && symbol->min_stack.at};
+	unsigned count = resized ? symbol->registers.value : register_ceiling(symbol->registers.value);
+	return (struct room){symbol->registers.at && count > RESERVED_REGISTERS ? count - RESERVED_REGISTERS
+	                                                                        : 0,
+	                     frame->loads_pointer && symbol->min_stack.at};
 }
 
 void measure_rooms(const struct program *program, const struct liveness *liveness, const struct frame *frames,
                    struct room *rooms)
 {
 	const struct function *functions = program->functions.items;
-	const struct room resized = {LEAST_REGISTERS - RESERVED_REGISTERS, true};
 
 	for (size_t g = 0; g < program->groups.count; g++)
 		rooms[g] = (struct room){RZ, true};
 	/* A callee's setmaxnreg still holds when it has returned. */
 	for (size_t m = 0; m < program->functions.count; m++) {
 		const struct function *function = &functions[program->members[m]];
+		unsigned left = liveness->functions[program->members[m]].resizes_to;
 
-		if (liveness->functions[program->members[m]].resizes_registers)
-			rooms[function->group] = resized;
+		if (left)
+			narrow(&rooms[function->group],
+			       (struct room){(left < RZ ? left : RZ) - RESERVED_REGISTERS, true});
 		FOR_RUN (c, function->callers)
 			narrow(&rooms[functions[program->sites.items[program->callers[c]].function].group],
 			       rooms[function->group]);
@@ -64,7 +68,7 @@ void measure_rooms(const struct program *program, const struct liveness *livenes
 		uint32_t index = program->members[m];
 		struct room *room = &rooms[functions[index].group];
 
-		narrow(room, own_room(program, index, &frames[index]));
+		narrow(room, own_room(program, index, &frames[index], room->register_limit < RZ));
 		FOR_RUN (c, functions[index].callers)
 			narrow(room,
 			       rooms[functions[program->sites.items[program->callers[c]].function].group]);

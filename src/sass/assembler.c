@@ -289,3 +289,16 @@ void assembler_make_awaitable(const struct generation *generation, struct instru
 	if (get_field(*word, FIELD_STALL) < BARRIER_DELAY)
 		set_stall(word, BARRIER_DELAY);
 }
+
+void assembler_add_signal(const struct generation *generation, struct instruction *word)
+{
+	struct operands operands;
+
+	if (get_field(*word, FIELD_WRITE_BARRIER) != NO_BARRIER)
+		return;
+	operands_decode(generation, *word, &operands);
+	if (operands.can_signal && registers_extent(&operands.writes))
+		set_field(word, FIELD_WRITE_BARRIER, BARRIER_COUNT - 1);
+	else if (operands.can_signal && get_field(*word, FIELD_READ_BARRIER) == NO_BARRIER)
+		set_field(word, FIELD_READ_BARRIER, BARRIER_COUNT - 1);
+}

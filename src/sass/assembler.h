@@ -83,5 +83,7 @@ struct instruction assembler_redirect(const struct generation *generation, struc
 
 /* Lets code that waits for all barriers see the result of a queued instruction that sets none. */
 void assembler_make_awaitable(const struct generation *generation, struct instruction *word);
+/* The same for a store too, where a branch comes before any wait for it that matters. */
+void assembler_add_signal(const struct generation *generation, struct instruction *word);
 
 #endif

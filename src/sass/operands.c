@@ -9,6 +9,7 @@ enum {
 	CLOCK,      /* CS2R */
 	MATRICES,   /* LDSM and STSM */
 	WARPGROUP,  /* a wgmma accumulator */
+	FRAGMENT,   /* its first operand, which may lie in shared memory instead */
 	TENSOR_ROW, /* LDTM and STTM */
 };
 
@@ -120,7 +121,7 @@ static const struct row rows[512] = {
 	[0x076] = {1, 1, 1, 1, ALU},                                      /* FMNMX3 */
 	[0x077] = {0, 0, 0, 0, KNOWN},                                    /* ACQSHMINIT */
 	[0x086] = {1, 0, 0, 0, KNOWN | UNIFORM_OUT},                      /* VOTEU */
-	[0x0ca] = {1, 1, 0, 0, TO_UNIFORM},                               /* R2UR */
+	[0x0ca] = {1, 1, 0, 0, KNOWN | UNIFORM_OUT},                      /* R2UR of fixed latency */
 	[0x0cb] = {2, 0, 0, 0, UNIFORM},                                  /* CS2UR */
 	[0x0cc] = {1, 1, 0, 0, TO_UNIFORM},                               /* CREDUX */
 	[0x100] = {1, 0, 1, 0, SLOW},                                     /* FLO */
@@ -236,7 +237,7 @@ static const struct span {
 	{0x1c9, 0x1cb, 90, 121, {0, 0, 0, 0, UNIFORM}},                           /* USETSHMSZ and others */
 	{0x1ce, 0x1ce, 90, 121, {2, 0, 0, 0, UNIFORM}},                           /* ULEPC */
 	{0x1e3, 0x1ea, 100, 110, {2, 0, 0, 0, UNIFORM}},                          /* tensor memory */
-	{0x1f0, 0x1f3, 90, 90, {WARPGROUP, 4, 0, WARPGROUP, KNOWN | BACKGROUND | NO_KILL}}, /* wgmma */
+	{0x1f0, 0x1f3, 90, 90, {WARPGROUP, FRAGMENT, 0, WARPGROUP, KNOWN | BACKGROUND | NO_KILL}}, /* wgmma */
 };
 /* clang-format on */
 
@@ -244,6 +245,12 @@ enum {
 	OPCODE_BMOV_BARRIERS = 0xf55, /* from one to another, so with no register */
 	OP_NOP = 0x118,
 	OP_HMMA_884 = 0x036,
+	OP_LDSM = 0x03b,
+	OP_STSM = 0x044,
+	OP_LD = 0x180,
+	OP_RED = 0x18e,
+	OP_RED_FLOAT = 0x1a6,
+	OP_MUFU = 0x108,
 	OP_FMUL2 = 0x04a,
 	OP_FADD2 = 0x04b,
 	OP_BLOCK_SCALED_FIRST = 0x07a,
@@ -284,6 +291,8 @@ static unsigned width_of(const struct generation *generation, struct instruction
 		return get_bit(word, 80) ? 2 : 1;
 	case MATRICES:
 		return 1U << get_field(word, FIELD(72, 2));
+	case FRAGMENT:
+		return form == FORM_IMMEDIATE ? 0 : 4;
 	case WARPGROUP:
 	case TENSOR_ROW:
 		return 128;
@@ -367,13 +376,24 @@ static void decode_results(const struct generation *generation, struct instructi
 		add_group(&operands->kills, first, row->flags & EXACT ? count : 1);
 }
 
+static bool is_always_queued(uint32_t operation)
+{
+	return (operation >= OP_LD && operation <= OP_RED) || operation == OP_RED_FLOAT ||
+	       operation == OP_LDSM || operation == OP_STSM || operation == OP_MUFU;
+}
+
 void operands_decode(const struct generation *generation, struct instruction word, struct operands *operands)
 {
 	uint32_t operation = get_field(word, FIELD_OPERATION);
 	const struct row *row = row_of(
 		generation, get_field(word, FIELD_OPCODE) == OPCODE_BMOV_BARRIERS ? OP_NOP : operation);
 
-	*operands = (struct operands){.known = row->flags & KNOWN, .resizes_registers = row->flags & RESIZES};
+	*operands = (struct operands){.known = row->flags & KNOWN, .can_signal = is_always_queued(operation)};
+	if (row->flags & RESIZES)
+		operands->resizes_to = get_field(word, FIELD_FORM) == FORM_IMMEDIATE &&
+		                                       get_field(word, FIELD_IMMEDIATE) > LEAST_REGISTERS
+		                               ? get_field(word, FIELD_IMMEDIATE)
+		                               : LEAST_REGISTERS;
 	if (!operands->known) {
 		operands->reads = operands->writes = registers_all();
 		operands->uniform_first = UR0;
@@ -386,6 +406,8 @@ void operands_decode(const struct generation *generation, struct instruction wor
 	decode_predicates(word, row, operands);
 	decode_results(generation, word, row, operands);
 	/* Sparse and block-scaled matrix forms name two more registers. */
+	if (row->out == WARPGROUP)
+		registers_add(&operands->reads, get_field(word, FIELD(40, 8)), 1);
 	if (row->flags & TENSOR) {
 		operands->timing = TIMING_MATRIX;
 		registers_add(&operands->reads, get_field(word, FIELD(40, 8)), 2);

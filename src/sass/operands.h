@@ -8,6 +8,9 @@
 #include "sass/generation.h"
 #include "sass/registers.h"
 
+/* What setmaxnreg can shrink to, and what any caller of a linked function has. */
+enum { LEAST_REGISTERS = 24 };
+
 enum timing {
 	TIMING_FIXED,
 	TIMING_MATRIX,     /* fixed, but far longer than a branch takes */
@@ -23,7 +26,8 @@ struct operands {
 	uint16_t uniform_count;
 	enum timing timing;
 	bool known;
-	bool resizes_registers; /* setmaxnreg */
+	bool can_signal;     /* it is queued on every SM, so it can be made to set a barrier */
+	unsigned resizes_to; /* the registers that setmaxnreg leaves; else 0 */
 };
 
 void operands_decode(const struct generation *generation, struct instruction word, struct operands *operands);

@@ -62,9 +62,9 @@ class Tools:
     def compile_programs(self, sm, build):
         return self.compile(FIXTURES / "programs.cu", sm, build, "-maxrregcount=32")
 
-    def call(self, cubin, variant, *options):
+    def call(self, cubin, variant, *options, tool="rewrite_cubin"):
         self.input.write_bytes(cubin.data)
-        command = [self.programs / "rewrite_cubin", *variant, self.input, self.output, *options]
+        command = [self.programs / tool, *variant, self.input, self.output, *options]
         done = subprocess.run(command, capture_output=True, text=True)
         assert done.returncode == 0, done.stderr
         return [[int(x) if x.isdigit() else x for x in row.split("\t")] for row in done.stdout.splitlines()]
@@ -109,7 +109,11 @@ class Program:
         return self.saved_at_probe(kernel, variant).fork()
 
     def launch(self, kernel, variant=None, choices=CHOICES, uniform=2):
-        image = self.variants[variant].image if variant else self.image
+        return self.launch_image(
+            self.variants[variant].image if variant else self.image, kernel, choices, uniform
+        )
+
+    def launch_image(self, image, kernel, choices=CHOICES, uniform=2):
         warp = Warp(image, self.image, kernel, struct.pack("<QI", IO, uniform))
         data = [(i + 1) * 0x9E3779B1 & MASK for i in range(2 * LANES)]
         io = struct.pack("<129I", *data[:LANES], *choices, *[0] * (LANES + 1), *data[LANES:])

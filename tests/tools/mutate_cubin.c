@@ -76,6 +76,20 @@ static bool use(const struct rewrite *rewrite, uint64_t *state)
 	return true;
 }
 
+static bool graphs_decode(const struct rewrite *rewrite)
+{
+	const struct kernel_list *list = rewrite_kernels(rewrite);
+	struct graph graph;
+	struct error err;
+
+	for (size_t i = 0; i < list->kernels.count; i++) {
+		if (!graph_decode(&graph, buffer_slice(&list->kernels.items[i].graph), &err))
+			return false;
+		graph_free(&graph);
+	}
+	return true;
+}
+
 static enum verdict judge(struct slice cubin, uint64_t *state)
 {
 	struct coverage coverage;
@@ -88,12 +102,17 @@ static enum verdict judge(struct slice cubin, uint64_t *state)
 		if (outcome_is_uncovered(coverage.functions[i].outcome))
 			verdict = UNCOVERED;
 	coverage_free(&coverage);
-	for (enum profile profile = PROFILE_DEFAULT; profile <= PROFILE_FULL; profile++) {
-		struct rewrite_options options = {.profile = profile, .mode = (enum mode)below(state, 2)};
+	for (unsigned turn = 0; turn < 3; turn++) {
+		struct rewrite_options options = {.profile = turn == 1 ? PROFILE_FULL : PROFILE_DEFAULT,
+		                                  .mode = (enum mode)below(state, 2),
+		                                  .keeps_graphs = turn == 2,
+		                                  .level = turn == 2 ? (enum level)(1 + below(state, 2))
+		                                                     : LEVEL_NONE,
+		                                  .ring_size = TRACE_LEAST_SIZE};
 
 		err = (struct error){0};
 		struct rewrite *rewrite = rewrite_new(cubin, &options, &err);
-		if (rewrite ? !surveyed || !use(rewrite, state) : !err.cause[0])
+		if (rewrite ? !surveyed || !use(rewrite, state) || !graphs_decode(rewrite) : !err.cause[0])
 			verdict = BROKEN;
 		rewrite_free(rewrite);
 	}

@@ -108,8 +108,10 @@ def move(op, to, source):
     return lambda warp: put(warp, get(warp))
 
 
-@instruction("CS2R")
+@instruction("CS2R", "32")
 def clear_pair(op, to, source):
+    if op.has("32"):
+        return read_special(op, to, source)
     return op.compute(int, [op.source(source, 2)], op.destination(to, 2))
 
 
@@ -249,6 +251,25 @@ def vote(op, *operands):
         put_result(warp, [int((any if op.has("ANY") else all)(votes))] * LANES)
 
     return run
+
+
+@instruction("MATCH", "ANY U64")
+def match(op, to, source):
+    get, put = op.source(source, op.words), op.destination(to)
+
+    def run(warp):
+        values = get(warp)
+        put(warp, [sum(1 << lane for lane in warp.active if values[lane] == value) for value in values])
+
+    return run
+
+
+@instruction("SHFL", "IDX")
+def shuffle(op, in_range, to, source, lane, last):
+    if (in_range, lane, last) != ("PT", "RZ", "0x1f"):
+        raise Fault("SHFL is known only as a broadcast from lane 0")
+    get, put = op.source(source), op.destination(to)
+    return lambda warp: put(warp, [get(warp)[warp.active.index(0)]] * LANES)
 
 
 @instruction("LEPC")

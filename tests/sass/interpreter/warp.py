@@ -15,6 +15,7 @@ from .timing import Timing
 
 # The last warp of a block, with every coordinate different.
 BLOCK, BLOCK_SIZE, WARP_IN_BLOCK = (5, 6, 7), (32, 2, 3), 5
+GRID_SIZE, GRID_ID = (9, 10, 11), 0x1_8765_4321
 STEP_LIMIT = 200_000
 RESERVED_REGISTERS = 2
 # These may carry a dead register's garbage, or the stack's size.
@@ -34,10 +35,16 @@ def first_registers():
 
 
 def launch_constants(sm, parameters):
-    size, window, top = (0x360, 0x2F8, 0x37C) if sm >= 100 else (0, 0x20, 0x28)
+    size, window, top, grid = (0x360, 0x2F8, 0x37C, 0x140) if sm >= 100 else (0, 0x20, 0x28, 0x30)
     first = 0x380 if sm >= 100 else 0x210 if sm >= 90 else 0x160
     bank = bytearray(first) + parameters
-    for at, values in ((size, BLOCK_SIZE), (window, divmod(LOCAL_WINDOW, 2**32)[::-1]), (top, [STACK_TOP])):
+    for at, values in (
+        (size, BLOCK_SIZE),
+        (size + (16 if sm >= 100 else 12), GRID_SIZE),
+        (window, divmod(LOCAL_WINDOW, 2**32)[::-1]),
+        (top, [STACK_TOP]),
+        (grid, divmod(GRID_ID, 2**32)[::-1]),
+    ):
         bank[at : at + 4 * len(values)] = b"".join(value.to_bytes(4, "little") for value in values)
     return bank
 
@@ -61,12 +68,24 @@ class Warp:
         self.trapped = False
         self.steps = 0
         self.transfers = []  # through a register
+        self.taken = []  # each transfer of any kind, with the lanes that took it
+        self.block, self.warp_in_block, self.timer = BLOCK, WARP_IN_BLOCK, 0x1884_0000
         self.trace = []  # what the program's own instructions computed
         self.visited = set()
 
     def fork(self):
         twin = copy.copy(self)
-        for name in ("registers", "memory", "timing", "pending", "groups", "transfers", "trace", "visited"):
+        for name in (
+            "registers",
+            "memory",
+            "timing",
+            "pending",
+            "groups",
+            "transfers",
+            "taken",
+            "trace",
+            "visited",
+        ):
             setattr(twin, name, copy.copy(getattr(self, name)))
         for owner, names in ((twin.memory, ("words", "stores")), (twin.timing, ("written", "raised"))):
             for name in names:
@@ -134,6 +153,7 @@ class Warp:
     def transfer(self, op, targets):
         """Takes the target of each lane that goes; None for one that exits."""
         self.staying = tuple(lane for lane in self.staying if lane not in targets)
+        self.taken.append((self.pc, tuple(targets)))
         if op.name != "EXIT" and op.target and targets:
             self.transfers.append(Transfer(self.site, op.name, targets))
         for lane in targets if op.name in ("CALL", "RET") else ():
@@ -164,15 +184,16 @@ class Warp:
         return [values[at] for at in offsets]
 
     def special(self, name):
-        row = divmod(WARP_IN_BLOCK, BLOCK_SIZE[1])
+        row = divmod(self.warp_in_block, BLOCK_SIZE[1])
         uniform = {"SR_TID.Y": row[1], "SR_TID.Z": row[0], "SR_LMEMHIOFF": self.memory.stack_bottom}
-        uniform |= {f"SR_CTAID.{axis}": value for axis, value in zip("XYZ", BLOCK, strict=True)}
+        uniform |= {f"SR_CTAID.{axis}": value for axis, value in zip("XYZ", self.block, strict=True)}
         # More SMs than there are counters for, and a warp slot with its neighbouring bits set.
-        uniform |= {"SR_VIRTUALSMID": 0x1FF, "SR_VIRTID": 0x1FF0_2F00}
+        uniform |= {"SR_VIRTUALSMID": 0x1FF, "SR_VIRTID": 0x1FF0_2F00, "SR_GLOBALTIMERHI": self.timer}
         by_lane = {
             "SR_TID.X": int,
             "SR_LANEID": int,
             "SR_TID": lambda lane: lane | row[1] << 16 | row[0] << 26,
+            "SR_EQMASK": lambda lane: 1 << lane,
             "SR_LTMASK": lambda lane: (1 << lane) - 1,
         }
         if name in by_lane:
