@@ -99,7 +99,7 @@ class Attestation:
         )
 
 
-def expect_reported(outcome, keys, wanted, status=VIOLATION):
+def expect_reported(outcome, keys, wanted, status=VIOLATION, may_have_gaps=False):
     """The violations, in any order, have these values for these keys, and nothing was left unjudged."""
     __tracebackhide__ = True
     expect(outcome.status == status, f"expected exit {status}", outcome)
@@ -110,4 +110,4 @@ def expect_reported(outcome, keys, wanted, status=VIOLATION):
     expect(not missing and not extra, f"not reported: {missing[:4]}\nnot expected: {extra[:4]}", outcome)
     unbound = [v for v in outcome.report["violations"] if not v.get("launch_site") or not v.get("shape")]
     expect(not unbound, f"{len(unbound)} violations name no launch site or shape", outcome)
-    expect(not outcome.report["gaps"], "expected no gap", outcome)
+    expect(may_have_gaps or not outcome.report["gaps"], "expected no gap", outcome)

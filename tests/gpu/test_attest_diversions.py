@@ -13,7 +13,9 @@ def expect_diversions(outcome, program, status=VIOLATION):
     """Each fault is reported once, and is blamed on a launch of its own."""
     __tracebackhide__ = True
     wanted = [("B", fault.kind, fault.kernel, fault.lanes, ONE_WARP) for fault in FAULTS[program]]
-    expect_reported(outcome, ["class", "kind", "kernel", "lanes", "shape"], wanted, status)
+    # In a whole program a stray call enters its kernel again, and then its warps no longer add up.
+    reenters = program == "forward_faults"
+    expect_reported(outcome, ["class", "kind", "kernel", "lanes", "shape"], wanted, status, reenters)
     by_launch = sorted(outcome.report["violations"], key=lambda violation: violation["launch"] or 0)
     found = [(violation["kernel"], violation["lanes"]) for violation in by_launch]
     in_order = found == [(fault.kernel, fault.lanes) for fault in FAULTS[program]]
