@@ -218,6 +218,8 @@ bool run_json_write(FILE *out, const struct run_report *report)
 	bool built;
 
 	root = merge(merge(merge(root, totals_json(report)), settings_json(report)), details_json(report));
+	if (report->evidence) /* which does not record them */
+		root = merge(root, json_pack("{sn sn}", "graph_launches", "images"));
 	built = root != NULL;
 	(void)json_dumpf(root, out, JSON_INDENT(2) | JSON_ENSURE_ASCII);
 	(void)fputc('\n', out);

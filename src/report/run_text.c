@@ -156,7 +156,7 @@ static void print_kernel_counts(const struct run_report *report)
 		if (!report->kernel_counts[i])
 			continue;
 		(void)fprintf(report->text, "%s%" PRIu64 " %s", separator, report->kernel_counts[i],
-		              kernel_outcome_name(i));
+		              report->level && i == OUTCOME_PROTECTED ? "traced" : kernel_outcome_name(i));
 		separator = ", ";
 	}
 	if (total)
