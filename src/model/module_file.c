@@ -11,28 +11,6 @@
 /* Unpacked bytes that are gathered before the crew works on them. */
 #define BATCH_BYTES (UINT64_C(256) << 20)
 
-static uint64_t round_up(uint64_t size, uint64_t alignment)
-{
-	return (size + alignment - 1) / alignment * alignment;
-}
-
-static void read_notes(struct slice notes, uint64_t alignment, char *build)
-{
-	Elf64_Nhdr note;
-	struct slice id;
-
-	for (uint64_t at = 0; slice_read(notes, at, &note, sizeof(note));) {
-		const char *owner = slice_string(notes, at + sizeof(note));
-
-		at = round_up(at + sizeof(note) + note.n_namesz, alignment);
-		if (note.n_type == NT_GNU_BUILD_ID && owner && strcmp(owner, ELF_NOTE_GNU) == 0 &&
-		    slice_part(notes, at, note.n_descsz, &id))
-			for (size_t i = 0; i < id.size && i < BUILD_ID_LIMIT; i++)
-				(void)snprintf(build + 2 * i, 3, "%02x", id.data[i]);
-		at = round_up(at + note.n_descsz, alignment);
-	}
-}
-
 /* From the segments, as a process sees it: a stripped file may have no sections. */
 static void read_build(struct slice bytes, char *build)
 {
@@ -45,9 +23,9 @@ static void read_build(struct slice bytes, char *build)
 		return;
 	for (size_t i = 0; i < header.e_phnum && !build[0]; i++)
 		if (slice_read(bytes, header.e_phoff + i * sizeof(segment), &segment, sizeof(segment)) &&
-		    segment.p_type == PT_NOTE &&
+
 		    slice_part(bytes, segment.p_offset, segment.p_filesz, &notes))
-			read_notes(notes, segment.p_align == 8 ? 8 : 4, build);
+			(void)build_id_read(&segment, notes, build);
 }
 
 bool module_file_open(struct module_file *file, const char *path, struct error *err)

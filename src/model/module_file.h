@@ -2,13 +2,12 @@
 #ifndef WARPGUARD_MODEL_MODULE_FILE_H
 #define WARPGUARD_MODEL_MODULE_FILE_H
 
+#include "base/build_id.h"
 #include "image/code.h"
-
-enum { BUILD_ID_LIMIT = 64 };
 
 struct module_file {
 	struct slice bytes;
-	char build[2 * BUILD_ID_LIMIT + 1]; /* in hex; empty if it has none */
+	char build[BUILD_ID_HEX_SIZE]; /* empty if it has none */
 };
 
 bool module_file_open(struct module_file *file, const char *path, struct error *err);

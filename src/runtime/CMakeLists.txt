@@ -2,7 +2,7 @@
 # that need no library of their own. Its dlsym() and dlopen() depend on tail calls, so it is always optimised.
 file(GLOB runtime_sources CONFIGURE_DEPENDS *.c)
 add_library(warpguard-runtime SHARED ${runtime_sources} ../wire/launch.c ../wire/message.c ../wire/rules.c
-            ../base/array.c ../base/eh_frame.c ../base/eh_rule.c)
+            ../base/array.c ../base/build_id.c ../base/eh_frame.c ../base/eh_rule.c)
 target_compile_options(warpguard-runtime PRIVATE -O2 -foptimize-sibling-calls -fasynchronous-unwind-tables
                        -ftls-model=initial-exec)
 target_link_options(warpguard-runtime PRIVATE -Wl,-Bsymbolic-functions,--no-undefined,-z,nodelete)

@@ -7,6 +7,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "base/build_id.h"
 #include "runtime/driver_api.h"
 #include "runtime/loader.h"
 #include "runtime/module_role.h"
@@ -15,8 +16,6 @@
 #include "runtime/unwind.h"
 
 #define DELETED " (deleted)"
-
-enum { MOST_BUILD_BYTES = 64 };
 
 /* The loader's own counts. */
 struct turnover {
@@ -81,36 +80,11 @@ bool module_find(uintptr_t address, struct module *module)
 	return dl_iterate_phdr(test_module, &(struct search){address, module}) != 0;
 }
 
-static uint64_t round_up(uint64_t size, uint64_t alignment)
+static void read_build(const struct module *module, char build[BUILD_ID_HEX_SIZE])
 {
-	return (size + alignment - 1) / alignment * alignment;
-}
-
-static bool find_build_note(struct slice notes, uint64_t alignment, struct slice *id)
-{
-	Elf64_Nhdr note;
-
-	for (uint64_t at = 0; slice_read(notes, at, &note, sizeof(note));) {
-		const char *owner = slice_string(notes, at + sizeof(note));
-
-		at = round_up(at + sizeof(note) + note.n_namesz, alignment);
-		if (note.n_type == NT_GNU_BUILD_ID && owner && strcmp(owner, ELF_NOTE_GNU) == 0)
-			return slice_part(notes, at, note.n_descsz, id);
-		at = round_up(at + note.n_descsz, alignment);
-	}
-	return false;
-}
-
-static struct slice build_id(const struct module *module)
-{
-	struct slice id = {NULL, 0};
-
-	for (const Elf64_Phdr *each = module->segments; each < module->segments + module->segment_count;
-	     each++)
-		if (each->p_type == PT_NOTE &&
-		    find_build_note(region_of(module, each).bytes, each->p_align == 8 ? 8 : 4, &id))
-			break;
-	return id;
+	for (size_t i = 0; i < module->segment_count; i++)
+		if (build_id_read(&module->segments[i], region_of(module, &module->segments[i]).bytes, build))
+			return;
 }
 
 /* To free. */
@@ -131,14 +105,12 @@ static char *find_path(const struct module *module)
 /* A library goes by the name that it was loaded under, which outlasts an update of the file behind it. */
 static uint32_t introduce(const struct module *module)
 {
-	char build[2 * MOST_BUILD_BYTES + 1] = "";
-	struct slice id = build_id(module);
+	char build[BUILD_ID_HEX_SIZE] = "";
 	struct attachments sent = {.text = NULL};
 	char *path = find_path(module);
 	struct reply reply;
 
-	for (size_t i = 0; i < id.size && i < MOST_BUILD_BYTES; i++)
-		(void)snprintf(build + 2 * i, 3, "%02x", slice_u8(id, i));
+	read_build(module, build);
 	if (asprintf(&sent.text, "%s/%s/%s", build, basename(module->path[0] ? module->path : path), path) <
 	    0)
 		session_fail("out of memory");

@@ -1,0 +1,29 @@
+#include "base/build_id.h"
+
+#include <stdio.h>
+
+static uint64_t round_up(uint64_t size, uint64_t alignment)
+{
+	return (size + alignment - 1) / alignment * alignment;
+}
+
+bool build_id_read(const Elf64_Phdr *segment, struct slice bytes, char hex[BUILD_ID_HEX_SIZE])
+{
+	uint64_t alignment = segment->p_align == 8 ? 8 : 4;
+	Elf64_Nhdr note;
+	struct slice id;
+
+	for (uint64_t at = 0; segment->p_type == PT_NOTE && slice_read(bytes, at, &note, sizeof(note));) {
+		const char *owner = slice_string(bytes, at + sizeof(note));
+
+		at = round_up(at + sizeof(note) + note.n_namesz, alignment);
+		if (note.n_type == NT_GNU_BUILD_ID && owner && strcmp(owner, ELF_NOTE_GNU) == 0 &&
+		    slice_part(bytes, at, note.n_descsz, &id)) {
+			for (size_t i = 0; i < id.size && i < BUILD_ID_LIMIT; i++)
+				(void)snprintf(hex + 2 * i, 3, "%02x", slice_u8(id, i));
+			return true;
+		}
+		at = round_up(at + note.n_descsz, alignment);
+	}
+	return false;
+}
