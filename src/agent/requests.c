@@ -131,6 +131,13 @@ static bool load_image(struct agent *agent, struct client *client, struct exchan
 		load_free(agent->store, load);
 		return true;
 	}
+	if (agent->options->model && load->variant_count > 1) {
+		load_free(agent->store, load);
+		return FAIL(
+			err,
+			"it loads code for GPUs of several generations, and a model serves one at a time; "
+			"pick GPUs of one with CUDA_VISIBLE_DEVICES");
+	}
 	load->next = client->loads;
 	client->loads = load;
 	load->module = exchange->request.module;

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
+from attest_harness import Lab
 
 HERE = Path(__file__).resolve().parent
 BOTH = ["-gencode=arch=compute_80,code=sm_80", "-gencode=arch=compute_90,code=sm_90"]
@@ -84,11 +85,11 @@ class Runner:
     def python(source):
         return [sys.executable, "-c", "from fake_cuda import *\nimport time\n" + textwrap.dedent(source)]
 
-    def start(self, command, *options, popen=None, **variables):
+    def start(self, command, *options, verb="run", popen=None, **variables):
         command = self.python(command) if isinstance(command, str) else command
         files = ["--report", self.folder / "report.json", "--events", self.folder / "events.jsonl"]
         return subprocess.Popen(
-            [self.warpguard, "run", *files, "--cache-dir", self.folder / "cache", *options, "--", *command],
+            [self.warpguard, verb, *files, "--cache-dir", self.folder / "cache", *options, "--", *command],
             env={name: str(value) for name, value in {**self.environment, **variables}.items()},
             text=True,
             **{"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, **(popen or {})},
@@ -122,3 +123,8 @@ def run(warpguard, fake_dir, images, tmp_path):
     (tmp_path / "dump").mkdir()
     ours = {"LD_LIBRARY_PATH": fake_dir, "PYTHONPATH": HERE, "IMAGES": images, "FAKE_DUMP": tmp_path / "dump"}
     return Runner(warpguard, tmp_path, {**os.environ, **ours})
+
+
+@pytest.fixture
+def lab(run, fake_dir):
+    return Lab(run, fake_dir / "launcher")

@@ -1,0 +1,61 @@
+"""Runs `learn`, `attest` and `verify` on one model, with the fake driver."""
+
+import json
+import subprocess
+import textwrap
+
+DIVERTED = "from fake_warps import *\ncontext(); Gpu().launch(function(module(), 'dispatch'), 'dispatch')"
+PLAIN = "context(); plain = function(module())\n"
+
+
+class Lab:
+    def __init__(self, run, launcher):
+        self.run, self.launcher = run, launcher
+        self.folder = run.folder
+        self.model, self.evidence = run.folder / "model", run.folder / "evidence"
+        run.environment["XDG_STATE_HOME"] = run.folder / "state"
+
+    def steps(self, *steps, cubin="sm_90.cubin"):
+        """A C program, whose launches have sites: see launcher.c."""
+        return [self.launcher, self.run.environment["IMAGES"] / cubin, *steps]
+
+    @staticmethod
+    def script(source=""):
+        """Python, with the kernel `plain` loaded."""
+        return "from fake_warps import *\n" + PLAIN + textwrap.dedent(source)
+
+    def learn(self, command, *options, **variables):
+        return self.run(command, "-o", self.model, *options, verb="learn", **variables)
+
+    def start(self, command, *options, **variables):
+        return self.run.start(command, "--model", self.model, *options, verb="attest", **variables)
+
+    def attest(self, command, *options, **variables):
+        return self.run.finish(self.start(command, *options, **variables))
+
+    def tool(self, *arguments):
+        """Any command line, in the test's folder."""
+        return subprocess.run(
+            [self.run.warpguard, *arguments],
+            env=self.run.environment,
+            cwd=self.folder,
+            capture_output=True,
+            text=True,
+            timeout=120,
+        )
+
+    def verify(self, *options):
+        done = self.tool(
+            "verify", "--model", self.model, "--report", "verified.json", *options, self.evidence
+        )
+        return done.returncode, json.loads((self.folder / "verified.json").read_text())
+
+    def files(self):
+        return {path: path.read_bytes() for path in self.folder.rglob("*") if path.is_file()}
+
+    def policy(self):
+        return (self.model / "policy.json").read_text()
+
+
+def classes(report):
+    return [violation["class"] for violation in report["violations"]]
