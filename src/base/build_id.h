@@ -12,4 +12,10 @@ enum { BUILD_ID_LIMIT = 64, BUILD_ID_HEX_SIZE = 2 * BUILD_ID_LIMIT + 1 };
  */
 bool build_id_read(const Elf64_Phdr *segment, struct slice bytes, char hex[BUILD_ID_HEX_SIZE]);
 
+/* Whether it is empty, or as build_id_read() spells it. */
+static inline bool build_id_is_plain(const char *hex)
+{
+	return !hex[strspn(hex, "0123456789abcdef")];
+}
+
 #endif

@@ -7,6 +7,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/build_id.h"
 #include "base/file.h"
 #include "model/layout.h"
 #include "model/shapes.h"
@@ -107,18 +108,13 @@ static bool has_new_origin(struct model *model, const struct lesson *lesson)
 	return true;
 }
 
-static bool is_build_id(const char *text)
-{
-	return !text[strspn(text, "0123456789abcdef")];
-}
-
 /* What we write, we must be able to read. */
 static bool check_facts(const struct lesson *lesson, struct error *err)
 {
-	bool sound = is_build_id(lesson->kernel.module.build) && lesson->site.depth <= SITE_DEPTH;
+	bool sound = build_id_is_plain(lesson->kernel.module.build) && lesson->site.depth <= SITE_DEPTH;
 
 	for (size_t i = 0; sound && i < lesson->site.depth; i++)
-		sound = is_build_id(lesson->site.frames[i].module.build);
+		sound = build_id_is_plain(lesson->site.frames[i].module.build);
 	if (!sound)
 		return FAIL(err, "cannot learn %s: a module or a site is malformed", lesson->kernel.symbol);
 	return !lesson->kernel.unidentified[0] ||

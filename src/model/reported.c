@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "base/build_id.h"
 #include "base/file.h"
 #include "image/code.h"
 
@@ -35,7 +36,7 @@ static bool read_module(const json_t *json, const char *name_key, struct module_
 {
 	*module =
 		(struct module_facts){text_of(json, name_key), text_of(json, "path"), text_of(json, "build")};
-	return json_is_string(json_object_get(json, name_key));
+	return json_is_string(json_object_get(json, name_key)) && build_id_is_plain(module->build);
 }
 
 static bool read_site(const json_t *json, struct site_facts *site)

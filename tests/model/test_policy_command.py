@@ -1,5 +1,7 @@
 """warpguard policy check, diff and accept."""
 
+from pathlib import Path
+
 import pytest
 from model_harness import CLEAR, run
 
@@ -137,6 +139,7 @@ def test_accept_says_that_a_report_lists_only_some(model, app):
         {"identity": "xyz"},
         {"arch": 90},
         {"module": "libapp.so"},
+        {"module": {"name": "libapp.so", "build": "none"}},
         {"launch_site": [{"module": "libapp.so", "offset": "0x10"}]},
         {"shape": {"grid": [-1, 1, 1], "block": [1, 1, 1], "cluster": [1, 1, 1], "shared": 0}},
     ],
@@ -156,3 +159,18 @@ def test_rejected_evidence_teaches_nothing(model, app):
     assert done.returncode == 2
     assert "evidence was rejected" in done.stderr
     assert model.judge(app.launch(grid=9)) == "E"
+
+
+def test_accept_reads_the_report_of_a_run(warpguard, build_dir, compile_cuda, tmp_path, monkeypatch):
+    fake = build_dir / "tests" / "fake_driver"
+    source = Path(__file__).resolve().parents[1] / "fake_driver" / "kernels.cu"
+    program = ["--", fake / "launcher", compile_cuda("sm_90.cubin", source, "-cubin", "-arch=sm_90")]
+    model, report = tmp_path / "model", tmp_path / "report.json"
+    monkeypatch.setenv("LD_LIBRARY_PATH", str(fake))
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path))
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    checked = [warpguard, "run", "--model", model, "--mode=detect", "--report", report, *program]
+    assert run(warpguard, "learn", "-o", model, *program, "once").returncode == 0
+    assert run(*checked, "twice").returncode == 86
+    assert "2 accepted, 0 allowed already" in run(warpguard, "policy", "accept", model, report).stdout
+    assert run(*checked, "twice").returncode == 0
