@@ -126,9 +126,11 @@ void run_report_fallback(struct run_report *report, int pid, const char *reason)
 /* Takes over the violation's strings. The caller counts it, as it does those that have no record. */
 void run_report_violation(struct run_report *report, struct run_violation *violation);
 /* The model does not allow the launch. This counts it; a repeat of its site, kernel and shape is not listed
- * again. With no level, the text says that it was refused, or that it went on under MODE_DETECT. */
-void run_report_ruling(struct run_report *report, int pid, const struct ruling *ruling,
-                       const struct run_launch *launch);
+ * again. With no level, the text says that it was refused, or that it went on under MODE_DETECT. Gives a
+ * number with which run_report_repeat() counts a repeat sooner. */
+size_t run_report_ruling(struct run_report *report, int pid, const struct ruling *ruling,
+                         const struct run_launch *launch);
+void run_report_repeat(struct run_report *report, size_t ruling);
 /* The kernel ran, or was refused, in process `pid`. Its launches add up over calls. */
 void run_report_kernel(struct run_report *report, int pid, const struct run_kernel *kernel);
 /* Something may have run where we could not see it. */

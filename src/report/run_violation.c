@@ -6,6 +6,8 @@
 #include "report/run_json.h"
 #include "report/run_text.h"
 
+#define UNLISTED SIZE_MAX
+
 bool run_violation_set_launch(struct run_violation *violation, const struct run_launch *launch)
 {
 	violation->launch = *launch;
@@ -66,33 +68,27 @@ static bool is_same_site(const struct site_facts *a, const struct site_facts *b)
 	return true;
 }
 
-static struct run_violation *find_ruling(const struct run_report *report, const struct run_launch *launch)
+static size_t find_ruling(const struct run_report *report, const struct run_launch *launch)
 {
 	for (size_t i = 0; i < report->violations.count; i++) {
-		struct run_violation *earlier = &report->violations.items[i];
+		const struct run_violation *earlier = &report->violations.items[i];
 
 		if (earlier->ruling &&
 		    memcmp(&earlier->launch.shape, &launch->shape, sizeof(launch->shape)) == 0 &&
 		    sha256_equal(&earlier->launch.kernel->identity, &launch->kernel->identity) &&
 		    strcmp(earlier->launch.kernel->symbol, launch->kernel->symbol) == 0 &&
 		    is_same_site(earlier->launch.site, launch->site))
-			return earlier;
+			return i;
 	}
-	return NULL;
+	return UNLISTED;
 }
 
-void run_report_ruling(struct run_report *report, int pid, const struct ruling *ruling,
-                       const struct run_launch *launch)
+static size_t list_ruling(struct run_report *report, int pid, const struct ruling *ruling,
+                          const struct run_launch *launch)
 {
 	struct run_violation v = {.pid = pid, .explained = true, .ruling = ruling->violation, .count = 1};
-	struct run_violation *earlier = find_ruling(report, launch);
+	size_t index = report->violations.count;
 
-	report->violation_count++;
-	report->ruling_count++;
-	if (earlier)
-		earlier->count++;
-	if (earlier || report->violations.count >= RUN_KEPT_VIOLATIONS)
-		return;
 	v.kernel = demangle(launch->kernel->symbol);
 	v.site = run_text_site(launch->site);
 	v.expected = strdup(ruling->expected);
@@ -101,4 +97,24 @@ void run_report_ruling(struct run_report *report, int pid, const struct ruling *
 		run_report_violation(report, &v);
 	else
 		run_violation_free(&v);
+	return index < report->violations.count ? index : UNLISTED;
+}
+
+size_t run_report_ruling(struct run_report *report, int pid, const struct ruling *ruling,
+                         const struct run_launch *launch)
+{
+	size_t index = find_ruling(report, launch);
+
+	run_report_repeat(report, index);
+	if (index != UNLISTED || report->violations.count >= RUN_KEPT_VIOLATIONS)
+		return index;
+	return list_ruling(report, pid, ruling, launch);
+}
+
+void run_report_repeat(struct run_report *report, size_t ruling)
+{
+	report->violation_count++;
+	report->ruling_count++;
+	if (ruling != UNLISTED)
+		report->violations.items[ruling].count++;
 }

@@ -12,24 +12,24 @@ struct run_launch launches_describe(const struct seen_process *process, const st
 
 /* A box is kept twice: as the last for its site and kernel, which serves ranges, and under the very shape,
  * which serves a site that takes turns among many. */
-static struct allowance *allowance_at(struct verifier *verifier, const struct seen_kernel *kernel,
-                                      const struct open_launch *launch, bool by_shape)
+static struct answer *answer_at(struct verifier *verifier, const struct seen_kernel *kernel,
+                                const struct open_launch *launch, bool by_shape)
 {
 	uint32_t key[2 + SHAPE_SIZE] = {(uint32_t)kernel->serial, launch->site};
 
 	memcpy(key + 2, &launch->shape, sizeof(launch->shape));
-	return &verifier->allowances[map_hash(key, by_shape ? COUNT_OF(key) : 2) % ALLOWANCES];
+	return &verifier->answers[map_hash(key, by_shape ? COUNT_OF(key) : 2) % ANSWERS];
 }
 
-static const struct allowance *recall(struct verifier *verifier, const struct seen_kernel *kernel,
-                                      const struct open_launch *launch)
+static const struct answer *recall(struct verifier *verifier, const struct seen_kernel *kernel,
+                                   const struct open_launch *launch)
 {
 	for (int by_shape = 0; by_shape < 2; by_shape++) {
-		const struct allowance *allowance = allowance_at(verifier, kernel, launch, by_shape);
+		const struct answer *answer = answer_at(verifier, kernel, launch, by_shape);
 
-		if (allowance->serial == kernel->serial && allowance->site == launch->site &&
-		    shape_box_holds(&allowance->box, &launch->shape))
-			return allowance;
+		if (answer->serial == kernel->serial && answer->site == launch->site &&
+		    shape_box_holds(&answer->box, &launch->shape))
+			return answer;
 	}
 	return NULL;
 }
@@ -38,8 +38,8 @@ static void remember(struct verifier *verifier, const struct seen_kernel *kernel
                      const struct open_launch *launch, const struct ruling *ruling)
 {
 	for (int by_shape = 0; by_shape < 2; by_shape++)
-		*allowance_at(verifier, kernel, launch, by_shape) =
-			(struct allowance){kernel->serial, launch->site, ruling->generated, ruling->box};
+		*answer_at(verifier, kernel, launch, by_shape) =
+			(struct answer){kernel->serial, launch->site, ruling->generated, .box = ruling->box};
 }
 
 /* False if the model has nothing to say of a launch from the device. */
@@ -73,10 +73,16 @@ static void allow(struct seen_process *process, struct seen_kernel *kernel, bool
 }
 
 static void refuse(struct seen_process *process, struct seen_kernel *kernel, const struct ruling *ruling,
-                   const struct run_launch *launch)
+                   const struct open_launch *launch)
 {
-	run_report_ruling(verifier_lock_report(process->verifier), process->pid, ruling, launch);
-	verifier_unlock_report(process->verifier);
+	struct verifier *verifier = process->verifier;
+	struct run_launch facts = launches_describe(process, kernel, launch);
+	size_t listing = run_report_ruling(verifier_lock_report(verifier), process->pid, ruling, &facts);
+
+	verifier_unlock_report(verifier);
+	*answer_at(verifier, kernel, launch, true) =
+		(struct answer){kernel->serial, launch->site, .refused = true, .listing = listing,
+	                        .box = {launch->shape, launch->shape}};
 	if (kernel->known && kernel->uncovered)
 		kernel_uncover(process, kernel, kernel->uncovered);
 }
@@ -98,7 +104,7 @@ static bool consult(struct seen_process *process, struct seen_kernel *kernel,
 	} else if (verifier->options.learns) {
 		allow(process, kernel, false);
 	} else if (ruled) {
-		refuse(process, kernel, &ruling, &facts);
+		refuse(process, kernel, &ruling, launch);
 	} else {
 		kernel_uncover(process, kernel,
 		               "was launched from the device, and the model has no rule for that: learn it");
@@ -110,18 +116,22 @@ bool launches_judge(struct seen_process *process, struct seen_kernel *kernel,
                     const struct open_launch *launch)
 {
 	struct verifier *verifier = process->verifier;
-	const struct allowance *allowance = recall(verifier, kernel, launch);
+	const struct answer *answer = recall(verifier, kernel, launch);
 
 	kernel_load(verifier, kernel);
 	if (verifier->failed)
 		return false;
 	kernel->ran = true;
-	if (allowance)
-		allow(process, kernel, allowance->generated);
-	else if (kernel->facts->unidentified[0] || (verifier->options.learns && !kernel->encoded))
+	if (answer && answer->refused) {
+		run_report_repeat(verifier_lock_report(verifier), answer->listing);
+		verifier_unlock_report(verifier);
+	} else if (answer) {
+		allow(process, kernel, answer->generated);
+	} else if (kernel->facts->unidentified[0] || (verifier->options.learns && !kernel->encoded)) {
 		kernel_uncover(process, kernel, kernel->uncovered);
-	else
+	} else {
 		return consult(process, kernel, launch);
+	}
 	return true;
 }
 

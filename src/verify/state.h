@@ -80,15 +80,17 @@ struct seen_process {
 	ARRAY_OF(struct diversion) diversions; /* whose grids have not begun */
 };
 
-/* A rule's box, for one kernel and site. */
-struct allowance {
+/* What the model said of a box of shapes, for one kernel and site. */
+struct answer {
 	uint64_t serial;
 	uint32_t site;
 	bool generated;
+	bool refused;
+	size_t listing; /* then, for run_report_repeat() */
 	struct shape_box box;
 };
 
-enum { ALLOWANCES = 1 << 14 };
+enum { ANSWERS = 1 << 14 };
 
 struct verifier {
 	struct verifier_options options;
@@ -105,7 +107,7 @@ struct verifier {
 	bool model_failed;
 	struct error failure;
 
-	struct allowance allowances[ALLOWANCES];
+	struct answer answers[ANSWERS];
 };
 
 /* state.c. A failure is kept, and the first counts. These give false, or NULL when they fail. */
