@@ -13,20 +13,20 @@ static const char usage[] =
 	"usage: warpguard verify --model DIR [OPTION...] EVIDENCE\n"
 	"\n"
 	"Checks the evidence that 'warpguard attest --save' wrote, and judges its run against a model. It "
-        "needs\n"
+	"needs\n"
 	"no GPU. EVIDENCE may be - for the standard input; EVIDENCE.1 and so on are read as its parts.\n"
 	"\n"
 	"  --model DIR    the model\n"
 	"  --trust FILE   the public keys that may have signed it (default: the user's own); may be "
-        "repeated\n"
+	"repeated\n"
 	"  --nonce HEX    the challenge that attest was given; without it, freshness is not shown\n"
 	"  --report FILE  write the report as JSON\n"
 	"  --jobs N       use N threads (default: one for each core)\n"
 	"\n"
 	"Exit status: 0 if the run passed; 1 for a violation, or if the evidence is rejected; 3 if the run "
-        "is\n"
+	"is\n"
 	"incomplete; 2 for a bad model, key or option, or for a file that is unreadable or is not "
-        "evidence.\n";
+	"evidence.\n";
 
 enum { OPTION_MODEL = UCHAR_MAX + 1, OPTION_TRUST, OPTION_NONCE, OPTION_REPORT, OPTION_JOBS };
 enum { MOST_JOBS = 1024 };
@@ -85,8 +85,11 @@ static bool take_option(struct arguments *arguments, int option, struct error *e
 static bool check_files(struct arguments *arguments, struct error *err)
 {
 	const char *evidence = strcmp(arguments->evidence, "-") == 0 ? NULL : arguments->evidence;
+	char *own_key = key_own_path();
+	bool distinct = named_files_add(&arguments->files, "the user's own key", own_key, FILE_READ, err);
 
-	return named_files_add(&arguments->files, "the evidence", evidence, FILE_ROTATED, err) &&
+	free(own_key);
+	return distinct && named_files_add(&arguments->files, "the evidence", evidence, FILE_ROTATED, err) &&
 	       named_files_add_model(&arguments->files, arguments->model, err) &&
 	       named_files_add(&arguments->files, "--report", arguments->report, FILE_WRITTEN, err);
 }
