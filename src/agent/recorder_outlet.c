@@ -98,12 +98,14 @@ void outlet_close(struct outlet *outlet)
 {
 	const struct run_report *report = outlet->agent->report;
 	const char *failure = report->failure ? report->failure : "out of memory";
+	bool ran = report->workload_exit >= 0 || report->processes; /* else an old file is left alone */
 	struct error err;
 
 	emit_event(outlet,
 	           &(struct event){EVENT_END, .end = {report->workload_exit, report->failed ? failure : ""}});
-	if (outlet->writer && !(evidence_close(outlet->writer, &err) &&
-	                        evidence_file_commit(outlet->agent->options->evidence, &err)))
+	if (ran && outlet->writer &&
+	    !(evidence_close(outlet->writer, &err) &&
+	      evidence_file_commit(outlet->agent->options->evidence, &err)))
 		give_up_saving(outlet, &err);
 	verifier_finish(outlet->verifier);
 }

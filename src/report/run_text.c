@@ -205,9 +205,7 @@ static void print_evidence(const struct run_report *report, const struct run_evi
 
 	if (evidence->rejection) {
 		if (evidence->signer)
-			(void)fputs("warpguard: the evidence begins with a part that is signed, which shows "
-			            "this:\n",
-			            out);
+			(void)fputs("warpguard: this tells only of the first part, which is signed\n", out);
 	} else {
 		(void)fprintf(out, "warpguard: signed by %s\nwarpguard: %s\n", evidence->signer,
 		              evidence->fresh ? "fresh: it answers the nonce"

@@ -83,6 +83,29 @@ static size_t find_ruling(const struct run_report *report, const struct run_laun
 	return UNLISTED;
 }
 
+/* Demangles each word. NULL when memory ran out. */
+static char *demangle_words(const char *text)
+{
+	struct buffer out = {0};
+
+	while (*text && !out.failed) {
+		size_t length = 1 + (strchr(" ,;", *text) ? 0 : strcspn(text + 1, " ,;"));
+		char *word = strndup(text, length);
+		char *plain = word ? demangle(word) : NULL;
+
+		if (plain)
+			buffer_append(&out, plain, strlen(plain));
+		out.failed |= !plain;
+		free(plain);
+		free(word);
+		text += length;
+	}
+	buffer_append(&out, "", 1);
+	if (out.failed)
+		buffer_free(&out);
+	return (char *)out.data;
+}
+
 static size_t list_ruling(struct run_report *report, int pid, const struct ruling *ruling,
                           const struct run_launch *launch)
 {
@@ -91,8 +114,8 @@ static size_t list_ruling(struct run_report *report, int pid, const struct rulin
 
 	v.kernel = demangle(launch->kernel->symbol);
 	v.site = run_text_site(launch->site);
-	v.expected = strdup(ruling->expected);
-	v.observed = strdup(ruling->observed);
+	v.expected = demangle_words(ruling->expected);
+	v.observed = demangle_words(ruling->observed);
 	if (v.kernel && v.site && v.expected && v.observed && run_violation_set_launch(&v, launch))
 		run_report_violation(report, &v);
 	else

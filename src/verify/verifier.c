@@ -130,9 +130,11 @@ bool verifier_model_failed(const struct verifier *verifier)
 
 void verifier_finish(struct verifier *verifier)
 {
+	bool any_runs = verifier->processes.count != 0;
+
 	processes_drop(verifier, true);
 	if (verifier->failed)
 		verifier_gap(verifier, 0, "the rest of the run was not judged: %s", verifier->failure.cause);
-	else if (!verifier->ended)
+	else if (!verifier->ended && !any_runs)
 		verifier_gap(verifier, 0, "the record of the run stops before its end");
 }

@@ -148,10 +148,12 @@ def test_endings(lab, ending, verdict, status, workload_exit):
     assert found == (verdict, status, workload_exit)
 
 
-def test_a_command_that_never_ran_gives_no_evidence_that_passes(lab):
+def test_a_command_that_never_ran_leaves_earlier_evidence_alone(lab):
     lab.learn(["true"])
-    assert attest_and_verify(lab, ["/nonexistent"]).expect("incomplete", 0, status=127)
     assert attest_and_verify(lab, ["echo", "no GPU"]).expect("pass", 0).stderr == ""
+    earlier = lab.evidence.read_bytes()
+    lab.attest(["/nonexistent"], "--save", lab.evidence).expect("incomplete", 0, status=127)
+    assert lab.evidence.read_bytes() == earlier
 
 
 def test_a_disk_that_fills_during_the_run_ends_it(lab):

@@ -167,6 +167,7 @@ static void each_ruling_gets_its_class_and_repeats_are_counted(void **state __at
 	}
 	assert_int_equal(report.violations.items[2].count, 5);
 	assert_string_equal(report.violations.items[1].site, "solver+0x1001");
+	expect_text("expected unproven()\n  observed proven()\n");
 	assert_null(strstr(text, "refused"));
 }
 
