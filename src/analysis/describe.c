@@ -169,6 +169,32 @@ static void add_function(struct cutter *cutter, uint32_t index, uint32_t section
 		add_point(cutter, cutter->points->all.items[p]);
 }
 
+static int compare_places(const void *left, const void *right)
+{
+	const struct section_place *a = left;
+	const struct section_place *b = right;
+
+	return a->key != b->key ? COMPARE(a->key, b->key) : COMPARE(a->place, b->place);
+}
+
+/* A linked image may hold several sections of one name and one content. Their keys count up. */
+static void tell_twins_apart(struct cutter *cutter, struct kernel_description *kernel)
+{
+	size_t count = kernel->places.count;
+	struct section_place *sorted = array_new(count, sizeof(*sorted));
+
+	cutter->failed |= !sorted;
+	for (uint32_t i = 0; sorted && i < count; i++)
+		sorted[i] = (struct section_place){kernel->places.items[i].key, i};
+	array_sort(sorted, sorted ? count : 0, sizeof(*sorted), compare_places);
+	for (size_t i = 1, first = 0; sorted && i < count; i++) {
+		first = sorted[i].key == sorted[first].key ? first : i;
+		cutter->graph.sections.items[sorted[i].place].key += i - first;
+		kernel->places.items[sorted[i].place].key += i - first;
+	}
+	free(sorted);
+}
+
 static void cut_graph(struct cutter *cutter, struct kernel_description *kernel, bool with_graph)
 {
 	struct graph *graph = &cutter->graph;
@@ -183,6 +209,8 @@ static void cut_graph(struct cutter *cutter, struct kernel_description *kernel, 
 		if (with_graph)
 			add_function(cutter, cutter->reached.items[i], section);
 	}
+	if (!cutter->failed)
+		tell_twins_apart(cutter, kernel);
 	if (with_graph && !cutter->failed)
 		graph_encode(graph, &kernel->graph);
 	cutter->failed |= kernel->graph.failed;

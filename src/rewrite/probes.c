@@ -318,13 +318,12 @@ void emit_entry_probe(struct assembler *as, const struct plan *plan, uint32_t or
 
 	claims[0] = (struct claim){&entry_scratch, plan->ring_size, .slots = 1};
 	claims[1] = (struct claim){&entry_scratch, plan->ring_size, .slots = 2};
-	emit_read_special(as, quad, SPECIAL_SM);
 	emit_linear(as, LATER_WARP, SPECIAL_THREAD_X, as->generation->block_size, RZ);
 	emit_shift_right(as, LATER_WARP, LATER_WARP, WARP_SHIFT);
 	emit_move(as, ENTRY_WORK, REGISTER(LATER_WARP));
 	emit_linear(as, quad + RECORD_TICKET, SPECIAL_BLOCK_X, as->generation->grid_size, LATER_WARP);
+	emit_logic(as, quad, LOGIC_AND, quad + RECORD_TICKET, NUMBER(TRACE_RINGS - 1), RZ);
 	emit_multiply_add(as, quad + RECORD_TICKET, quad + RECORD_TICKET, NUMBER(WARP_SIZE), ENTRY_WORK);
-	emit_logic(as, quad, LOGIC_AND, quad, NUMBER(TRACE_RINGS - 1), RZ);
 	emit_lanes_with(as, quad + RECORD_LANES, PT);
 	emit_elect(as, &claims[0]);
 	emit_claim(as, &claims[0]);

@@ -122,6 +122,10 @@ void note_diversion(struct replay_findings *findings, const struct warp *warp, c
 	findings->diversion_count++;
 	if (kept >= REPLAY_KEPT_DIVERSIONS)
 		return;
+	for (size_t i = 0; i < findings->tallies.count; i++)
+		if (findings->tallies.items[i].kernel == warp->kernel &&
+		    findings->tallies.items[i].grid == warp->grid)
+			diversion.earlier += findings->tallies.items[i].warps;
 	diversion.observed = in_words("code outside the kernel's graph");
 	if (taken->step->point != NO_POINT) {
 		const struct graph_point *point = &graph->points.items[taken->step->point];

@@ -48,7 +48,7 @@ static void split_index(uint32_t index, const uint32_t *sizes, uint32_t parts[3]
 static bool explain(const struct seen_process *process, const struct seen_kernel *kernel,
                     const struct diversion *diversion, struct run_violation *v)
 {
-	const struct open_launch *grid = grids_find(kernel, diversion->grid);
+	const struct open_launch *grid = grids_find(kernel, diversion);
 	uint32_t lane = diversion->lanes ? (uint32_t)__builtin_ctz(diversion->lanes) : 0;
 	struct run_launch launch;
 
@@ -96,7 +96,7 @@ void diversions_report(struct seen_process *process, bool all)
 		const struct diversion *diversion = &process->diversions.items[i];
 		struct seen_kernel *kernel = map_find(&process->kernels, &diversion->kernel);
 
-		if (all || grids_find(kernel, diversion->grid))
+		if (all || grids_find(kernel, diversion))
 			report(process, kernel, diversion);
 		else
 			process->diversions.items[kept++] = *diversion;
@@ -119,6 +119,7 @@ bool diversions_add(struct seen_process *process, const struct replay_findings *
 			continue;
 		if (!ARRAY_PUSH(&process->diversions, *diversion))
 			return verifier_fail(process->verifier, "out of memory");
+		grids_place(kernel, &process->diversions.items[process->diversions.count - 1]);
 		kernel->open++;
 	}
 	return true;

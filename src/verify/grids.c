@@ -1,8 +1,8 @@
 /* Binds each traced grid to a launch, and closes it when all its warps have ended.
  *
  * A grid's id recurs in each replay of a graph and in each context, and rings are drained at different
- * paces. So warps are counted by id, not by grid, and the oldest grid of an id closes when the count covers
- * it, perhaps with warps of a later one. Only at the end must all of it come out even. */
+ * paces. So warps are counted by id and by ring. A grid's size says how many of its warps each ring gets,
+ * and the oldest grid of an id closes when every ring has had those. */
 #include <inttypes.h>
 #include <stdlib.h>
 
@@ -29,6 +29,7 @@ struct track {
 	uint32_t id;
 	struct launch_queue grids;
 	struct census ended;
+	uint64_t ended_in[TRACE_RINGS];
 };
 
 static uint64_t times(uint64_t a, uint64_t b)
@@ -48,6 +49,16 @@ static struct census census_of(const struct shape *shape)
 	uint64_t sum = WARP_SIZE / 2 * warps * blocks * (blocks - 1) + blocks * (warps * (warps - 1) / 2);
 
 	return (struct census){times(blocks, warps), times(blocks, threads), (uint32_t)sum};
+}
+
+static uint64_t warps_in_ring(const struct shape *shape, uint32_t ring)
+{
+	const uint32_t *grid = shape->of + SHAPE_GRID;
+	uint64_t blocks = times(times(grid[0], grid[1]), grid[2]);
+
+	return blocks ? census_of(shape).warps / blocks *
+	                        (blocks / TRACE_RINGS + (ring < blocks % TRACE_RINGS))
+	              : 0;
 }
 
 static struct geometry *geometry_of(struct verifier *verifier, struct seen_kernel *kernel,
@@ -179,15 +190,41 @@ static struct track *track_of(struct verifier *verifier, struct seen_kernel *ker
 	return track;
 }
 
-static void settle(struct verifier *verifier, struct seen_kernel *kernel, struct track *track)
+/* Takes a grid's warps out of the counts of the rings, if all have had them. */
+static bool discount(struct seen_process *process, const struct seen_kernel *kernel, struct track *track,
+                     const struct shape *shape)
 {
+	uint64_t due[TRACE_RINGS];
+
+	for (uint32_t ring = 0; ring < TRACE_RINGS; ring++) {
+		due[ring] = warps_in_ring(shape, ring);
+		if (track->ended_in[ring] < due[ring])
+			return false;
+	}
+	for (uint32_t ring = 0; ring < TRACE_RINGS; ring++)
+		track->ended_in[ring] -= due[ring];
+	for (size_t i = 0; i < process->diversions.count; i++) {
+		struct diversion *waiting = &process->diversions.items[i];
+		uint64_t gone = due[ring_of_warp(waiting->warp)];
+
+		if (waiting->kernel == kernel->number && waiting->grid == track->id &&
+		    waiting->earlier >= gone)
+			waiting->earlier -= gone;
+	}
+	return true;
+}
+
+static void settle(struct seen_process *process, struct seen_kernel *kernel, struct track *track)
+{
+	struct verifier *verifier = process->verifier;
 	struct census *ended = &track->ended;
 
 	while (!TAILQ_EMPTY(&track->grids)) {
 		struct open_launch *oldest = TAILQ_FIRST(&track->grids);
 		struct census due = census_of(&oldest->shape);
 
-		if (ended->warps < due.warps || ended->threads < due.threads)
+		if (ended->warps < due.warps || ended->threads < due.threads ||
+		    !discount(process, kernel, track, &oldest->shape))
 			return;
 		*ended = (struct census){ended->warps - due.warps, ended->threads - due.threads,
 		                         ended->number_sum - due.number_sum};
@@ -200,18 +237,16 @@ static void settle(struct verifier *verifier, struct seen_kernel *kernel, struct
 	kernel->open--;
 }
 
-/* Finds the grid's launch. The host's ids turn negative too, after 2^31 launches. */
+/* Finds the grid's launch. */
 static bool explain(struct seen_process *process, struct seen_kernel *kernel,
                     const struct grid_notice *notice, struct open_launch *grid)
 {
-	bool negative = notice->grid > INT32_MAX;
-
-	if (!(negative && kernel->graph.launches_children) && bind(process->verifier, kernel, notice, grid))
-		return true;
-	if (negative) {
+	if (notice->grid > INT32_MAX) {
 		grid->site = SITE_DEVICE;
 		return launches_judge(process, kernel, grid);
 	}
+	if (bind(process->verifier, kernel, notice, grid))
+		return true;
 	/* Without a route, its launches were not kept. */
 	if (kernel->route || !kernel->ran)
 		report_stray(process, kernel, notice->shape.of);
@@ -240,7 +275,7 @@ void grids_settle(struct seen_process *process, struct seen_kernel *kernel, uint
 	struct track *track = map_find(&kernel->tracks, &id);
 
 	if (track)
-		settle(process->verifier, kernel, track);
+		settle(process, kernel, track);
 }
 
 bool grids_tally(struct seen_process *process, struct seen_kernel *kernel, const struct warp_tally *tally)
@@ -252,15 +287,31 @@ bool grids_tally(struct seen_process *process, struct seen_kernel *kernel, const
 	track->ended.warps += tally->warps;
 	track->ended.threads += tally->threads;
 	track->ended.number_sum += tally->number_sum;
-	settle(process->verifier, kernel, track);
+	track->ended_in[tally->ring] += tally->warps;
+	settle(process, kernel, track);
 	return true;
 }
 
-const struct open_launch *grids_find(const struct seen_kernel *kernel, uint32_t id)
+void grids_place(const struct seen_kernel *kernel, struct diversion *diversion)
 {
-	const struct track *track = map_find(&kernel->tracks, &id);
+	const struct track *track = map_find(&kernel->tracks, &diversion->grid);
 
-	return track ? TAILQ_FIRST(&track->grids) : NULL;
+	diversion->earlier += track ? track->ended_in[ring_of_warp(diversion->warp)] : 0;
+}
+
+const struct open_launch *grids_find(const struct seen_kernel *kernel, const struct diversion *diversion)
+{
+	const struct track *track = map_find(&kernel->tracks, &diversion->grid);
+	const struct open_launch *grid = track ? TAILQ_FIRST(&track->grids) : NULL;
+
+	for (uint64_t earlier = diversion->earlier; grid; grid = TAILQ_NEXT(grid, link)) {
+		uint64_t own = warps_in_ring(&grid->shape, ring_of_warp(diversion->warp));
+
+		if (earlier < own)
+			break;
+		earlier -= own;
+	}
+	return grid;
 }
 
 static void close_geometries(const struct seen_process *process, const struct seen_kernel *kernel)

@@ -6,7 +6,7 @@
 
 #include "verify/lanes.h"
 
-enum { FIRST_WARP_BITS = 4, MOST_WARP_BITS = 18, RECENT_TALLIES = 8, HALF_WORD = 16 };
+enum { FIRST_WARP_BITS = 4, MOST_WARP_BITS = 18, RECENT_TALLIES = 8, RECENT_STRAYS = 8, HALF_WORD = 16 };
 
 #define NO_KERNEL UINT32_MAX
 
@@ -18,7 +18,11 @@ struct replay {
 	size_t warp_count;
 	struct call_pool pool;
 	uint32_t next_ticket;
-	struct trace_record before[2]; /* the last records, latest first, if they go with the next */
+	struct trace_record before[2];  /* the last records, latest first, if they go with the next */
+	uint32_t strays[RECENT_STRAYS]; /* the tickets of the warps that were last diverted */
+	uint64_t stray_count;
+	struct grid_notice repeated; /* one that is about to come a second time, if `expects_repeat` */
+	bool expects_repeat;
 	uint32_t last_kernel;
 	const struct route *last_route;
 };
@@ -128,8 +132,35 @@ static uint32_t number_of(const struct trace_record *record)
 	return record->tag & TRACE_NUMBER_MASK;
 }
 
+/* A stray call to offset 0 runs the kernel's entry again. That begins no new warp, and no new grid. */
+static bool enters_again(struct replay *replay, const struct trace_record *record, uint32_t ticket)
+{
+	for (size_t i = 0; i < replay->stray_count && i < RECENT_STRAYS; i++) {
+		struct warp *stray = find_warp(replay, replay->strays[i]);
+		struct warp moved = *stray;
+
+		if (!moved.threads || moved.kernel != number_of(record) || moved.grid != record->value ||
+		    moved.number != record->ticket)
+			continue;
+		if (moved.number == 0) {
+			replay->repeated = (struct grid_notice){moved.kernel, .grid = moved.grid};
+			replay->expects_repeat = true;
+		}
+		if (record->lanes == moved.running && !find_warp(replay, ticket)->threads) {
+			remove_warp(replay, stray);
+			moved.ticket = replay->strays[i] = ticket;
+			*find_warp(replay, ticket) = moved;
+			replay->warp_count++;
+		}
+		return true;
+	}
+	return false;
+}
+
 static void enter(struct replay *replay, const struct trace_record *record, uint32_t ticket)
 {
+	if (replay->stray_count && enters_again(replay, record, ticket))
+		return;
 	if (replay->last_kernel != number_of(record)) {
 		replay->last_kernel = number_of(record);
 		replay->last_route = replay->finder.find(replay->finder.context, replay->last_kernel);
@@ -157,8 +188,6 @@ static void enter(struct replay *replay, const struct trace_record *record, uint
 		warp->first = (struct party){record->lanes,
 		                             route_position(route, 0, route->graph->functions.items[0].entry),
 		                             NO_CALL};
-	else
-		note_broken(replay, "a kernel that the verifier has no graph for wrote records");
 }
 
 static void tally(struct replay *replay, const struct warp *warp)
@@ -176,8 +205,8 @@ static void tally(struct replay *replay, const struct warp *warp)
 			return;
 		}
 	}
-	if (!ARRAY_PUSH(&findings->tallies,
-	                (struct warp_tally){warp->kernel, warp->grid, 1, warp->threads, warp->number}))
+	if (!ARRAY_PUSH(&findings->tallies, (struct warp_tally){warp->kernel, warp->grid, 1, warp->threads,
+	                                                        warp->number, ring_of_warp(warp->number)}))
 		note_broken(replay, "the verifier ran out of memory");
 }
 
@@ -210,6 +239,7 @@ static bool complete(const struct replay *replay, const struct graph *graph,
 static void take_slowly(struct replay *replay, struct warp *warp, const struct trace_record *record)
 {
 	struct taken taken = {.place = number_of(record), .lanes = record->lanes, .value = record->value};
+	uint64_t diversions = replay->findings.diversion_count;
 
 	if (!warp->route)
 		return;
@@ -220,6 +250,8 @@ static void take_slowly(struct replay *replay, struct warp *warp, const struct t
 		note_broken(replay, "a record does not have the form that its instruction writes");
 		warp_abandon(warp, &replay->pool);
 	}
+	if (replay->findings.diversion_count != diversions)
+		replay->strays[replay->stray_count++ % RECENT_STRAYS] = warp->ticket;
 	replay->before[0].tag = replay->before[1].tag = 0;
 }
 
@@ -264,6 +296,9 @@ static void announce(struct replay *replay, const struct trace_record *record)
 	read_sizes(&notice.shape.of[SHAPE_BLOCK], record);
 	if (!came_before(replay, 0, TRACE_GRID, record))
 		note_broken(replay, "a grid's size is missing from its records");
+	else if (replay->expects_repeat && replay->repeated.kernel == notice.kernel &&
+	         replay->repeated.grid == notice.grid)
+		replay->expects_repeat = false;
 	else if (!ARRAY_PUSH(&replay->findings.grids, notice))
 		note_broken(replay, "the verifier ran out of memory");
 	replay->before[0].tag = 0;

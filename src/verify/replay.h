@@ -20,6 +20,7 @@ struct warp_tally {
 	uint64_t warps;
 	uint64_t threads;
 	uint32_t number_sum;
+	uint32_t ring;
 };
 
 enum { PLACE_TEXT_SIZE = 32 };
@@ -37,6 +38,7 @@ struct diversion {
 	uint32_t grid;
 	uint32_t warp; /* its number */
 	uint32_t lanes;
+	uint64_t earlier;    /* the ring's warps of this grid id that had ended, of those in `tallies` */
 	const char *kind;    /* "return", "indirect_call", "indirect_jump", or "path": by no recorded edge */
 	const char *section; /* with `site_offset`, the instruction; NULL if it is not in the graph */
 	uint32_t site_offset;
@@ -56,7 +58,8 @@ struct replay_findings {
 	const char *broken;       /* static text: why some records could not be judged; or NULL */
 };
 
-/* The kernel of that number, or NULL. It must outlive its warps, and be safe to ask for from any thread. */
+/* The kernel of that number; with NULL its warps are counted and not judged. It must outlive its warps, and
+ * be safe to ask for from any thread. */
 struct route_finder {
 	const struct route *(*find)(void *context, uint32_t kernel);
 	void *context;

@@ -158,8 +158,10 @@ bool grids_begin(struct seen_process *process, struct seen_kernel *kernel, const
 bool grids_tally(struct seen_process *process, struct seen_kernel *kernel, const struct warp_tally *tally);
 /* Closes what the warps counted so far cover. grids_tally() does it too. */
 void grids_settle(struct seen_process *process, struct seen_kernel *kernel, uint32_t id);
-/* The oldest grid of that id that is open, or NULL. */
-const struct open_launch *grids_find(const struct seen_kernel *kernel, uint32_t id);
+/* Adds to its `earlier` the warps that were tallied before its findings. */
+void grids_place(const struct seen_kernel *kernel, struct diversion *diversion);
+/* The grid of a diversion that has been placed; NULL if that has not begun. */
+const struct open_launch *grids_find(const struct seen_kernel *kernel, const struct diversion *diversion);
 /* All that is still open is a gap. */
 void grids_close(const struct seen_process *process, const struct seen_kernel *kernel);
 void grids_forget(struct verifier *verifier, struct seen_kernel *kernel);

@@ -1,6 +1,6 @@
 /* What traced kernels write, and where.
  *
- * A warp picks a ring when it starts, and keeps to it. It claims slots by adding to the ring's counter in
+ * A warp writes to the ring of its block's number. It claims slots by adding to the ring's counter in
  * device memory, waits until they lie below the agent's limit, and fills each with one 16-byte store. The
  * number of its first slot is its ticket. So a ring holds whole histories of warps, in order, and can be
  * replayed apart from the others. */
@@ -23,7 +23,7 @@ enum level { LEVEL_NONE, LEVEL_FUNCTION, LEVEL_BLOCK };
  *   EXIT    place   ticket             that took it
  *   HIGH    place   ticket             that took it   the high half, before a POINT
  *   CALLEE  place   ticket             that took it   the callee's place or 0, before a HIGH
- *   GRID    kernel  x                  y + z * 65536  the grid's id; from its first warp, in ring 0
+ *   GRID    kernel  x                  y + z * 65536  the grid's id; from its first warp
  *   BLOCK   kernel  x                  y + z * 65536  the hint, after a GRID
  *   LOST    the agent's, for a slot that was claimed and never filled
  */
@@ -54,6 +54,12 @@ struct trace_record {
 
 /* A ring's size is a power of two, in records. */
 enum { TRACE_RINGS = 32, TRACE_LEAST_SIZE = 16, TRACE_DEFAULT_SIZE = 1 << 15, TRACE_MOST_SIZE = 1 << 20 };
+
+/* A warp's number is its block's times 32, plus its index in the block. */
+static inline uint32_t ring_of_warp(uint32_t number)
+{
+	return number / 32 % TRACE_RINGS;
+}
 
 /* The agent writes these. A waiting warp traps when the heartbeat has stood still for 4 to 9 seconds. */
 struct trace_control {

@@ -170,7 +170,7 @@ struct scene_warp {
 
 static inline void scene_warp(struct scene *scene, struct scene_warp warp)
 {
-	uint32_t ring = 1 + (warp.number + warp.number / 32) % (TRACE_RINGS - 1);
+	uint32_t ring = ring_of_warp(warp.number);
 	uint32_t ticket = (uint32_t)scene->records[ring];
 	struct trace_record records[] = {
 		{scene_tag(TRACE_ENTER, warp.kernel), warp.number, warp.lanes, warp.grid},

@@ -10,12 +10,24 @@ from faults import FORWARD_FAULTS, first_diversion, overwrite_return, returns_in
 from hand_edits import BRA, displacement, opcode
 from interpreter.cubin import WORD, field
 from interpreter.image import Image
-from interpreter.warp import BLOCK, BLOCK_SIZE, GRID_ID, GRID_SIZE, WARP_IN_BLOCK
+from interpreter.warp import BLOCK_SIZE, GRID_ID, GRID_SIZE, WARP_IN_BLOCK
 from sass_harness import ALL_LANES, IO, Program, mask_of, output
-from trace_harness import BEAT, EXIT, LEVELS, OWN_RING, POINT, RING_SIZE, STRIDE, TRACE, Traced
+from trace_harness import (
+    BEAT,
+    BLOCK_NUMBER,
+    BLOCK_SIZES,
+    EXIT,
+    LEVELS,
+    OWN_RING,
+    POINT,
+    RING_SIZE,
+    STRIDE,
+    TRACE,
+    Traced,
+)
 
 GRID = GRID_ID & 0x7FFF_FFFF
-WARP_NUMBER = ((BLOCK[2] * GRID_SIZE[1] + BLOCK[1]) * GRID_SIZE[0] + BLOCK[0]) * 32 + WARP_IN_BLOCK
+WARP_NUMBER = BLOCK_NUMBER * 32 + WARP_IN_BLOCK
 SOME_KERNELS = ["mutual", "crowded_table", "uniform_jump"]
 WAIT_STEPS = 5000  # more than a waiting warp takes between two questions to the host
 
@@ -90,11 +102,22 @@ def test_the_first_warp_announces_its_grid(tools, program):
     traced = Traced(tools, program, "block")
     run = traced.launch("leaves")
     run.warp.block, run.warp.warp_in_block = (0, 0, 0), 0
-    assert traced.replay(run.finish()) == [["tally", "leaves", GRID, 1, 32, 0]]
+    run.finish()
     hint = 0
     for word in struct.unpack("<3I", struct.pack("<QI", IO, 2)):
         hint = (hint * 0x9E3779B1 + word) % 2**32
-    assert traced.replay(run.records[0]) == [["grid", "leaves", GRID, hint, *GRID_SIZE, *BLOCK_SIZE]]
+    assert traced.replay(run.records[0]) == [
+        ["grid", "leaves", GRID, hint, *GRID_SIZE, *BLOCK_SIZE],
+        ["tally", "leaves", GRID, 1, 32, 0],
+    ]
+
+
+def test_a_stray_call_to_the_entry_begins_no_second_grid(whole):
+    run = whole.launch("virtuals")
+    run.warp.block, run.warp.warp_in_block = (0, 0, 0), 0
+    FORWARD_FAULTS["vtable"][1](whole.program, run.warp)
+    assert run.run(until=lambda _: sum(record[0] >> 28 == BLOCK_SIZES for record in run.records[0]) == 2)
+    assert [row[0] for row in whole.replay(run.records[0])] == ["grid", "diversion", "open"]
 
 
 def expect_diversion(traced, run, kind, diversion):

@@ -5,6 +5,7 @@ from collections import namedtuple
 
 from interpreter.cubin import Cubin
 from interpreter.image import load
+from interpreter.warp import BLOCK, GRID_SIZE
 from sass_harness import PROBE
 
 LEVELS = ["function", "block"]
@@ -12,8 +13,9 @@ LEVELS = ["function", "block"]
 # The binding of tools/trace_cubin.c, and the layout of src/wire/trace.h.
 TRACE, COUNTERS, RINGS, STRIDE, BEAT = 0x7F21_FFFF_F000, 0x3_0200_0000, 32, 128, 256
 RING_SIZE = 16
-OWN_RING = 31  # of the interpreter's SM
-ENTER, POINT, EXIT = range(3)
+BLOCK_NUMBER = (BLOCK[2] * GRID_SIZE[1] + BLOCK[1]) * GRID_SIZE[0] + BLOCK[0]
+OWN_RING = BLOCK_NUMBER % RINGS
+POINT, EXIT, BLOCK_SIZES = 1, 2, 6
 
 Kernel = namedtuple("Kernel", "identity outcome reason")
 

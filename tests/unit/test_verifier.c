@@ -242,7 +242,7 @@ static void a_warp_twice_cannot_stand_for_another(void **state __attribute__((un
 	scene_notice(&scene, launch, 4);
 	for (int twice = 0; twice < 2; twice++)
 		scene_warps(&scene, scene_launch_of(UNPROVEN, 1, 40), 4, NO_WARP);
-	expect("incomplete", "warps that do not fit its grid");
+	expect("incomplete", "did not finish launch 0");
 }
 
 static void a_standing_launch_runs_any_number_of_times(void **state __attribute__((unused)))
@@ -291,13 +291,29 @@ static void child_grids_are_judged_by_their_own_rule(void **state __attribute__(
 	expect("incomplete", "was launched from the device, and the model has no rule");
 }
 
-static void the_ids_of_host_grids_may_wrap(void **state __attribute__((unused)))
+/* All of one ring's warps come before any other's, and before the grids are announced. */
+static void a_diversion_is_blamed_on_its_own_replay(void **state __attribute__((unused)))
 {
-	struct launch launch = begin(UNPROVEN);
+	for (uint32_t faulty = 0; faulty < 4; faulty++) {
+		struct launch launch = begin(UNPROVEN);
 
-	(void)scene_launch(&scene, launch);
-	scene_grid(&scene, launch, 0x80000001, NO_WARP);
-	expect("pass", "1 launch of");
+		for (int replay = 0; replay < 4; replay++)
+			(void)scene_launch(&scene, launch);
+		for (uint32_t block = 2; block-- > 0;) {
+			for (uint32_t replay = 0; replay < 4; replay++) {
+				if (!block)
+					scene_notice(&scene, launch, 4);
+				scene_warp(&scene,
+				           (struct scene_warp){UNPROVEN, 4, block * 32, .lanes = UINT32_MAX});
+				scene_warp(&scene,
+				           (struct scene_warp){UNPROVEN, 4, block * 32 + 1, 0xff,
+				                               .diverted = block && replay == faulty});
+			}
+		}
+		expect("violation", "1 violation in 4 launches");
+		assert_int_equal(report.gap_count, 0);
+		assert_int_equal(report.violations.items[0].launch.number, faulty);
+	}
 }
 
 static void a_grid_and_its_launch_need_each_other(void **state __attribute__((unused)))
@@ -537,7 +553,7 @@ int main(void)
 		cmocka_unit_test(a_standing_launch_runs_any_number_of_times),
 		cmocka_unit_test(a_cancelled_launch_needs_no_grid),
 		cmocka_unit_test(child_grids_are_judged_by_their_own_rule),
-		cmocka_unit_test(the_ids_of_host_grids_may_wrap),
+		cmocka_unit_test(a_diversion_is_blamed_on_its_own_replay),
 		cmocka_unit_test(a_grid_and_its_launch_need_each_other),
 		cmocka_unit_test(a_crash_never_passes),
 		cmocka_unit_test(the_model_decides_what_must_be_traced),
