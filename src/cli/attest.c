@@ -2,6 +2,7 @@
 
 #include "cli/workload.h"
 
+/* clang-format off */
 static const char usage[] =
 	"usage: warpguard attest --model DIR [OPTION...] -- COMMAND [ARGUMENT...]\n"
 	"\n"
@@ -12,15 +13,16 @@ static const char usage[] =
 	"  --level function|block       record calls, returns and jumps (default), or each branch too\n"
 	"  --host off                   do not trace the host; this version never does\n"
 	"  --save FILE                  also write signed evidence, for 'warpguard verify'\n"
-	"  --save-limit SIZE            go on in FILE.1, FILE.2 and so on after this many bytes, or K, M or "
-	"G\n"
+	"  --save-limit SIZE            go on in FILE.1, FILE.2 and so on after this size, such as 500M\n"
 	"  --nonce HEX                  the verifier's challenge, which shows that the evidence is fresh\n"
 	"  --key FILE                   sign with this key, in place of the user's own\n"
-	"  --trust FILE                 refuse to start unless the key is one of these; may be "
-	"repeated\n" RECORDING_USAGE WORKLOAD_USAGE "\n"
-	"Exit status: the command's own; 86 for a violation; 125 if the run is incomplete or WarpGuard "
-	"failed;\n"
+	"  --trust FILE                 refuse to start unless the key is one of these; may be repeated\n"
+	RECORDING_USAGE
+	WORKLOAD_USAGE
+	"\n"
+	"Exit status: the command's own; 86 for a violation; 125 if it is incomplete or WarpGuard failed;\n"
 	"126 or 127 if the command could not be executed; 2 for a bad model, key or option.\n";
+/* clang-format on */
 
 enum {
 	OPTION_LEVEL = OPTION_OWN,

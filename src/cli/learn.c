@@ -5,6 +5,7 @@
 #include "cli/workload.h"
 #include "model/add.h"
 
+/* clang-format off */
 static const char usage[] =
 	"usage: warpguard learn -o DIR [OPTION...] [-- COMMAND [ARGUMENT...]]\n"
 	"\n"
@@ -15,10 +16,13 @@ static const char usage[] =
 	"  --generalize ranges          and the sizes between them\n"
 	"  --generalize module          allow any launch of the modules that were seen\n"
 	"  --add FILE                   add a file's kernels without running it; may be repeated\n"
-	"  --arch sm_90[,...]           the GPUs for --add; by default those of the model, or "
-        "all\n" RECORDING_USAGE WORKLOAD_USAGE "\n"
+	"  --arch sm_90[,...]           the GPUs for --add; by default those of the model, or all\n"
+	RECORDING_USAGE
+	WORKLOAD_USAGE
+	"\n"
 	"Exit status: the command's own; 86 for a violation; 125 if WarpGuard failed; 126 or 127 if the\n"
 	"command could not be executed; 2 for a bad model, file or option.\n";
+/* clang-format on */
 
 enum { OPTION_GENERALIZE = OPTION_OWN, OPTION_ADD, OPTION_ARCH };
 

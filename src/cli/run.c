@@ -1,5 +1,6 @@
 #include "cli/workload.h"
 
+/* clang-format off */
 static const char usage[] =
 	"usage: warpguard run [OPTION...] -- COMMAND [ARGUMENT...]\n"
 	"\n"
@@ -8,10 +9,12 @@ static const char usage[] =
 	"  --mode enforce|detect        end the program at a violation (default), or report and go on\n"
 	"  --profile default|full       full also checks proven sites, and counts the checks\n"
 	"  --strict                     refuse to launch a kernel that is not covered\n"
-	"  --model DIR                  also refuse launches that this model does not allow\n" WORKLOAD_USAGE
+	"  --model DIR                  also refuse launches that this model does not allow\n"
+	WORKLOAD_USAGE
 	"\n"
 	"Exit status: the command's own; 86 for a violation; 125 if WarpGuard failed or --strict refused;\n"
 	"126 or 127 if the command could not be executed; 2 for a bad model or a mistake in these options.\n";
+/* clang-format on */
 
 enum { OPTION_MODE = OPTION_OWN, OPTION_PROFILE, OPTION_STRICT };
 

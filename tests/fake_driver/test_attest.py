@@ -185,6 +185,20 @@ def test_evidence_is_signed_as_it_grows_and_goes_on_in_parts(lab):
     assert (outcome.report["verdict"], (lab.folder / "evidence.1").exists()) == ("pass", True)
 
 
+def test_killing_the_agent_ends_the_program_and_leaves_evidence_that_is_rejected(lab):
+    lab.learn(lab.script("launch(plain)"))
+    command = lab.script(f"""
+        while not Path("{lab.evidence}").exists(): launch(plain); time.sleep(0.01)
+        print(flush=True); time.sleep(600)
+    """)
+    process = lab.start(command, "--save", lab.evidence)
+    assert process.stdout.readline() == "\n"
+    process.kill()
+    process.communicate(timeout=60)
+    status, report = lab.verify()
+    assert (status, report["verdict"] != "pass", report["launches"] > 0) == (1, True, True)
+
+
 def test_the_nonce_and_the_key_reach_the_evidence(lab):
     lab.learn(lab.steps("once"))
     lab.tool("keygen", "-o", "prover")
