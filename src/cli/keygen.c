@@ -5,13 +5,13 @@
 #include "evidence/key.h"
 #include "report/escape.h"
 
-static const char usage[] = "usage: warpguard keygen -o NAME\n"
-			    "\n"
-			    "Makes an Ed25519 key. NAME.key signs evidence (attest --key), and must stay "
-                            "secret. NAME.pub is for\n"
-			    "those who verify it (verify --trust). Neither file is ever overwritten.\n"
-			    "\n"
-			    "Exit status: 0, or 2 if no key was made.\n";
+static const char usage[] =
+	"usage: warpguard keygen -o NAME\n"
+	"\n"
+	"Makes an Ed25519 key. NAME.key signs evidence (attest --key), and must stay secret.\n"
+	"NAME.pub is for those who verify it (verify --trust). Neither file is ever overwritten.\n"
+	"\n"
+	"Exit status: 0, or 2 if no key was made.\n";
 
 static bool parse(int argc, char **argv, const char **name, bool *help, struct error *err)
 {

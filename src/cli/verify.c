@@ -12,21 +12,17 @@
 static const char usage[] =
 	"usage: warpguard verify --model DIR [OPTION...] EVIDENCE\n"
 	"\n"
-	"Checks the evidence that 'warpguard attest --save' wrote, and judges its run against a model. It "
-	"needs\n"
-	"no GPU. EVIDENCE may be - for the standard input; EVIDENCE.1 and so on are read as its parts.\n"
+	"Checks the evidence that 'warpguard attest --save' wrote, and judges its run against a model.\n"
+	"It needs no GPU. EVIDENCE.1 and so on are read as its parts; - is the standard input.\n"
 	"\n"
 	"  --model DIR    the model\n"
-	"  --trust FILE   the public keys that may have signed it (default: the user's own); may be "
-	"repeated\n"
+	"  --trust FILE   public keys that may have signed (default: the user's own); may be repeated\n"
 	"  --nonce HEX    the challenge that attest was given; without it, freshness is not shown\n"
 	"  --report FILE  write the report as JSON\n"
 	"  --jobs N       use N threads (default: one for each core)\n"
 	"\n"
-	"Exit status: 0 if the run passed; 1 for a violation, or if the evidence is rejected; 3 if the run "
-	"is\n"
-	"incomplete; 2 for a bad model, key or option, or for a file that is unreadable or is not "
-	"evidence.\n";
+	"Exit status: 0 passed; 1 a violation, or rejected evidence; 2 a bad model, key or option, or a\n"
+	"file that is unreadable or is not evidence; 3 the run is incomplete.\n";
 
 enum { OPTION_MODEL = UCHAR_MAX + 1, OPTION_TRUST, OPTION_NONCE, OPTION_REPORT, OPTION_JOBS };
 enum { MOST_JOBS = 1024 };

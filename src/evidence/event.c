@@ -56,7 +56,7 @@ static void code_string(struct codec *codec, const char **string)
 		buffer_append(codec->out, text, strlen(text) + 1);
 		return;
 	}
-	*string = slice_string(codec->in, 0);
+	*string = codec->in.data ? slice_string(codec->in, 0) : NULL;
 	(void)take(codec, *string ? strlen(*string) + 1 : SIZE_MAX);
 }
 

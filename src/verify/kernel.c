@@ -70,7 +70,8 @@ static bool read_graph(struct verifier *verifier, struct seen_kernel *kernel)
 
 	if (!model_read_graph(verifier->options.model, kernel->facts, &bytes, &err)) {
 		buffer_free(&bytes);
-		return verifier_fail_model(verifier, &err);
+		(void)verifier_fail_model(verifier, &err);
+		return false;
 	}
 	kernel->encoded = verifier_hold(verifier, bytes.data);
 	kernel->encoded_size = bytes.size;
@@ -86,9 +87,12 @@ static bool load_graph(struct verifier *verifier, struct seen_kernel *kernel)
 		return false;
 	if (graph_decode(&kernel->graph, (struct slice){kernel->encoded, kernel->encoded_size}, &err))
 		return true;
-	kernel->graph = (struct graph){0};
 	error_add_context(&err, "the graph of %s", kernel->facts->symbol);
-	return is_own ? verifier_fail(verifier, "%s", err.cause) : verifier_fail_model(verifier, &err);
+	if (is_own)
+		(void)verifier_fail(verifier, "%s", err.cause);
+	else
+		(void)verifier_fail_model(verifier, &err);
+	return false;
 }
 
 static void judge_coverage(struct verifier *verifier, struct seen_kernel *kernel)
@@ -125,7 +129,6 @@ static void load(struct verifier *verifier, struct seen_kernel *kernel)
 	if (kernel->route)
 		return;
 	graph_free(&kernel->graph);
-	kernel->graph = (struct graph){0};
 	if (verifier->options.learns)
 		return;
 	verifier_release(verifier, kernel->encoded);

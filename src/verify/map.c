@@ -40,17 +40,18 @@ void *map_find(const struct map *map, const uint32_t *key)
 
 static bool grow(struct map *map)
 {
-	struct map grown = *map;
+	struct map old = *map;
+	size_t capacity = old.capacity ? 2 * old.capacity : 4;
+	void **slots = (void **)calloc(capacity, sizeof(void *));
 
-	grown.capacity = map->capacity ? 2 * map->capacity : 4;
-	grown.slots = (void **)calloc(grown.capacity, sizeof(void *));
-	if (!grown.slots)
+	if (!slots)
 		return false;
-	for (size_t i = 0; i < map->capacity; i++)
-		if (map->slots[i])
-			grown.slots[slot_of(&grown, map->slots[i])] = map->slots[i];
-	free((void *)map->slots);
-	*map = grown;
+	map->slots = slots;
+	map->capacity = capacity;
+	for (size_t i = 0; i < old.capacity; i++)
+		if (old.slots[i])
+			slots[slot_of(map, old.slots[i])] = old.slots[i];
+	free((void *)old.slots);
 	return true;
 }
 

@@ -35,6 +35,7 @@ static bool define_site(struct seen_process *process, const struct event *event)
 		return verifier_fail(verifier, "site %u is defined where site %zu is due", event->site.number,
 		                     process->sites.count);
 	site = verifier_hold(verifier, site_facts_copy(&event->site.facts));
+	/* NOLINTNEXTLINE(bugprone-sizeof-expression): an array of pointers */
 	if (!site || ARRAY_PUSH(&process->sites, site))
 		return site != NULL;
 	verifier_release(verifier, site);
@@ -74,6 +75,7 @@ static bool unload(struct seen_process *process, uint32_t first, uint32_t count)
 		if (!kernel || kernel->unloaded)
 			continue;
 		kernel->unloaded = true;
+		/* NOLINTNEXTLINE(bugprone-sizeof-expression): an array of pointers */
 		if (!retire(process, kernel) && !ARRAY_PUSH(&process->unloaded, kernel))
 			return verifier_fail(process->verifier, "out of memory");
 	}

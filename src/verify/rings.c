@@ -30,8 +30,11 @@ static bool enlist(struct batch *batch, struct seen_process *process, struct see
 {
 	if (!ring->replay)
 		ring->replay = replay_new((struct route_finder){find_route, process});
-	if (!ring->replay || (!process->replaying && !ARRAY_PUSH(&batch->processes, process)) ||
-	    (!ring->first_frame && !ARRAY_PUSH(&batch->rings, ring)))
+	/* NOLINTNEXTLINE(bugprone-sizeof-expression): an array of pointers */
+	if (!ring->replay || (!process->replaying && !ARRAY_PUSH(&batch->processes, process)))
+		return false;
+	/* NOLINTNEXTLINE(bugprone-sizeof-expression): an array of pointers */
+	if (!ring->first_frame && !ARRAY_PUSH(&batch->rings, ring))
 		return false;
 	process->replaying = true;
 	if (ring->first_frame)

@@ -37,7 +37,7 @@ void *verifier_hold(struct verifier *verifier, void *memory)
 		(void)verifier_fail(verifier, "out of memory");
 		return NULL;
 	}
-	if ((verifier->held += malloc_usable_size(memory)) >> 30 < HELD_LIMIT_GIB)
+	if (atomic_fetch_add(&verifier->held, malloc_usable_size(memory)) < (size_t)HELD_LIMIT_GIB << 30)
 		return memory;
 	verifier_release(verifier, memory);
 	(void)verifier_fail(verifier, "more than %d GiB of kernels, sites and launches are open at once",
