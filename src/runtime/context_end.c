@@ -84,7 +84,9 @@ static bool primary_is_active(CUdevice device)
 /* Gives the count that it leaves. */
 static long add_references(CUdevice device, long change)
 {
-	long count = device >= 0 && device < MAX_DEVICES ? references[device] += change : 0;
+	long count = device >= 0 && device < MAX_DEVICES
+	                     ? atomic_fetch_add(&references[device], change) + change
+	                     : 0;
 
 	if (count < 0)
 		references[device] -= change;

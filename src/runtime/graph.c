@@ -162,11 +162,19 @@ CUresult cuGraphExecDestroy(CUgraphExec exec)
 	return DRIVER(cuGraphExecDestroy)(exec);
 }
 
-static void end_recording(const struct exec *exec, struct watch *watch, CUresult result)
+/* A node may run, and crash, in another context than the stream's. */
+static void end_recording(const struct exec *exec, CUcontext context, struct watch *watch, CUresult result)
 {
-	for (size_t i = 0; result != DRIVER_OK && i < exec->kernels.count; i++)
-		if (exec->kernels.items[i].node && runs(exec, &exec->kernels.items[i]))
-			witness_cancel(&exec->kernels.items[i].facts);
+	for (size_t i = 0; i < exec->kernels.count; i++) {
+		const struct graph_kernel *entry = &exec->kernels.items[i];
+
+		if (!entry->node || !runs(exec, entry))
+			continue;
+		if (result != DRIVER_OK)
+			witness_cancel(&entry->facts);
+		else if (entry->context && entry->context != context)
+			settle_after_launch(settle_before_launch(entry->context), true);
+	}
 	settle_after_launch(watch, result == DRIVER_OK);
 }
 
@@ -200,7 +208,7 @@ static CUresult launch(cuGraphLaunch_function function, CUgraphExec handle, CUst
 			kernel_before_launch(&exec->kernels.items[i].kernel);
 	result = function(handle, stream);
 	if (session_recording())
-		end_recording(exec, watch, result);
+		end_recording(exec, context, watch, result);
 	for (size_t i = 0; i < exec->kernels.count; i++)
 		if (runs(exec, &exec->kernels.items[i]))
 			kernel_after_launch(&exec->kernels.items[i].kernel, NULL, result == DRIVER_OK);

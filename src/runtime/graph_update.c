@@ -52,7 +52,7 @@ static CUresult set_child(CUresult result, CUgraphExec handle, CUgraphNode node,
 	if (!exec)
 		return result;
 	if (DRIVER(cuGraphChildGraphNodeGetGraph)(node, &inner) == DRIVER_OK)
-		graph_walk(inner, &first, NULL);
+		graph_walk_names(inner, &first);
 	graph_walk(child, &fresh, NULL);
 	for (size_t i = 0; i < fresh.count; i++) {
 		if (fresh.items[i].node && fresh.count == first.count)

@@ -25,6 +25,7 @@ struct walk {
 	graph_kernels *kernels;
 	struct graph_layout *layout;
 	bool has_model;
+	bool names_only;
 };
 
 void graph_kernels_add(graph_kernels *kernels, struct graph_kernel kernel)
@@ -82,6 +83,10 @@ static bool add_kernel(struct walk *walk, CUgraphNode node, bool conditional)
 	struct kernel_node params = {0};
 	struct graph_kernel entry = {.node = node, .conditional = conditional};
 
+	if (walk->names_only) {
+		graph_kernels_add(walk->kernels, entry);
+		return true;
+	}
 	if (DRIVER(cuGraphKernelNodeGetParams_v2)(node, &params) != DRIVER_OK)
 		return false;
 	entry.context = params.context;
@@ -149,18 +154,28 @@ static bool add_nodes(struct walk *walk, struct pending_graph graph)
 	return complete;
 }
 
-void graph_walk(CUgraph graph, graph_kernels *kernels, struct graph_layout *layout)
+static bool walk_from(CUgraph graph, struct walk walk)
 {
-	struct walk walk = {.kernels = kernels, .layout = layout, .has_model = session_has_model()};
 	bool complete = true;
 
 	add_graph(&walk, graph, false);
 	for (size_t i = 0; i < walk.pending.count; i++)
 		complete &= add_nodes(&walk, walk.pending.items[i]);
 	free(walk.pending.items);
-	if (!complete)
+	return complete;
+}
+
+void graph_walk(CUgraph graph, graph_kernels *kernels, struct graph_layout *layout)
+{
+	if (!walk_from(graph,
+	               (struct walk){.kernels = kernels, .layout = layout, .has_model = session_has_model()}))
 		graph_kernels_add(kernels,
 		                  (struct graph_kernel){.kernel = kernel_unknown("(a node of a graph)")});
+}
+
+void graph_walk_names(CUgraph graph, graph_kernels *kernels)
+{
+	(void)walk_from(graph, (struct walk){.kernels = kernels, .names_only = true});
 }
 
 static bool find_root(uint64_t value, void *argument)

@@ -21,6 +21,8 @@ typedef ARRAY_OF(struct graph_kernel) graph_kernels;
 
 /* Appends. What it cannot see into becomes an unknown kernel. `layout` may be NULL. */
 void graph_walk(CUgraph graph, graph_kernels *kernels, struct graph_layout *layout);
+/* The same nodes, without a look at their kernels, which may have been unloaded. */
+void graph_walk_names(CUgraph graph, graph_kernels *kernels);
 
 /* From a kernel node's parameters, as a program gives them. */
 struct graph_kernel graph_kernel_of(CUgraphNode node, const struct kernel_node *params);

@@ -128,3 +128,25 @@ def run(warpguard, fake_dir, images, tmp_path):
 @pytest.fixture
 def lab(run, fake_dir):
     return Lab(run, fake_dir / "launcher")
+
+
+@pytest.fixture
+def learn(run, tmp_path):
+    """As `run`, for `learn`."""
+    return lambda command, *options, **variables: run(
+        command, "-o", tmp_path / "model", *options, verb="learn", **variables
+    )
+
+
+@pytest.fixture
+def judge(run, tmp_path):
+    """As `run`, under what `learn` has learned."""
+    return lambda command, *options, **variables: run(
+        command, "--model", tmp_path / "model", *options, **variables
+    )
+
+
+@pytest.fixture
+def launcher(fake_dir, images):
+    """launcher(*steps) is a command: see launcher.c."""
+    return lambda *steps: [fake_dir / "launcher", images / "sm_90.cubin", *steps]

@@ -143,3 +143,87 @@ def set_stack_limit(size):
 def say_stack_limits():
     """The one that the program sees, and the real one."""
     print(make("cuCtxGetLimit", 0).value, make("fake_real_stack_limit").value)
+
+
+class Attribute(Structure):
+    _fields_ = (("id", c_uint), ("unused", c_uint), ("value", c_uint * 16))
+
+
+class Config(Structure):
+    _fields_ = (("shape", c_uint * 7), ("stream", c_void_p), ("attributes", c_void_p), ("count", c_uint))
+
+
+class LaunchSlot(Structure):
+    _fields_ = (
+        ("filled", c_uint64),
+        ("number", c_uint64),
+        ("subject", c_uint64),
+        ("kind", c_uint32),
+        ("thread", c_uint32),
+        ("site", c_uint32),
+        ("kernel", c_uint32),
+        ("hint", c_uint32),
+        ("shape", c_uint32 * 10),
+    )
+
+
+CLUSTER, DEVICE_UPDATABLE = 4, 13
+CRASHED, NEVER_ENDS = 700, 600
+
+
+def launch_ex(handle, shape, *clusters, padding=0):
+    attributes = (Attribute * (padding + len(clusters)))(
+        *[Attribute()] * padding, *[Attribute(CLUSTER, 0, each) for each in clusters]
+    )
+    config = Config(shape, None, ctypes.addressof(attributes), len(attributes))
+    call("cuLaunchKernelEx", byref(config), handle, None, None)
+    return config
+
+
+def kernel_params(handle, blocks, arguments=None):
+    return KernelNode(handle, (blocks, 1, 1, 32, 1, 1, 0), (arguments and ctypes.addressof(arguments), None))
+
+
+def any_params(handle, blocks):
+    params = NodeParams(KERNEL_NODE)
+    ctypes.memmove(params.words, byref(kernel_params(handle, blocks)), ctypes.sizeof(KernelNode))
+    return params
+
+
+def add_kernel(graph, handle, blocks, *after):
+    params = any_params(handle, blocks)
+    return make("cuGraphAddNode", graph, (c_void_p * 4)(*after), c_size_t(len(after)), byref(params))
+
+
+def set_attribute(node, which, *values):
+    call("cuGraphKernelNodeSetAttribute", node, which, (c_uint * 16)(*values))
+
+
+def mapping(name):
+    """The address and the permissions of the agent's memory of that name."""
+    line = next(line for line in Path("/proc/self/maps").read_text().splitlines() if name in line)
+    return int(line.split("-")[0], 16), line.split()[1]
+
+
+def launch_records():
+    """What the runtime has written to the launch ring, in its first lap."""
+    address = mapping("warpguard-recording")[0]
+    return (LaunchSlot * c_uint64.from_address(address).value).from_address(address + 128)
+
+
+def say_launches():
+    """Each record's kind; for a launch, its grid's width, and its cluster's if it has one."""
+    kinds = ["", "standing ", "cancelled ", "settled", "faulted"]
+    words = [
+        kinds[each.kind] + (f"{each.shape[0]}/{each.shape[6]}".removesuffix("/1") if each.kind < 3 else "")
+        for each in launch_records()
+    ]
+    print(", ".join(words), flush=True)
+
+
+def trace_memory():
+    """The size of the traces' registered memory, and the counters if the current device can reach them."""
+    host, size = c_void_p(), c_size_t()
+    call("fake_trace_memory", byref(host), byref(size))
+    counters = make("fake_device_memory").value
+    return size.value, counters and (ctypes.c_ubyte * 4096).from_address(counters)

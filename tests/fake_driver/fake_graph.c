@@ -151,7 +151,6 @@ CUresult cuGraphKernelNodeGetParams_v2(CUgraphNode node, CUDA_KERNEL_NODE_PARAMS
 	const struct object *link = object_of(node, NODE)->link;
 
 	*params = object_of(node, NODE)->params;
-	params->context = NULL;
 	params->function = (CUfunction)object_of(link, FUNCTION);
 	params->kernel = (CUkernel)object_of(link, KERNEL);
 	return DRIVER_OK;

@@ -1,0 +1,104 @@
+"""A recorded process passes only if its kernels are known to have finished, however it ends."""
+
+import pytest
+
+START = "own = context(); f = function(module()); launch(f)\n"
+PRIMARY = "call('cuCtxPushCurrent_v2', make('cuDevicePrimaryCtxRetain', 0)); launch(function(module()))\n"
+CRASH = "call('fake_set_outcome', CRASHED)\n"
+KILL = "os.kill(os.getpid(), 9)"
+
+
+def only_gap(outcome):
+    (gap,) = outcome.report["gaps"]
+    assert outcome.report["verdict"] == "incomplete"
+    return gap["reason"]
+
+
+@pytest.mark.parametrize(
+    ("start", "ending"),
+    [
+        (START, ""),
+        (START, "os._exit(0)"),
+        (START, "ctypes.CDLL(None)._Exit(0)"),
+        (START, "os.execvp('true', ['true'])"),
+        (START, "context()"),
+        (START, "call('cuCtxDestroy_v2', own); " + KILL),
+        (START, "cuda.cuCtxSynchronize(); " + KILL),
+        (START, "context(); cuda.cuCtxSynchronize_v2(own); " + KILL),
+        (PRIMARY, "call('cuDevicePrimaryCtxReset_v2', 0); " + KILL),
+        (PRIMARY, "call('cuDevicePrimaryCtxRelease_v2', 0); " + KILL),
+    ],
+)
+def test_a_crash_is_seen_at_every_ending(learn, start, ending):
+    assert learn(start + ending).report["verdict"] == "pass"
+    assert "crashed, with CUDA error 700" in only_gap(learn(start + CRASH + ending))
+
+
+@pytest.mark.parametrize("ending", ["exit_in_handler", "exit_quickly"])
+def test_and_at_those_that_only_c_has(learn, launcher, ending):
+    learn(launcher("once", ending)).expect("pass", 1)
+    assert "crashed" in only_gap(learn(launcher("once", "crash", ending)))
+
+
+def test_a_launch_from_a_later_exit_handler_is_waited_for(learn, launcher):
+    learn(launcher("launch_at_exit", "once")).expect("pass", 2)
+    assert "crashed" in only_gap(learn(launcher("crash_at_exit", "once")))
+
+
+@pytest.mark.parametrize(
+    "steps",
+    [
+        "",
+        "call('cuCtxSynchronize'); launch(f)",
+        "context(); launch(function(module())); call('cuCtxSynchronize')",
+        # The wait ends while the launch is still on its way into the driver.
+        "launch(f, lambda ring: call('cuCtxSynchronize'))",
+    ],
+)
+def test_a_killed_process_passes_only_for_what_was_waited_for(learn, steps):
+    assert "no sign" in only_gap(learn(f"{START}{steps}\n{KILL}"))
+
+
+def test_a_healthy_context_does_not_hide_one_that_crashed(learn):
+    source = (
+        START + CRASH + "call('cuCtxDestroy_v2', own)\n" + START + "call('cuCtxSynchronize'); say_launches()"
+    )
+    outcome = learn(source)
+    assert (outcome.stdout, "crashed" in only_gap(outcome)) == ("1, faulted, 1\n", True)
+
+
+def test_a_graph_node_may_crash_in_another_context(learn):
+    source = """
+        other = context(); params = any_params(None, 1)
+        node = KernelNode.from_buffer(params.words); node.kernel, node.context = kernel(library()), other
+        call('fake_set_outcome', CRASHED); context(); g = graph_of()[0]
+        make('cuGraphAddNode', g, None, c_size_t(0), byref(params))
+        call('cuGraphLaunch', instantiate(g), None)
+    """
+    assert "crashed" in only_gap(learn(source))
+
+
+def test_waiting_again_writes_nothing(learn):
+    source = START + "for _ in range(3): call('cuCtxSynchronize')\nsay_launches()"
+    assert learn(source).expect("pass", 1).stdout == "1, settled\n"
+
+
+def test_a_kernel_that_never_ends_does_not_keep_the_process(learn):
+    assert "no sign" in only_gap(learn(START + "call('fake_set_outcome', NEVER_ENDS)"))
+
+
+def test_a_driver_for_cuda_12_4_settles_too(learn):
+    learn(START, FAKE_VERSION=12040).expect("pass", 1)
+
+
+def test_children_leave_their_parents_contexts_alone(learn, launcher):
+    assert learn(launcher("once", "exit_in_vfork")).expect("pass", 1).stdout == "0\n"
+    source = START + "if not os.fork(): raise SystemExit\nos.wait(); say_launches()"
+    assert learn(source).expect("pass", 1).stdout == "1\n"
+
+
+def test_nothing_is_waited_for_without_need(run, learn):
+    say = "print(make('fake_count_waits').value)"
+    borrow = "make('cuDevicePrimaryCtxRetain', 0); call('cuDevicePrimaryCtxRelease_v2', 0); "
+    assert learn(PRIMARY + borrow + say).expect("pass", 1).stdout == "None\n"
+    assert run(START + "call('cuCtxDestroy_v2', own); " + say).expect("pass", 1).stdout == "None\n"
