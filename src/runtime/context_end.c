@@ -1,4 +1,5 @@
 /* The calls that may end a context. */
+#include "runtime/capture.h"
 #include "runtime/context.h"
 #include "runtime/driver.h"
 #include "runtime/image.h"
@@ -111,7 +112,8 @@ static CUresult end_primary(cuDevicePrimaryCtxReset_function function, CUdevice 
 	if (primary_is_active(device) && DRIVER(cuDevicePrimaryCtxRetain)(&handle, device) == DRIVER_OK)
 		(void)DRIVER(cuDevicePrimaryCtxRelease_v2)(device);
 	runtime_unlock();
-	begin_ending(handle, is_reset || add_references(device, -1) <= 0);
+	/* There may be references that we did not see, and waiting would break a capture. */
+	begin_ending(handle, is_reset || (add_references(device, -1) <= 0 && !capture_is_active()));
 	result = function(device);
 	return finish_ending(is_reset || !primary_is_active(device) ? handle : NULL, result);
 }

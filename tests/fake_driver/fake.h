@@ -28,6 +28,7 @@ DRIVER_QUERIES(DECLARE_DRIVER_FUNCTION)
 	X(cuModuleGetFunction, CUfunction *function, CUmodule module, const char *name)                      \
 	X(cuKernelGetFunction, CUfunction *function, CUkernel kernel)                                        \
 	X(cuGraphKernelNodeSetAttribute, CUgraphNode node, unsigned id, const union attribute_value *value)  \
+	X(fake_retain_behind_the_back, CUdevice device)                                                      \
 	X(fake_set_outcome, CUresult outcome)                                                                \
 	X(fake_count_waits, size_t *count)                                                                   \
 	X(fake_trace_memory, void **host, size_t *size)                                                      \

@@ -180,6 +180,12 @@ CUresult cuDevicePrimaryCtxRetain(CUcontext *context, CUdevice device)
 	return DRIVER_OK;
 }
 
+CUresult fake_retain_behind_the_back(CUdevice device)
+{
+	retained[device]++;
+	return DRIVER_OK;
+}
+
 CUresult cuDevicePrimaryCtxReset_v2(CUdevice device)
 {
 	(void)object_free(primaries[device]);

@@ -102,3 +102,10 @@ def test_nothing_is_waited_for_without_need(run, learn):
     borrow = "make('cuDevicePrimaryCtxRetain', 0); call('cuDevicePrimaryCtxRelease_v2', 0); "
     assert learn(PRIMARY + borrow + say).expect("pass", 1).stdout == "None\n"
     assert run(START + "call('cuCtxDestroy_v2', own); " + say).expect("pass", 1).stdout == "None\n"
+
+
+def test_a_release_that_only_seems_the_last_leaves_a_capture_whole(learn):
+    source = """
+call('fake_retain_behind_the_back', 0); s = make('cuStreamCreate', 0); call('cuStreamBeginCapture_v2', s, 0)
+call('cuDevicePrimaryCtxRelease_v2', 0); call('cuStreamEndCapture', s, byref(c_void_p()))"""
+    learn(PRIMARY + source).expect("pass", 1)
