@@ -37,7 +37,7 @@ foreach(name jansson iberty crypto zstd lz4)
 endforeach()
 
 file(GLOB core_sources CONFIGURE_DEPENDS src/base/*.c src/image/*.c src/sass/*.c src/analysis/*.c
-     src/rewrite/*.c src/wire/*.c src/model/*.c src/evidence/*.c src/verify/*.c
+     src/rewrite/*.c src/wire/*.c src/host/*.c src/host/*/*.c src/model/*.c src/evidence/*.c src/verify/*.c
      src/report/*.c src/scan/*.c src/agent/*.c)
 add_library(warpguard_core STATIC ${core_sources})
 target_compile_options(warpguard_core PUBLIC ${WARPGUARD_SANITIZERS})

@@ -8,8 +8,8 @@
 #include "agent/memfd.h"
 #include "agent/process.h"
 #include "agent/ptxas.h"
+#include "base/escape.h"
 #include "cli/command.h"
-#include "report/escape.h"
 #include "runtime/driver_api.h"
 #include "wire/shared.h"
 

@@ -1,9 +1,9 @@
 #include <stdio.h>
 
+#include "base/escape.h"
 #include "cli/command.h"
 #include "cli/options.h"
 #include "evidence/key.h"
-#include "report/escape.h"
 
 static const char usage[] =
 	"usage: warpguard keygen -o NAME\n"

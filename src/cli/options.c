@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "base/array.h"
-#include "report/escape.h"
+#include "base/escape.h"
 
 static void explain_refusal(const char *word, const struct option *options, struct error *err)
 {

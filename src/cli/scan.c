@@ -5,10 +5,10 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "base/escape.h"
 #include "base/file.h"
 #include "cli/command.h"
 #include "cli/scan_options.h"
-#include "report/escape.h"
 
 enum { PROGRESS_INTERVAL_MS = 100, PROGRESS_NAME_SIZE = 50 };
 

@@ -10,10 +10,10 @@ enum { FRAME_LIMIT = 16 << 20 };
 
 struct evidence_frame {
 	enum stream stream;
-	/* These three for the GPU's. */
+	/* These three for the GPU's and the host's. */
 	uint32_t process;
-	uint32_t ring;
-	uint64_t first;    /* the number of its first record in that ring */
+	uint32_t ring;     /* or the thread's stream */
+	uint64_t first;    /* the number of its first record in that ring, or first word in that stream */
 	struct slice body; /* whole events, or records that are aligned for their type */
 };
 

@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "report/escape.h"
+#include "base/escape.h"
 
 json_t *json_write_text(const char *text)
 {

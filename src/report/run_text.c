@@ -4,8 +4,8 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "base/escape.h"
 #include "report/demangle.h"
-#include "report/escape.h"
 
 static void print_line(FILE *out, const char *label, const char *text)
 {

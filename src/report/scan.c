@@ -2,7 +2,7 @@
 
 #include <inttypes.h>
 
-#include "report/escape.h"
+#include "base/escape.h"
 
 static const struct {
 	const char *name;

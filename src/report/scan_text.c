@@ -3,8 +3,8 @@
 #include <stdlib.h>
 
 #include "base/array.h"
+#include "base/escape.h"
 #include "report/demangle.h"
-#include "report/escape.h"
 #include "report/scan.h"
 #include "report/spool.h"
 

@@ -6,7 +6,7 @@
 #include <cmocka.h>
 
 #include "base/array.h"
-#include "report/escape.h"
+#include "base/escape.h"
 #include "report/json_write.h"
 
 static const struct {

@@ -1,0 +1,46 @@
+/* An executable or a shared object, analysed from its file's bytes, which it borrows. Any machine can
+ * analyse a module of either architecture. */
+#ifndef WARPGUARD_HOST_MODULE_H
+#define WARPGUARD_HOST_MODULE_H
+
+#include "base/sha256.h"
+#include "host/graph.h"
+
+struct analysed_module {
+	struct slice file;
+	struct host_graph graph;
+	struct slice code; /* the graph's code_size bytes */
+	bool is_position_independent;
+	uint64_t first_address; /* of all its segments */
+	uint64_t end_address;
+};
+
+/* Fails, with the reason, for a module that cannot be traced. */
+bool module_analyse(struct analysed_module *module, struct slice file, struct error *err);
+void module_free(struct analysed_module *module);
+
+/* Of all that is loaded from it, but for its GPU code, which kernels' identities cover, and its build id. */
+bool module_digest(struct slice file, struct sha256 *digest, struct error *err);
+
+/* What a prover says of an address outside the traced modules. */
+enum target_kind {
+	TARGET_FUNCTION,  /* a function starts there */
+	TARGET_INSIDE,    /* it lies in the midst of one */
+	TARGET_UNCHARTED, /* it is code that no unwind entry covers */
+	TARGET_GENERATED, /* it is executable memory of no module */
+	TARGET_NO_CODE,
+};
+
+/* A library's functions and exports, from its tables alone: it may be far too large to analyse. */
+struct outline;
+
+/* Borrows the bytes. Any number of threads may then ask it. */
+struct outline *outline_new(struct slice file, struct error *err);
+void outline_free(struct outline *outline);
+/* The address in the module of an offset in its file. False if nothing is loaded from there. */
+bool outline_address_of(const struct outline *outline, uint64_t file_offset, uint64_t *address);
+/* Appends to `names`, each with a NUL, the symbols that the address may stand for: those exported there,
+ * and, if there are none and a function starts there, the library's IFUNCs. */
+enum target_kind outline_describe(const struct outline *outline, uint64_t address, struct buffer *names);
+
+#endif

@@ -1,0 +1,118 @@
+/* What traced host code logs, and what a twin and the runtime expect of each other.
+ *
+ * Each thread has one stream of 32-bit words. A record is a head, which is never 0, and the words that its
+ * kind gives it. A place is a traced module's first place, plus an offset from the start of its code. A
+ * depth is the stack pointer as it is once the call at hand has returned, divided by 8, in 29 bits.
+ *
+ *   head: kind, number   more words              logged
+ *   STEP    place                                at a direct call; at block level, at a branch that is taken
+ *   SITE    place                                at an indirect call or jump, or a return; TARGET or FAR
+ * follows TARGET  place                                where that goes, in the same module FAR     depth
+ * address: low, high      where that goes, anywhere else RETURN  place                                SITE
+ * and TARGET in one: a return there that nothing casts doubt on. Only at function level ARRIVE  place depth
+ * at a return site or a landing pad, from outside the module ENTER   place        depth; return address   at
+ * a function, from outside the module MARK    mark         as below                by the runtime
+ *
+ * Within a module a twin goes straight to the twin. A transfer to another traced module is a FAR, and then an
+ * ENTER or an ARRIVE. Each record is logged before its transfer is made.
+ */
+#ifndef WARPGUARD_WIRE_HOST_H
+#define WARPGUARD_WIRE_HOST_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+enum host_kind { HOST_STEP = 1, HOST_SITE, HOST_TARGET, HOST_FAR, HOST_RETURN, HOST_ARRIVE, HOST_ENTER };
+
+/* A mark's kind is 0. */
+enum host_mark {
+	MARK_SIGNAL =
+		1,   /* a handler is about to be called; then the depth of the code that was interrupted */
+	MARK_RESUME, /* it has returned; then the same depth */
+	MARK_LAUNCH, /* then the site, and the first launch's number (low, high), and how many there are */
+	MARK_FORK,   /* then a number that the child's first event repeats */
+	MARK_TRAP,   /* control reached a byte of a module at which it cannot; then that address */
+};
+
+enum { HOST_KIND_SHIFT = 29, HOST_NUMBER_MASK = (1 << HOST_KIND_SHIFT) - 1, HOST_DEPTH_SHIFT = 3 };
+
+/* With the head. */
+static inline size_t host_record_words(uint32_t head)
+{
+	static const uint8_t of_kinds[] = {1, 1, 1, 1, 3, 1, 2, 4};
+	static const uint8_t of_marks[] = {1, 2, 2, 5, 2, 3};
+
+	return head < sizeof(of_marks) ? of_marks[head] : of_kinds[head >> HOST_KIND_SHIFT];
+}
+
+/* A thread's buffer lies in memory that the agent shares, and is zero from the cursor on. A stub first
+ * looks at bits 8 to 15 of the cursor: if they are 0 the buffer is full, or there is none yet, and it asks
+ * for SERVICE_FLUSH. It then writes at most HOST_STUB_BYTES, the first head last, and stores the cursor once.
+ * So whatever a thread had logged when it died can be read, up to the first head that is 0. */
+enum { HOST_BUFFER_ALIGNMENT = 1 << 16, HOST_BUFFER_START = 1 << 8, HOST_STUB_BYTES = 64 };
+
+/* A call leaves its return address at `hints` + (where the stack holds it, or would, & HOST_HINT_MASK). */
+enum { HOST_HINT_MASK = (1 << 20) - 8, HOST_SPILLS = 6 };
+
+/* The runtime's, in each thread, at one offset from the thread pointer. A signal may come between any two
+ * instructions of a stub: once the handler has returned, all this is as it was, and so are the
+ * HOST_STUB_BYTES at the cursor. */
+struct host_thread {
+	uint32_t *cursor;
+	uint8_t *hints; /* set when the cursor is */
+	uint64_t spills[HOST_SPILLS];
+	uint64_t service; /* these two for host_service */
+	uint64_t argument;
+};
+
+/* A twin asks for one by filling in its thread's `service` and `argument`, and calling its `service`, which
+ * preserves every register and flag but the link register, and all of the spills. It is called with the stack
+ * pointer below any red zone, and at any alignment that the machine allows. */
+enum host_service {
+	SERVICE_FLUSH,
+	/* The transfer that was just logged is doubtful. Returns when the agent has the log. */
+	SERVICE_COMMIT,
+	/* Before a FAR for a call or a jump is logged, unless its site's cache holds that address, which is
+	 * the argument. Has the agent describe it, the first time. Leaves in `argument` 0 if the address is
+	 * known to be a function's start; else the site does not cache it, and commits. */
+	SERVICE_INTRODUCE,
+	/* Control is at a byte that is no instruction. It logs a TRAP, commits, and ends the process. */
+	SERVICE_TRAP,
+};
+
+/* Where a twin's parts lie, from its start, in whole pages. */
+struct twin_layout {
+	uint64_t size;
+	/* The first part is the file's: code and tables, never written. Then comes a page for the runtime to
+	 * fill with a struct twin_links and seal. The rest is the sites' caches: writable, and emptied by
+	 * zeroing. */
+	uint64_t file_size;
+	uint64_t links;
+	uint64_t caches;
+	/* The module's code as it is to be, with pads and traps: these bytes of the file, after its first
+	 * part, go at this address of the module. They begin and end on page boundaries. */
+	uint64_t patch_offset;
+	uint64_t patch_address;
+	uint64_t patch_size;
+	/* Pads that have no room for a jump are traps. This many of struct twin_trap, sorted, lie here. */
+	uint64_t traps;
+	uint64_t trap_count;
+};
+
+struct twin_links {
+	void (*service)(void);
+};
+
+struct twin_trap {
+	uint32_t pad;  /* from patch_address */
+	uint32_t stub; /* from the twin's start */
+};
+
+/* What differs between processes. */
+struct twin_binding {
+	int64_t distance;      /* of the twin's start from the module's address 0; a multiple of 64 KiB */
+	int64_t thread_offset; /* of the struct host_thread from the thread pointer */
+	uint32_t first_place;
+};
+
+#endif
