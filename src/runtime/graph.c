@@ -53,6 +53,16 @@ static void tell_of_gap(struct exec *exec, const char *reason)
 	exec->told_of_gap = true;
 }
 
+static void witness_first_cluster(const struct graph_kernel *entry, uint32_t site)
+{
+	struct launch_facts facts = entry->facts;
+
+	if (!graph_kernel_changed_cluster(entry))
+		return;
+	witness_set_cluster(&facts, entry->first_cluster);
+	witness_launch(LAUNCH_STANDING, site, &facts);
+}
+
 /* Under a model. In a recorded run, settle_after_launch() must follow with what this gives. */
 static struct watch *witness(struct exec *exec, CUcontext context)
 {
@@ -68,8 +78,10 @@ static struct watch *witness(struct exec *exec, CUcontext context)
 
 		if (!entry->node)
 			tell_of_gap(exec, "a graph was launched whose nodes could not all be read");
-		else if (runs(exec, entry))
-			witness_launch(standing ? LAUNCH_STANDING : LAUNCH_ONCE, site, &entry->facts);
+		if (!entry->node || !runs(exec, entry))
+			continue;
+		witness_launch(standing ? LAUNCH_STANDING : LAUNCH_ONCE, site, &entry->facts);
+		witness_first_cluster(entry, site);
 	}
 	return watch;
 }

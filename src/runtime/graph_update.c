@@ -13,6 +13,13 @@ static struct graph_kernel *find_entry(const struct exec *exec, CUgraphNode node
 	return NULL;
 }
 
+static void keep_first_cluster(struct graph_kernel *fresh, const struct graph_kernel *old)
+{
+	memmove(fresh->first_cluster,
+	        old->first_cluster[0] ? old->first_cluster : &old->facts.shape.of[SHAPE_CLUSTER],
+	        sizeof(fresh->first_cluster));
+}
+
 /* New parameters leave a node's attributes alone, the cluster among them. */
 static void set_entry(struct exec *exec, struct graph_kernel fresh, bool has_attributes)
 {
@@ -25,6 +32,7 @@ static void set_entry(struct exec *exec, struct graph_kernel fresh, bool has_att
 	}
 	if (!has_attributes)
 		witness_set_cluster(&fresh.facts, &entry->facts.shape.of[SHAPE_CLUSTER]);
+	keep_first_cluster(entry, entry);
 	entry->kernel = fresh.kernel;
 	entry->facts = fresh.facts;
 }
@@ -124,14 +132,14 @@ CUresult cuGraphNodeSetEnabled(CUgraphExec exec, CUgraphNode node, unsigned enab
 }
 
 /* The new list is right however the nodes pair. That matters only for those that are disabled, which stay
- * so, and for later calls that name one. */
+ * so, for clusters, and for later calls that name one. */
 static CUresult updated(CUresult result, CUgraphExec handle, CUgraph graph)
 {
 	struct exec *exec = result == DRIVER_OK ? exec_find(handle) : NULL;
 	struct graph_layout layout = {0};
 	graph_kernels fresh = {0};
 	bool renamed = false;
-	bool any_disabled = false;
+	bool pairs_matter = false;
 
 	if (!exec)
 		return result;
@@ -140,14 +148,15 @@ static CUresult updated(CUresult result, CUgraphExec handle, CUgraph graph)
 		const struct graph_kernel *old = &exec->kernels.items[i];
 
 		renamed |= fresh.items[i].node != old->node;
-		any_disabled |= old->disabled;
+		keep_first_cluster(&fresh.items[i], old);
+		pairs_matter |= old->disabled || graph_kernel_changed_cluster(&fresh.items[i]);
 		if (fresh.items[i].node)
 			fresh.items[i].node = old->node;
 		fresh.items[i].disabled = old->disabled;
 	}
 	exec->guessed =
 		session_has_model() ? !graph_layouts_match(&exec->layout, &layout) : exec->guessed || renamed;
-	exec->doubtful = exec->guessed && any_disabled;
+	exec->doubtful = exec->guessed && pairs_matter;
 	free(exec->kernels.items);
 	exec->kernels = fresh;
 	exec_changed(exec);

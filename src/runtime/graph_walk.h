@@ -15,7 +15,16 @@ struct graph_kernel {
 	bool conditional; /* it may run any number of times */
 	bool device_updatable;
 	struct launch_facts facts;
+	/* An update may give a node another cluster, and the driver may accept that and keep the first one,
+	 * as 580 does. So the first is judged too. Zeros until there has been an update. */
+	unsigned first_cluster[3];
 };
+
+static inline bool graph_kernel_changed_cluster(const struct graph_kernel *entry)
+{
+	return entry->first_cluster[0] && memcmp(entry->first_cluster, &entry->facts.shape.of[SHAPE_CLUSTER],
+	                                         sizeof(entry->first_cluster)) != 0;
+}
 
 typedef ARRAY_OF(struct graph_kernel) graph_kernels;
 

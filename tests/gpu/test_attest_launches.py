@@ -89,7 +89,9 @@ def test_a_cluster_changed_by_a_graph_update(gpu, attestation, binary, diverted_
     native = run_command(faulty)
     if gpu < 90 or "cudaErrorGraphExecUpdateFailure" in native.stderr:
         pytest.skip("an update cannot change a cluster here")
-    expect_output(native, diverted_output(CLUSTER_UPDATE))
+    # A driver may accept the update and keep the first cluster. What the program asked for is judged anyway.
+    outputs = (diverted_output(CLUSTER_UPDATE), clean_output(CLUSTER_UPDATE))
+    expect(native.status == 0 and native.stdout in outputs, "it fails natively", native)
     model = attestation.learn(clean)
     for level in LEVELS:
         expect_reported(attestation.attest(model, level, faulty), KEYS, CLUSTER_UPDATE.values())
