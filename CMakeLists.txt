@@ -13,6 +13,7 @@ set(CMAKE_C_STANDARD_REQUIRED ON)
 set(CMAKE_C_VISIBILITY_PRESET hidden)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_BUILD_RPATH_USE_ORIGIN ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/bin)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/lib)
 
@@ -43,6 +44,22 @@ add_library(warpguard_core STATIC ${core_sources})
 target_compile_options(warpguard_core PUBLIC ${WARPGUARD_SANITIZERS})
 target_link_options(warpguard_core PUBLIC ${WARPGUARD_SANITIZERS})
 target_link_libraries(warpguard_core PUBLIC ${dependencies} Threads::Threads ${CMAKE_DL_LIBS})
+
+# Distributions have only a shared Zydis, so it is copied into lib/. Some builds of it need Zycore, which
+# they find through our RPATH: a RUNPATH would not pass to them.
+foreach(name Zydis Zycore)
+  find_library(LIB_${name} ${name} REQUIRED)
+  set(library ${LIB_${name}})
+  execute_process(COMMAND ${CMAKE_COMMAND} -E env LC_ALL=C ${CMAKE_READELF} -d ${library} OUTPUT_VARIABLE dynamic)
+  if(dynamic MATCHES "soname: .([^]]+)")
+    set(library ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/${CMAKE_MATCH_1})
+    add_custom_command(OUTPUT ${library} COMMAND ${CMAKE_COMMAND} -E copy ${LIB_${name}} ${library}
+                       DEPENDS ${LIB_${name}})
+    target_sources(warpguard_core PRIVATE ${library})
+  endif()
+  target_link_libraries(warpguard_core PUBLIC ${library})
+endforeach()
+target_link_options(warpguard_core PUBLIC "LINKER:--as-needed,--disable-new-dtags")
 
 file(GLOB cli_sources CONFIGURE_DEPENDS src/cli/*.c)
 add_executable(warpguard ${cli_sources})
