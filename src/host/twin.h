@@ -7,7 +7,7 @@
 #include "wire/host.h"
 #include "wire/trace.h"
 
-/* How a hole's bytes get their value. Each machine has its own kinds. */
+/* How a hole, which is a 32-bit word, gets its value. Each machine has its own kinds. */
 struct twin_fixup {
 	uint32_t at; /* in `bytes` */
 	uint32_t kind;
@@ -29,5 +29,10 @@ void twin_free(struct twin *twin);
 
 /* Writes the file, twin->bytes.size bytes, for one process. Fails if the binding is out of reach. */
 bool twin_bind(const struct twin *twin, const struct twin_binding *binding, uint8_t *out, struct error *err);
+
+/* For a cache, whose key must cover the whole file, the level and our own build. Decoding copies what it
+ * needs, and fails for bytes of another version. */
+void twin_encode(const struct twin *twin, struct buffer *out);
+bool twin_decode(struct twin *twin, struct slice bytes, struct error *err);
 
 #endif
