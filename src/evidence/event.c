@@ -152,9 +152,36 @@ static void code_launch(struct codec *codec, struct launch *launch)
 	CODE(codec, launch->shape);
 }
 
+static void code_loaded_module(struct codec *codec, struct host_module_event *loaded)
+{
+	code_host_module(codec, &loaded->module);
+	CODE(codec, loaded->pid);
+	loaded->is_program = code_number(codec, loaded->is_program, 1);
+	code_string(codec, &loaded->untraced);
+	CODE(codec, loaded->bias);
+	CODE(codec, loaded->first_place);
+}
+
+static void code_target(struct codec *codec, struct host_target_event *target)
+{
+	CODE(codec, target->address);
+	target->kind = (enum target_kind)code_number(codec, target->kind, TARGET_NO_CODE);
+	code_module(codec, &target->module);
+	CODE(codec, target->offset);
+	code_slice(codec, &target->names);
+}
+
+static void code_thread(struct codec *codec, struct host_thread_event *thread)
+{
+	CODE(codec, thread->stream);
+	CODE(codec, thread->thread);
+	CODE(codec, thread->parent);
+	CODE(codec, thread->fork);
+}
+
 static void code_event(struct codec *codec, struct event *event)
 {
-	event->kind = (enum event_kind)code_number(codec, event->kind, EVENT_END);
+	event->kind = (enum event_kind)code_number(codec, event->kind, EVENT_HOST_THREAD_END);
 	CODE(codec, event->process);
 	switch (event->kind) {
 	case EVENT_BEGIN:
@@ -187,6 +214,25 @@ static void code_event(struct codec *codec, struct event *event)
 	case EVENT_END:
 		CODE(codec, event->end.workload_exit);
 		code_string(codec, &event->end.failure);
+		break;
+	case EVENT_HOST_BEGIN:
+		CODE_LIST(codec, const char *, event->host_begin.names, event->host_begin.count, arguments,
+		          code_string);
+		break;
+	case EVENT_HOST_MODULE:
+		code_loaded_module(codec, &event->host_module);
+		break;
+	case EVENT_HOST_UNLOAD:
+		CODE(codec, event->host_module.first_place);
+		break;
+	case EVENT_HOST_TARGET:
+		code_target(codec, &event->host_target);
+		break;
+	case EVENT_HOST_THREAD:
+		code_thread(codec, &event->host_thread);
+		break;
+	case EVENT_HOST_THREAD_END:
+		CODE(codec, event->host_thread.stream);
 		break;
 	}
 }

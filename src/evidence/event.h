@@ -3,12 +3,13 @@
 #define WARPGUARD_EVIDENCE_EVENT_H
 
 #include "analysis/graph.h"
+#include "host/module.h"
 #include "model/facts.h"
 #include "wire/trace.h"
 
 enum event_kind {
 	EVENT_BEGIN,       /* the first, once */
-	EVENT_PROCESS,     /* a process begins to use the GPU */
+	EVENT_PROCESS,     /* a process begins to use the GPU, or to be traced */
 	EVENT_SITE,        /* before any launch that names it */
 	EVENT_KERNEL,      /* before any launch or GPU record that names it */
 	EVENT_LAUNCH,      /* of every kind, in order, and before the GPU records that follow from it */
@@ -16,6 +17,14 @@ enum event_kind {
 	EVENT_GAP,         /* something may have run where the prover could not see it */
 	EVENT_PROCESS_END, /* after all its records */
 	EVENT_END,         /* the last, once */
+	/* The host is traced. Once, before any process. Each process then tells of its program, traced or
+	 * not, in an EVENT_HOST_MODULE. After an exec it is another process. */
+	EVENT_HOST_BEGIN,
+	EVENT_HOST_MODULE,     /* before any host record that names a place of it */
+	EVENT_HOST_UNLOAD,     /* after them all */
+	EVENT_HOST_TARGET,     /* before any host record that goes there */
+	EVENT_HOST_THREAD,     /* before its stream's first frame */
+	EVENT_HOST_THREAD_END, /* after its last */
 };
 
 /* A module whose control flow the host stream records. */
@@ -30,7 +39,36 @@ struct begin_event {
 	size_t argument_count;
 	const char *const *arguments; /* the command */
 	size_t host_module_count;
-	const struct host_module *host_modules;
+	const struct host_module *host_modules; /* none: each is told of when it is loaded */
+};
+
+/* A process's program, or a shared object that was to be traced. The verifier asks its own model whether that
+ * is a changed binary, a program that may run untraced, or a gap. An untraced one may be of process 0. */
+struct host_module_event {
+	struct host_module module; /* its digest is zero if it was not measured */
+	int pid;                   /* only for process 0 */
+	bool is_program;
+	const char *untraced; /* why it is not; empty if it is, and then the rest holds */
+	uint64_t bias;        /* what was added to its addresses */
+	uint32_t first_place;
+};
+
+struct host_target_event {
+	uint64_t address;
+	enum target_kind kind;
+	struct module_facts module; /* its strings are empty if it lies in none */
+	uint64_t offset;            /* the address in that module */
+	struct slice names;         /* as from outline_describe() */
+};
+
+/* A forked child's first thread begins with the stack that the parent's had at its MARK_FORK, whose frame
+ * must come before this. The child's modules are told again before its first frame, with the places that
+ * they had, and so are the targets that it goes to. */
+struct host_thread_event {
+	uint32_t stream; /* counted from 0 in each process, and never used again */
+	uint32_t thread; /* its id in the operating system */
+	uint32_t parent; /* the process that forked, or 0 */
+	uint32_t fork;
 };
 
 struct kernel_event {
@@ -60,6 +98,13 @@ struct event {
 		} site;
 		struct kernel_event kernel;
 		struct launch launch;
+		struct {
+			size_t count;
+			const char *const *names; /* of the shared objects that were asked for */
+		} host_begin;
+		struct host_module_event host_module; /* an unload has only its first place */
+		struct host_target_event host_target;
+		struct host_thread_event host_thread; /* an end has only its stream */
 		struct {
 			uint32_t first;
 			uint32_t count;

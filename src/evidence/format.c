@@ -25,6 +25,32 @@ char *part_path(const char *path, uint64_t number)
 	return asprintf(&name, "%s.%" PRIu64, path, number) < 0 ? NULL : name;
 }
 
+struct frame_head frame_head_of(const struct evidence_frame *frame)
+{
+	struct frame_head head = {.first = frame->first,
+	                          .process = frame->process,
+	                          .ring = (uint16_t)frame->ring,
+	                          .kind = (uint16_t)frame->stream,
+	                          .size = (uint32_t)frame->body.size};
+
+	if (frame->stream == STREAM_HOST)
+		head.first = (head.first & HOST_FIRST_MASK) | (uint64_t)(frame->ring >> 16)
+		                                                      << HOST_FIRST_BITS;
+	return head;
+}
+
+struct evidence_frame frame_of(const struct frame_head *head, const uint8_t *body)
+{
+	struct evidence_frame frame = {
+		(enum stream)head->kind, head->process, head->ring, head->first, {body, head->size}};
+
+	if (frame.stream == STREAM_HOST) {
+		frame.ring |= (uint32_t)(head->first >> HOST_FIRST_BITS) << 16;
+		frame.first &= HOST_FIRST_MASK;
+	}
+	return frame;
+}
+
 struct sha256 frame_link(const struct sha256 *previous, const struct frame_head *head,
                          const struct sha256 *body)
 {

@@ -54,6 +54,10 @@ struct part_header part_header_of(const struct sha256 *run, uint64_t number);
 /* PATH.number, to free; NULL when memory ran out. */
 char *part_path(const char *path, uint64_t number);
 
+/* All but its number, stored size and link. The high half of a host frame's stream goes above its `first`. */
+struct frame_head frame_head_of(const struct evidence_frame *frame);
+struct evidence_frame frame_of(const struct frame_head *head, const uint8_t *body);
+
 /* `body` is the digest of the stored bytes, or NULL for a signature's frame. */
 struct sha256 frame_link(const struct sha256 *previous, const struct frame_head *head,
                          const struct sha256 *body);

@@ -8,6 +8,10 @@ enum stream { STREAM_LAUNCH, STREAM_GPU, STREAM_HOST };
 
 enum { FRAME_LIMIT = 16 << 20 };
 
+/* Evidence keeps only these bits of a host frame's `first`. */
+#define HOST_FIRST_BITS 48
+#define HOST_FIRST_MASK ((UINT64_C(1) << HOST_FIRST_BITS) - 1)
+
 struct evidence_frame {
 	enum stream stream;
 	/* These three for the GPU's and the host's. */

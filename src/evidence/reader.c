@@ -195,8 +195,7 @@ static bool unpack(struct evidence_reader *reader, size_t *count, struct error *
 		const struct frame_head *head = &stored[i].head;
 
 		reader->jobs[i] = (struct zip_job){body_of(reader, &stored[i]), room, .size = head->size};
-		reader->frames[i] = (struct evidence_frame){
-			(enum stream)head->kind, head->process, head->ring, head->first, {room, head->size}};
+		reader->frames[i] = frame_of(head, room);
 	}
 	zip_run(&reader->zip, ZIP_UNPACK, reader->jobs, *count);
 	for (size_t i = 0; i < *count; i++)

@@ -94,13 +94,9 @@ static bool sign(struct evidence_writer *writer, uint16_t kind, struct error *er
 static bool emit_frame(struct evidence_writer *writer, const struct evidence_frame *frame,
                        const struct zip_job *job, struct error *err)
 {
-	struct frame_head head = {.first = frame->first,
-	                          .process = frame->process,
-	                          .ring = (uint16_t)frame->ring,
-	                          .kind = (uint16_t)frame->stream,
-	                          .size = (uint32_t)frame->body.size,
-	                          .stored_size = (uint32_t)job->size};
+	struct frame_head head = frame_head_of(frame);
 
+	head.stored_size = (uint32_t)job->size;
 	chain(writer, &head, &job->digest);
 	memcpy(job->out - sizeof(head), &head, sizeof(head));
 	return emit(writer, job->out - sizeof(head), sizeof(head) + job->size, false, err) &&

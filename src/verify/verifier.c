@@ -71,6 +71,8 @@ static bool take_event(struct verifier *verifier, const struct event *event)
 		return begin(verifier, &event->begin);
 	if (!verifier->level)
 		return verifier_fail(verifier, "an event comes before the run's beginning");
+	if (event->kind >= EVENT_HOST_BEGIN)
+		return verifier_fail(verifier, "the host was traced, which this version cannot judge");
 	if (event->kind == EVENT_END)
 		end(verifier, event);
 	else if (event->kind == EVENT_GAP)
