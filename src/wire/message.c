@@ -1,10 +1,14 @@
-/* A message is the length of its text, its body, and the text. Descriptors ride on the length. */
+/* A message is the length of its text, its body, and the text. Descriptors ride on the length.
+ *
+ * The system calls are made directly: the C library's are cancellation points, and a program may replace
+ * them. */
 #include "wire/message.h"
 
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 union control {
@@ -15,7 +19,8 @@ union control {
 static bool send_all(int connection, const void *data, size_t size)
 {
 	for (size_t done = 0; done < size;) {
-		ssize_t sent = send(connection, (const char *)data + done, size - done, MSG_NOSIGNAL);
+		ssize_t sent = syscall(SYS_sendto, connection, (const char *)data + done, size - done,
+		                       MSG_NOSIGNAL, NULL, 0);
 
 		if (sent < 0 && errno != EINTR)
 			return false;
@@ -27,7 +32,8 @@ static bool send_all(int connection, const void *data, size_t size)
 static bool receive_all(int connection, void *data, size_t size)
 {
 	for (size_t done = 0; done < size;) {
-		ssize_t got = recv(connection, (char *)data + done, size - done, 0);
+		ssize_t got =
+			syscall(SYS_recvfrom, connection, (char *)data + done, size - done, 0, NULL, NULL);
 
 		if (got == 0)
 			errno = 0;
@@ -55,7 +61,7 @@ bool message_send(int connection, const void *body, size_t size, const struct at
 		memcpy(control.room + CMSG_LEN(0), attachments->fds, attachments->fd_count * sizeof(int));
 	}
 	do
-		sent = sendmsg(connection, &message, MSG_NOSIGNAL);
+		sent = syscall(SYS_sendmsg, connection, &message, MSG_NOSIGNAL);
 	while (sent < 0 && errno == EINTR);
 	return sent == sizeof(length) && send_all(connection, body, size) &&
 	       send_all(connection, attachments->text, length);
@@ -72,7 +78,7 @@ static bool receive_length(int connection, void *length, struct attachments *att
 	ssize_t got;
 
 	do
-		got = recvmsg(connection, &message, MSG_CMSG_CLOEXEC);
+		got = syscall(SYS_recvmsg, connection, &message, MSG_CMSG_CLOEXEC);
 	while (got < 0 && errno == EINTR);
 	if (got < 0)
 		return false;
@@ -94,16 +100,26 @@ static bool receive_text(int connection, uint32_t length, struct attachments *at
 	return attachments->text && receive_all(connection, attachments->text, length);
 }
 
-bool message_receive(int connection, void *body, size_t size, struct attachments *attachments)
+static bool receive(int connection, void *body, size_t size, struct attachments *attachments, bool is_bare)
 {
 	uint32_t length = 0;
 
 	*attachments = (struct attachments){.text = NULL};
 	if (receive_length(connection, &length, attachments) && receive_all(connection, body, size) &&
-	    receive_text(connection, length, attachments))
+	    (is_bare || receive_text(connection, length, attachments)))
 		return true;
 	attachments_free(attachments);
 	return false;
+}
+
+bool message_receive(int connection, void *body, size_t size, struct attachments *attachments)
+{
+	return receive(connection, body, size, attachments, false);
+}
+
+bool message_receive_bare(int connection, void *body, size_t size, struct attachments *attachments)
+{
+	return receive(connection, body, size, attachments, true);
 }
 
 void attachments_free(struct attachments *attachments)
@@ -111,8 +127,9 @@ void attachments_free(struct attachments *attachments)
 	int cause = errno;
 
 	for (size_t i = 0; i < attachments->fd_count; i++)
-		(void)close(attachments->fds[i]);
-	free(attachments->text);
+		(void)syscall(SYS_close, attachments->fds[i]);
+	if (attachments->text)
+		free(attachments->text);
 	*attachments = (struct attachments){.text = NULL};
 	errno = cause;
 }

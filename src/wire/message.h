@@ -11,13 +11,18 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "wire/host.h"
 #include "wire/trace.h"
 
 #define WIRE_SOCKET_VARIABLE "WARPGUARD_SOCKET"
+/* Unset, or one of the two values below. The runtime carries it into every program, as it does the socket. */
+#define WIRE_HOST_VARIABLE "WARPGUARD_HOST"
+#define WIRE_HOST_TRACE "trace"
+#define WIRE_HOST_LEARN "learn" /* only REQUEST_HOST_HELLO and REQUEST_HOST_MODULE are sent */
 #define WIRE_RUNTIME_NAME "libwarpguard-runtime.so"
 
 /* The most descriptors is an even number, so that their control message has no padding. */
-enum { WIRE_VERSION = 2, WIRE_MAX_FDS = 4, WIRE_MAX_SMS = 16, WIRE_MAX_TEXT = 1 << 20 };
+enum { WIRE_VERSION = 3, WIRE_MAX_FDS = 4, WIRE_MAX_SMS = 16, WIRE_MAX_TEXT = 1 << 20 };
 
 #define WIRE_MAX_IMAGE (UINT64_C(2) << 30)
 
@@ -35,6 +40,33 @@ enum request_kind {
 	REQUEST_MODULE,    /* text: its build id in hex, "/", its name, "/", its path -> module */
 	REQUEST_SITE,      /* chain -> site */
 	REQUEST_JUDGE,     /* site, slot, kernel, shape: the launch is not in the rule table */
+
+	/* -> session, host.process, and the lifeline as the only descriptor. It is the first request of each
+	 * program, and of a forked child that has anything to say. If the process later uses the GPU, its
+	 * REQUEST_HELLO names this session, which goes on. A vfork child speaks in its parent's session. */
+	REQUEST_HOST_HELLO,
+	/* Text as for REQUEST_MODULE, host.bias, host.is_program, and the module's file as a descriptor,
+	 * unless it cannot be opened -> REPLY_TRACED or not. If so: module, host.layout and the distances,
+	 * and one of the next two requests follows. The program comes first. The runtime, the loader and the
+	 * vDSO are left out. Measure the descriptor: the runtime checks that it is the file that is mapped.
+	 */
+	REQUEST_HOST_MODULE,
+	/* module, host.bias, host.is_program, host.binding but for its first place -> host.first_place, and
+	 * the bound twin as a descriptor. The module is traced from here on. */
+	REQUEST_HOST_TWIN,
+	REQUEST_HOST_UNTRACED, /* module, host.bias, host.is_program, and as text why it is not traced */
+	/* A forked child has its parent's twin: module, host.bias, host.is_program, host.binding. The parent
+	 * may have ended, so `module` is a number for the whole run. */
+	REQUEST_HOST_INHERITED,
+	/* host.bias; and if it was traced, module (else 0) and host.binding. The agent has taken what any
+	 * thread had logged by then. Addresses are introduced anew after this, as they are in a forked child.
+	 */
+	REQUEST_HOST_UNLOAD,
+	/* host.thread, host.parent, host.fork -> ring_size (the queue's words), and a zeroed struct host_log
+	 * as a descriptor. No request ends it: see its `ended`. */
+	REQUEST_HOST_THREAD,
+	REQUEST_HOST_TARGET, /* host.address, perhaps in a traced module, or told before -> REPLY_FUNCTION or
+	                        not */
 };
 
 /* The last is there under a model: a struct recording_memory, or else a struct rule_table. */
@@ -80,6 +112,24 @@ struct site_chain {
 	uint64_t offsets[WIRE_SITE_DEPTH];
 };
 
+struct host_request {
+	uint64_t bias;
+	uint64_t address;
+	struct twin_binding binding;
+	uint32_t is_program;
+	uint32_t thread; /* its id in the operating system */
+	uint32_t parent; /* for a forked child's first thread: the parent's host.process; else 0 */
+	uint32_t fork;   /* and the number in its MARK_FORK */
+};
+
+struct host_reply {
+	struct twin_layout layout;
+	int64_t least_distance;
+	int64_t most_distance;
+	uint32_t process; /* its number in the evidence */
+	uint32_t first_place;
+};
+
 struct request {
 	uint32_t version;
 	uint32_t kind;
@@ -93,15 +143,18 @@ struct request {
 	uint32_t site;
 	uint32_t kernel;
 	struct shape shape;
+	struct host_request host;
 };
 
 enum {
-	REPLY_STRICT = 1,    /* hello */
-	REPLY_CHECKED = 2,   /* load, identify: the image holds checks, which write to the ring */
-	REPLY_UNCOVERED = 4, /* identify */
-	REPLY_COMPILED = 8,  /* load: it was PTX, and the text is the compiler's log */
-	REPLY_JUDGED = 16,   /* hello: a launch that the model does not allow is refused */
-	REPLY_RECORDED = 32, /* hello: launches are recorded, and an image's stubs write traces */
+	REPLY_STRICT = 1,     /* hello */
+	REPLY_CHECKED = 2,    /* load, identify: the image holds checks, which write to the ring */
+	REPLY_UNCOVERED = 4,  /* identify */
+	REPLY_COMPILED = 8,   /* load: it was PTX, and the text is the compiler's log */
+	REPLY_JUDGED = 16,    /* hello: a launch that the model does not allow is refused */
+	REPLY_RECORDED = 32,  /* hello: launches are recorded, and an image's stubs write traces */
+	REPLY_TRACED = 64,    /* host module */
+	REPLY_FUNCTION = 128, /* host target: a call may go there with no commit */
 };
 
 struct reply {
@@ -118,18 +171,21 @@ struct reply {
 	uint32_t site;
 	uint32_t kernel;         /* its number in launch records, or in the rule table */
 	struct hint_layout hint; /* empty unless it is traced */
+	struct host_reply host;
 };
 
 /* What travels with a request or a reply. */
 struct attachments {
 	int fds[WIRE_MAX_FDS];
 	size_t fd_count;
-	char *text; /* may be NULL when sent; never once received */
+	char *text; /* may be NULL when sent; once received, only if bare */
 };
 
 /* Both return false with errno set, or with 0 there if the peer hung up. Longer text is cut. */
 bool message_send(int connection, const void *body, size_t size, const struct attachments *attachments);
 bool message_receive(int connection, void *body, size_t size, struct attachments *attachments);
+/* Allocates nothing, for a message with no text. Like message_send(), it is safe in a signal handler. */
+bool message_receive_bare(int connection, void *body, size_t size, struct attachments *attachments);
 void attachments_free(struct attachments *attachments);
 
 #endif

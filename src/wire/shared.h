@@ -2,9 +2,12 @@
 #ifndef WARPGUARD_WIRE_SHARED_H
 #define WARPGUARD_WIRE_SHARED_H
 
+#include <linux/futex.h>
 #include <pthread.h>
 #include <stdatomic.h>
+#include <stdbool.h>
 
+#include "wire/doorbell.h"
 #include "wire/ring.h"
 
 enum { SHARED_SLOTS = 1 << 18, SHARED_PAGE = 1 << 16 /* the largest page of any host */ };
@@ -31,6 +34,14 @@ struct session_memory {
 /* A robust mutex that the agent holds all its life, so that the kernel tells of its death. */
 struct lifeline {
 	pthread_mutex_t held;
+	/* Rung by any thread of the run that waits for its host log to be read, or soon would. */
+	_Alignas(64) struct doorbell doorbell;
 };
+
+/* Only reads, so it is safe in a signal handler. The kernel clears the owner's number when it dies. */
+static inline bool lifeline_holds(const struct lifeline *lifeline)
+{
+	return *(const volatile int *)&lifeline->held.__data.__lock & FUTEX_TID_MASK;
+}
 
 #endif
