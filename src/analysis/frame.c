@@ -3,7 +3,7 @@
 #include "sass/computation.h"
 #include "sass/operands.h"
 
-struct frame frame_measure(const struct program *program, const struct function *function)
+struct frame stack_frame_of(const struct program *program, const struct function *function)
 {
 	struct frame frame = {0};
 	struct operands operands;

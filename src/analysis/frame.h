@@ -12,6 +12,6 @@ struct frame {
 	uint32_t load_index; /* of that instruction */
 };
 
-struct frame frame_measure(const struct program *program, const struct function *function);
+struct frame stack_frame_of(const struct program *program, const struct function *function);
 
 #endif

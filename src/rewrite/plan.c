@@ -124,7 +124,7 @@ static bool plan_involved(struct plan *plan, const bool *involved)
 	if (done) {
 		for (uint32_t i = 0; i < program->own_function_count; i++)
 			if (involved[i])
-				plan->frames[i] = frame_measure(program, &program->functions.items[i]);
+				plan->frames[i] = stack_frame_of(program, &program->functions.items[i]);
 		measure_rooms(program, &planner.liveness, plan->frames, planner.rooms);
 		for (planner.group = 0; planner.group < program->groups.count; planner.group++)
 			if (involved[program->members[program->groups.items[planner.group].members.first]])
