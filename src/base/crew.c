@@ -55,6 +55,11 @@ void crew_free(struct crew *crew)
 	free(crew);
 }
 
+unsigned crew_size(const struct crew *crew)
+{
+	return crew ? crew->wanted + 1 : 1;
+}
+
 static void take_turns(struct crew *crew)
 {
 	for (size_t turn; (turn = atomic_fetch_add(&crew->next, 1)) < crew->turns;)

@@ -11,6 +11,9 @@ struct crew;
 struct crew *crew_new(unsigned threads);
 void crew_free(struct crew *crew);
 
+/* With the caller; 1 for a NULL crew. */
+unsigned crew_size(const struct crew *crew);
+
 /* Returns when all turns are done. With a NULL crew, the caller does them. */
 void crew_run(struct crew *crew, size_t turns, void (*work)(void *context, size_t turn), void *context);
 

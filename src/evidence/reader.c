@@ -9,7 +9,7 @@
 #include "evidence/input.h"
 #include "evidence/zip.h"
 
-enum { BATCH_FRAMES = 1024, BATCH_BYTES = 16 << 20, BODY_ALIGNMENT = 16 };
+enum { BATCH_FRAMES = 1024, BYTES_PER_THREAD = 512 << 10 /* they stay in its cache */, BODY_ALIGNMENT = 16 };
 
 struct stored_frame {
 	struct frame_head head;
@@ -184,8 +184,9 @@ static bool unpack(struct evidence_reader *reader, size_t *count, struct error *
 	size_t bytes = 0;
 	uint8_t *room;
 
-	for (*count = 0;
-	     *count < BATCH_FRAMES && bytes < BATCH_BYTES && !frame_is_signature(&stored[*count].head);)
+	for (*count = 0; *count < BATCH_FRAMES &&
+	                 bytes < (size_t)BYTES_PER_THREAD * crew_size(reader->zip.crew) &&
+	                 !frame_is_signature(&stored[*count].head);)
 		bytes += room_for(&stored[(*count)++].head);
 	reader->unpacked.size = 0;
 	room = buffer_extend(&reader->unpacked, bytes);
@@ -194,7 +195,8 @@ static bool unpack(struct evidence_reader *reader, size_t *count, struct error *
 	for (size_t i = 0; i < *count; room += room_for(&stored[i++].head)) {
 		const struct frame_head *head = &stored[i].head;
 
-		reader->jobs[i] = (struct zip_job){body_of(reader, &stored[i]), room, .size = head->size};
+		reader->jobs[i] = (struct zip_job){body_of(reader, &stored[i]), room, .size = head->size,
+		                                   .in_columns = head->kind == STREAM_GPU};
 		reader->frames[i] = frame_of(head, room);
 	}
 	zip_run(&reader->zip, ZIP_UNPACK, reader->jobs, *count);

@@ -124,7 +124,8 @@ static bool write_batch(struct evidence_writer *writer, const struct evidence_fr
 		return FAIL_NO_MEMORY(err);
 	for (size_t i = 0; i < taken; i++) {
 		room += sizeof(struct frame_head);
-		jobs[i] = (struct zip_job){frames[i].body, room, .size = frames[i].body.size};
+		jobs[i] = (struct zip_job){frames[i].body, room, .size = frames[i].body.size,
+		                           .in_columns = frames[i].stream == STREAM_GPU};
 		room += frames[i].body.size;
 	}
 	zip_run(&writer->zip, ZIP_PACK, jobs, taken);

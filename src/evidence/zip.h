@@ -4,6 +4,7 @@
 
 #include "base/crew.h"
 #include "base/sha256.h"
+#include "evidence/columns.h"
 
 enum zip_work {
 	ZIP_PACK,   /* stores a body as it is unless that makes it smaller, and hashes what it stored */
@@ -14,18 +15,24 @@ enum zip_work {
 struct zip_job {
 	struct slice in;
 	uint8_t *out;
-	size_t size; /* of the room at `out`; after packing, of what is there */
+	size_t size;     /* of the room at `out`; after packing, of what is there */
+	bool in_columns; /* it is GPU records */
 	struct sha256 digest;
 	bool failed;
 };
 
 enum { ZIP_WORKERS = 32 };
 
+struct zip_worker {
+	struct ZSTD_CCtx_s *packer;
+	struct ZSTD_DCtx_s *unpacker;
+	struct columns columns;
+};
+
 /* With only the crew set, it is ready. */
 struct zip {
 	struct crew *crew;
-	struct ZSTD_CCtx_s *packers[ZIP_WORKERS];
-	struct ZSTD_DCtx_s *unpackers[ZIP_WORKERS];
+	struct zip_worker workers[ZIP_WORKERS];
 };
 
 void zip_run(struct zip *zip, enum zip_work work, struct zip_job *jobs, size_t count);

@@ -158,13 +158,11 @@ static void gather(struct parties *parties, struct party party, struct call_pool
 
 static bool keep_parties(struct warp *warp, const struct parties *parties)
 {
-	if (parties->count > 1 && !warp->others)
-		warp->others = malloc((WARP_LANES - 1) * sizeof(*warp->others));
-	warp->first = parties->count ? parties->all[0] : (struct party){0};
-	warp->other_count = warp->others && parties->count ? parties->count - 1 : 0;
-	for (unsigned i = 0; i < warp->other_count; i++)
-		warp->others[i] = parties->all[i + 1];
-	return parties->count <= 1 || warp->others;
+	if (parties->count >= FEW_PARTIES && !warp->many)
+		warp->many = malloc(WARP_LANES * sizeof(*warp->many));
+	warp->party_count = warp->many || parties->count < FEW_PARTIES ? parties->count : 0;
+	memcpy(parties_of(warp), parties->all, warp->party_count * sizeof(*parties->all));
+	return warp->party_count == parties->count;
 }
 
 void warp_take(struct warp *warp, const struct taken *taken, struct call_pool *pool,
@@ -176,8 +174,8 @@ void warp_take(struct warp *warp, const struct taken *taken, struct call_pool *p
 	uint32_t diverted = 0;
 
 	parties.count = 0;
-	for (unsigned i = 0; i <= warp->other_count; i++) {
-		struct party party = i ? warp->others[i - 1] : warp->first;
+	for (unsigned i = 0; i < warp->party_count; i++) {
+		struct party party = parties_of(warp)[i];
 
 		if (party.lanes & ~taken->lanes)
 			parties.all[parties.count++] =
@@ -207,11 +205,9 @@ void warp_take(struct warp *warp, const struct taken *taken, struct call_pool *p
 
 void warp_abandon(struct warp *warp, struct call_pool *pool)
 {
-	release(pool, warp->first.call);
-	for (unsigned i = 0; i < warp->other_count; i++)
-		release(pool, warp->others[i].call);
-	free(warp->others);
-	warp->others = NULL;
-	warp->other_count = 0;
-	warp->first = (struct party){0};
+	for (unsigned i = 0; i < warp->party_count; i++)
+		release(pool, parties_of(warp)[i].call);
+	free(warp->many);
+	warp->many = NULL;
+	warp->party_count = 0;
 }

@@ -5,7 +5,7 @@
 
 #include "verify/replay.h"
 
-enum { WARP_LANES = 32, NO_CALL = 0 };
+enum { WARP_LANES = 32, FEW_PARTIES = 4, NO_CALL = 0 };
 
 /* A pending call. Stacks share the calls that they have in common. */
 struct call {
@@ -28,16 +28,53 @@ struct party {
 
 struct warp {
 	const struct route *route;
-	struct party *others; /* room for all but the first, once there are any */
-	struct party first;
-	uint32_t other_count;
-	uint32_t running; /* lanes; those in no party are no longer judged */
 	uint32_t ticket;
+	uint32_t next;    /* in its list */
+	uint32_t running; /* lanes; those in no party are no longer judged */
+	uint32_t party_count;
+	struct party *many;            /* takes the place of `few` once that is too small */
+	struct party few[FEW_PARTIES]; /* between records, the first has no lanes unless it is in use */
 	uint32_t kernel;
 	uint32_t grid;
 	uint32_t number;
-	uint32_t threads; /* 0 in an empty slot */
+	uint32_t threads; /* 0 unless it is running */
 };
+
+static inline struct party *parties_of(struct warp *warp)
+{
+	return warp->many ? warp->many : warp->few;
+}
+
+/* The usual case, for a branch or an exit that follows and is in no call. If it is false, nothing was done.
+ */
+static inline bool warp_take_plainly(struct warp *warp, const struct step *step, uint32_t lanes)
+{
+	struct party *parties = parties_of(warp);
+	uint32_t judged = 0;
+	uint32_t kept = 0;
+
+	for (uint32_t i = 0; i < warp->party_count; i++)
+		judged |= step_follows(step, parties[i].position) & (parties[i].call == NO_CALL)
+		                  ? parties[i].lanes
+		                  : 0;
+	if (lanes & ~judged || warp->party_count == (warp->many ? WARP_LANES : FEW_PARTIES))
+		return false;
+	struct party moved = {step->kind == POINT_BRANCH ? lanes : 0, step->next, NO_CALL};
+	for (uint32_t i = 0; i < warp->party_count; i++) {
+		struct party party = {parties[i].lanes & ~lanes, parties[i].position, parties[i].call};
+		bool joins = (party.position == moved.position) & (party.call == NO_CALL);
+
+		moved.lanes |= joins ? party.lanes : 0;
+		parties[kept] = party;
+		kept += (party.lanes != 0) & !joins;
+	}
+	warp->party_count = kept + (moved.lanes != 0);
+	if (moved.lanes) { /* it goes first, as it is likely to move next */
+		parties[kept] = parties[0];
+		parties[0] = moved;
+	}
+	return true;
+}
 
 /* A record, with those that went before it. */
 struct taken {

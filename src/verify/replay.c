@@ -1,20 +1,27 @@
-/* Finds each record's warp by its ticket. Most records are a converged warp's entry, branch or exit, and
- * are judged here; lanes.c takes the rest. */
+/* Finds each record's warp by its ticket. Entries and the commonest branches are judged here; lanes.c takes
+ * the rest. */
 #include "verify/replay.h"
 
 #include <stdlib.h>
 
 #include "verify/lanes.h"
 
-enum { FIRST_WARP_BITS = 4, MOST_WARP_BITS = 18, RECENT_TALLIES = 8, RECENT_STRAYS = 8, HALF_WORD = 16 };
+enum {
+	BUCKETS = 4096,
+	MOST_WARPS = 1 << 16,
+	NO_WARP = 0,
+	RECENT_TALLIES = 8,
+	RECENT_STRAYS = 8,
+	HALF_WORD = 16
+};
 
 #define NO_KERNEL UINT32_MAX
 
 struct replay {
 	struct route_finder finder;
 	struct replay_findings findings;
-	struct warp *warps; /* a hash table, at most a quarter full */
-	unsigned warp_bits;
+	ARRAY_OF(struct warp) warps; /* NO_WARP has no lanes */
+	uint32_t free_warp;
 	size_t warp_count;
 	struct call_pool pool;
 	uint32_t next_ticket;
@@ -25,35 +32,28 @@ struct replay {
 	bool expects_repeat;
 	uint32_t last_kernel;
 	const struct route *last_route;
+	uint32_t buckets[BUCKETS]; /* lists of warps, by their tickets' low bits */
 };
 
 struct replay *replay_new(struct route_finder finder)
 {
 	struct replay *replay = calloc(1, sizeof(*replay));
-	struct warp *warps = array_new((size_t)1 << FIRST_WARP_BITS, sizeof(*warps));
 
-	if (replay && warps) {
-		*replay = (struct replay){finder, .warps = warps, .warp_bits = FIRST_WARP_BITS};
+	if (replay && ARRAY_PUSH(&replay->warps, (struct warp){0})) {
+		replay->finder = finder;
 		return replay;
 	}
 	free(replay);
-	free(warps);
 	return NULL;
-}
-
-static void abandon_all(struct replay *replay)
-{
-	for (size_t i = 0; i < (size_t)1 << replay->warp_bits; i++)
-		if (replay->warps[i].threads)
-			warp_abandon(&replay->warps[i], &replay->pool);
 }
 
 void replay_free(struct replay *replay)
 {
 	if (!replay)
 		return;
-	abandon_all(replay);
-	free(replay->warps);
+	for (size_t i = 0; i < replay->warps.count; i++)
+		warp_abandon(&replay->warps.items[i], &replay->pool);
+	free(replay->warps.items);
 	free(replay->pool.calls.items);
 	free(replay->findings.grids.items);
 	free(replay->findings.tallies.items);
@@ -70,8 +70,8 @@ size_t replay_open_warps(const struct replay *replay, const struct route *route)
 {
 	size_t count = 0;
 
-	for (size_t i = 0; replay->warp_count && i < (size_t)1 << replay->warp_bits; i++)
-		count += replay->warps[i].threads && (!route || replay->warps[i].route == route);
+	for (size_t i = 0; replay->warp_count && i < replay->warps.count; i++)
+		count += replay->warps.items[i].threads && (!route || replay->warps.items[i].route == route);
 	return count;
 }
 
@@ -81,49 +81,53 @@ static void note_broken(struct replay *replay, const char *why)
 		replay->findings.broken = why;
 }
 
-/* Its slot, or the empty one where it would be. */
-static inline struct warp *find_warp(const struct replay *replay, uint32_t ticket)
+/* What leads to the warp of that ticket, or to NO_WARP. */
+static inline uint32_t *find_link(struct replay *replay, uint32_t ticket)
 {
-	uint32_t slot = hash_to_bits(ticket, replay->warp_bits);
+	uint32_t *link = &replay->buckets[ticket % BUCKETS];
 
-	while (replay->warps[slot].ticket != ticket && replay->warps[slot].threads)
-		slot = (slot + 1) & ((1U << replay->warp_bits) - 1);
-	return &replay->warps[slot];
+	while (replay->warps.items[*link].ticket != ticket && *link != NO_WARP)
+		link = &replay->warps.items[*link].next;
+	return link;
 }
 
-static bool grow(struct replay *replay)
+static inline struct warp *find_warp(struct replay *replay, uint32_t ticket)
 {
-	struct warp *old = replay->warps;
-	size_t old_size = (size_t)1 << replay->warp_bits;
-	struct warp *warps =
-		replay->warp_bits < MOST_WARP_BITS ? array_new(2 * old_size, sizeof(*warps)) : NULL;
-
-	if (!warps)
-		return false;
-	replay->warps = warps;
-	replay->warp_bits++;
-	for (size_t i = 0; i < old_size; i++)
-		if (old[i].threads)
-			*find_warp(replay, old[i].ticket) = old[i];
-	free(old);
-	return true;
+	return &replay->warps.items[*find_link(replay, ticket)];
 }
 
-/* Later warps of the same run of slots move up, so that no search ends early. */
-static void remove_warp(struct replay *replay, struct warp *warp)
+static void link_warp(struct replay *replay, struct warp *warp, uint32_t ticket)
 {
-	uint32_t mask = (1U << replay->warp_bits) - 1;
-	uint32_t hole = (uint32_t)(warp - replay->warps);
+	warp->ticket = ticket;
+	warp->next = replay->buckets[ticket % BUCKETS];
+	replay->buckets[ticket % BUCKETS] = (uint32_t)(warp - replay->warps.items);
+}
 
-	for (uint32_t slot = (hole + 1) & mask; replay->warps[slot].threads; slot = (slot + 1) & mask) {
-		uint32_t home = hash_to_bits(replay->warps[slot].ticket, replay->warp_bits);
+static struct warp *new_warp(struct replay *replay)
+{
+	uint32_t index = replay->free_warp;
 
-		if (((slot - home) & mask) >= ((slot - hole) & mask)) {
-			replay->warps[hole] = replay->warps[slot];
-			hole = slot;
-		}
-	}
-	replay->warps[hole] = (struct warp){0};
+	if (index != NO_WARP)
+		replay->free_warp = replay->warps.items[index].next;
+	else if (replay->warps.count < MOST_WARPS && ARRAY_PUSH(&replay->warps, (struct warp){0}))
+		index = (uint32_t)replay->warps.count - 1;
+	else
+		return NULL;
+	replay->warp_count++;
+	return &replay->warps.items[index];
+}
+
+static void remove_warp(struct replay *replay, uint32_t *link)
+{
+	uint32_t index = *link;
+	struct warp *warp = &replay->warps.items[index];
+
+	if (warp->party_count || warp->many)
+		warp_abandon(warp, &replay->pool);
+	*link = warp->next;
+	warp->next = replay->free_warp;
+	warp->threads = 0;
+	replay->free_warp = index;
 	replay->warp_count--;
 }
 
@@ -136,58 +140,61 @@ static uint32_t number_of(const struct trace_record *record)
 static bool enters_again(struct replay *replay, const struct trace_record *record, uint32_t ticket)
 {
 	for (size_t i = 0; i < replay->stray_count && i < RECENT_STRAYS; i++) {
-		struct warp *stray = find_warp(replay, replay->strays[i]);
-		struct warp moved = *stray;
+		uint32_t *link = find_link(replay, replay->strays[i]);
+		struct warp *stray = &replay->warps.items[*link];
 
-		if (!moved.threads || moved.kernel != number_of(record) || moved.grid != record->value ||
-		    moved.number != record->ticket)
+		if (!stray->threads || stray->kernel != number_of(record) || stray->grid != record->value ||
+		    stray->number != record->ticket)
 			continue;
-		if (moved.number == 0) {
-			replay->repeated = (struct grid_notice){moved.kernel, .grid = moved.grid};
+		if (stray->number == 0) {
+			replay->repeated = (struct grid_notice){stray->kernel, .grid = stray->grid};
 			replay->expects_repeat = true;
 		}
-		if (record->lanes == moved.running && !find_warp(replay, ticket)->threads) {
-			remove_warp(replay, stray);
-			moved.ticket = replay->strays[i] = ticket;
-			*find_warp(replay, ticket) = moved;
-			replay->warp_count++;
+		if (record->lanes == stray->running && !find_warp(replay, ticket)->threads) {
+			*link = stray->next;
+			link_warp(replay, stray, replay->strays[i] = ticket);
 		}
 		return true;
 	}
 	return false;
 }
 
-static void enter(struct replay *replay, const struct trace_record *record, uint32_t ticket)
+/* Gives the warp's route. */
+static const struct route *enter(struct replay *replay, const struct trace_record *record, uint32_t ticket)
 {
 	if (replay->stray_count && enters_again(replay, record, ticket))
-		return;
+		return NULL;
 	if (replay->last_kernel != number_of(record)) {
 		replay->last_kernel = number_of(record);
 		replay->last_route = replay->finder.find(replay->finder.context, replay->last_kernel);
 	}
-	if (replay->warp_count >= (size_t)1 << (replay->warp_bits - 2) && !grow(replay)) {
-		note_broken(replay, "more warps have begun and not ended than a GPU holds");
-		return;
+	if (find_warp(replay, ticket)->threads) {
+		note_broken(replay, "a warp outlived 2^32 records of its ring");
+		return NULL;
+	}
+	if (!record->lanes || (record->lanes & (record->lanes + 1))) {
+		note_broken(replay, "a warp began with lanes that no launch gives");
+		return NULL;
 	}
 	const struct route *route = replay->last_route;
-	struct warp *warp = find_warp(replay, ticket);
-	if (warp->threads || !record->lanes || (record->lanes & (record->lanes + 1))) {
-		note_broken(replay, warp->threads ? "a warp outlived 2^32 records of its ring"
-		                                  : "a warp began with lanes that no launch gives");
-		return;
+	struct warp *warp = new_warp(replay);
+	if (!warp) {
+		note_broken(replay, "more warps have begun and not ended than a GPU holds");
+		return NULL;
 	}
-	*warp = (struct warp){route,
-	                      .running = record->lanes,
-	                      .ticket = ticket,
-	                      .kernel = number_of(record),
-	                      .grid = record->value,
-	                      .number = record->ticket,
-	                      .threads = WARP_LANES - (uint32_t)__builtin_clz(record->lanes)};
-	replay->warp_count++;
+	warp->route = route;
+	warp->running = record->lanes;
+	warp->kernel = number_of(record);
+	warp->grid = record->value;
+	warp->number = record->ticket;
+	warp->threads = WARP_LANES - (uint32_t)__builtin_clz(record->lanes);
+	warp->party_count = route != NULL;
 	if (route)
-		warp->first = (struct party){record->lanes,
-		                             route_position(route, 0, route->graph->functions.items[0].entry),
-		                             NO_CALL};
+		warp->few[0] = (struct party){
+			record->lanes, route_position(route, 0, route->graph->functions.items[0].entry),
+			NO_CALL};
+	link_warp(replay, warp, ticket);
+	return route;
 }
 
 static void tally(struct replay *replay, const struct warp *warp)
@@ -255,30 +262,32 @@ static void take_slowly(struct replay *replay, struct warp *warp, const struct t
 	replay->before[0].tag = replay->before[1].tag = 0;
 }
 
-static inline void take(struct replay *replay, const struct trace_record *record, enum point_kind usual)
+/* Gives the warp's route. */
+__attribute__((always_inline)) static inline const struct route *
+take(struct replay *replay, const struct trace_record *record, enum point_kind usual)
 {
-	struct warp *warp = find_warp(replay, record->ticket);
+	uint32_t *link = find_link(replay, record->ticket);
+	struct warp *warp = &replay->warps.items[*link];
 
 	if (!record->lanes || (record->lanes & ~warp->running)) {
 		note_broken(replay, "a record names a warp or lanes that are not running");
-		return;
+		return NULL;
 	}
-	const struct step *step =
-		record->lanes == warp->first.lanes ? route_step(warp->route, number_of(record)) : NULL;
-	if (!step || warp->other_count || step->kind != usual || !step_follows(step, warp->first.position) ||
-	    (usual == POINT_EXIT && record->lanes != warp->running))
+	const struct step *step = warp->party_count ? route_step(warp->route, number_of(record)) : NULL;
+	bool plain = step && step->kind == usual;
+	if (plain && usual == POINT_EXIT && warp->party_count == 1 && warp->few[0].lanes == record->lanes &&
+	    warp->few[0].call == NO_CALL && step_follows(step, warp->few[0].position))
+		warp->party_count = 0;
+	else if (!plain || !warp_take_plainly(warp, step, record->lanes))
 		take_slowly(replay, warp, record);
-	else
-		warp->first.position = step->next;
-	if (usual != POINT_EXIT)
-		return;
-	warp->running &= ~record->lanes;
-	if (warp->running)
-		return;
-	if (warp->others || warp->first.call != NO_CALL)
-		warp_abandon(warp, &replay->pool);
-	tally(replay, warp);
-	remove_warp(replay, warp);
+	if (warp->many || !warp->party_count)
+		warp->few[0].lanes = 0;
+	warp->running &= usual == POINT_EXIT ? ~record->lanes : UINT32_MAX;
+	if (!warp->running) {
+		tally(replay, warp);
+		remove_warp(replay, link);
+	}
+	return warp->route;
 }
 
 static void read_sizes(uint32_t *sizes, const struct trace_record *record)
@@ -322,20 +331,47 @@ static void take_rare(struct replay *replay, const struct trace_record *record)
 	}
 }
 
+/* Takes branches for as long as each is by a whole first party on this route, and both are found at once.
+ * That is most records, so nothing here waits for the warp that need not. */
+static const struct trace_record *take_branches(struct replay *replay, const struct route *route,
+                                                const struct trace_record *record,
+                                                const struct trace_record *end)
+{
+	const struct step *steps = route->steps;
+	struct warp *warps = replay->warps.items;
+
+	for (unsigned bits = route->step_bits; record < end; record++) {
+		uint32_t place = record->tag ^ (uint32_t)TRACE_POINT << TRACE_KIND_SHIFT;
+		const struct step *step = &steps[hash_to_bits(place, bits)];
+		struct warp *warp = &warps[replay->buckets[record->ticket % BUCKETS]];
+
+		if (step->place != place || place > TRACE_NUMBER_MASK || step->kind != POINT_BRANCH ||
+		    warp->ticket != record->ticket || warp->few[0].lanes != record->lanes || !record->lanes ||
+		    warp->route != route || !step_follows(step, warp->few[0].position))
+			break;
+		warp->few[0].position = step->next;
+	}
+	return record;
+}
+
 void replay_feed(struct replay *replay, const struct trace_record *records, size_t count)
 {
+	const struct trace_record *end = records + count;
+
 	replay->last_kernel = NO_KERNEL;
-	for (size_t i = 0; i < count; i++) {
-		uint32_t kind = records[i].tag >> TRACE_KIND_SHIFT;
+	for (const struct trace_record *record = records; record < end;) {
+		uint32_t kind = record->tag >> TRACE_KIND_SHIFT;
+		const struct route *route = NULL;
 
 		if (kind == TRACE_POINT)
-			take(replay, &records[i], POINT_BRANCH);
+			route = take(replay, record, POINT_BRANCH);
 		else if (kind == TRACE_EXIT)
-			take(replay, &records[i], POINT_EXIT);
+			route = take(replay, record, POINT_EXIT);
 		else if (kind == TRACE_ENTER)
-			enter(replay, &records[i], replay->next_ticket + (uint32_t)i);
+			route = enter(replay, record, replay->next_ticket + (uint32_t)(record - records));
 		else
-			take_rare(replay, &records[i]);
+			take_rare(replay, record);
+		record = route ? take_branches(replay, route, record + 1, end) : record + 1;
 	}
 	replay->next_ticket += (uint32_t)count;
 }

@@ -4,6 +4,8 @@
 
 #include "sass/instruction.h"
 
+enum { STEP_SLOTS = 8 }; /* for each point: a collision costs a mispredicted branch */
+
 static int compare_keys(const void *a, const void *b)
 {
 	return COMPARE(((const struct section_place *)a)->key, ((const struct section_place *)b)->key);
@@ -92,7 +94,7 @@ struct route *route_new(const struct graph *graph, enum level level, const struc
 	uint32_t *sizes = array_new(graph->points.count, sizeof(*sizes));
 	unsigned bits = 2;
 
-	while ((size_t)1 << bits < 4 * graph->points.count)
+	while ((size_t)1 << bits < STEP_SLOTS * graph->points.count)
 		bits++;
 	if (route)
 		*route = (struct route){graph,

@@ -24,7 +24,7 @@ struct route {
 	enum level level;
 	uint32_t *places;    /* by section */
 	uint32_t *positions; /* by point */
-	struct step *steps;  /* a hash table, at most half full */
+	struct step *steps;  /* a hash table */
 	unsigned step_bits;
 };
 

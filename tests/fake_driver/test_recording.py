@@ -237,3 +237,16 @@ def test_kernels_keep_their_numbers_apart_over_loads_that_are_refused_and_unload
         "3\n",
         {("plain", "fallback"): 1, ("plain", "no-surface"): 2},
     )
+
+
+def test_an_update_cannot_hide_a_node_s_first_cluster(learn):
+    """The real driver accepts the update, and goes on using the first cluster."""
+    source = """
+def clustered(width):
+    graph = graph_of()[0]; set_attribute(add_kernel(graph, f, 8), 4, width, 1, 1); return graph
+executable = instantiate(clustered(2))
+for width in (4, 2):
+    call('cuGraphExecUpdate_v2', executable, clustered(width), byref((c_void_p * 4)()))
+    call('cuGraphLaunch', executable, None)
+say_launches()"""
+    assert learn(START + source).stdout == "8/4, standing 8/2, 8/2\n"

@@ -1,0 +1,66 @@
+/* For bench/attest.py: verifies evidence on one thread, and prints its GPU records, and the CPU seconds that
+ * went to the verifier and to reading, hashing and unpacking.
+ * usage: time_replay MODEL PUBLIC_KEY EVIDENCE */
+#include <inttypes.h>
+#include <stdio.h>
+#include <time.h>
+
+#include "evidence/reader.h"
+#include "verify/verifier.h"
+
+enum { MODEL = 1, PUBLIC_KEY, EVIDENCE };
+
+static double seconds_used(void)
+{
+	return (double)clock() / CLOCKS_PER_SEC;
+}
+
+static bool time_replay(struct evidence_reader *reader, struct verifier *verifier, struct run_report *report,
+                        struct error *err)
+{
+	const struct evidence_frame *frames;
+	enum evidence_status status;
+	double start = seconds_used();
+	double replaying = 0;
+	size_t count;
+
+	while ((status = evidence_read(reader, &frames, &count, err)) == EVIDENCE_FRAMES) {
+		double before = seconds_used();
+
+		if (!verifier_take(verifier, frames, count, err))
+			return false;
+		replaying += seconds_used() - before;
+	}
+	if (status != EVIDENCE_CLOSED)
+		return false;
+	verifier_finish(verifier);
+	printf("%" PRIu64 " %f %f\n", report->gpu_records, replaying, seconds_used() - start - replaying);
+	return strcmp(run_report_verdict(report), "pass") == 0 || FAIL(err, "the run does not pass");
+}
+
+int main(int argc, char **argv)
+{
+	struct run_report report = {.text = stderr};
+	struct error err = {.cause = "out of memory"};
+	const struct nonce none = {0};
+	struct trust trust = {0};
+
+	if (argc <= EVIDENCE)
+		return 2;
+	struct model *model = model_open(argv[MODEL], false, &err);
+	struct evidence_reader *reader =
+		evidence_reader_new(argv[EVIDENCE], (struct evidence_demands){&trust, &none}, NULL);
+	struct verifier *verifier =
+		model ? verifier_new(&(struct verifier_options){model, .report = &report}) : NULL;
+	bool done = reader && verifier && trust_add(&trust, argv[PUBLIC_KEY], &err) &&
+	            time_replay(reader, verifier, &report, &err);
+
+	if (!done)
+		(void)fprintf(stderr, "%s: %s\n", argv[EVIDENCE], err.cause);
+	verifier_free(verifier);
+	evidence_reader_free(reader);
+	run_report_free(&report);
+	trust_free(&trust);
+	model_free(model);
+	return done ? 0 : 1;
+}
