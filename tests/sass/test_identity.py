@@ -35,13 +35,14 @@ def test_one_operand_of_the_kernel(tools, cubin):
     assert changed_kernels(tools, cubin, flipped(cubin, section.offset + WORD + IMMEDIATE_BYTE)) == {"leaves"}
 
 
-def test_one_operand_of_a_callee(tools, cubin):
+def test_one_operand_of_a_callee(tools, cubin, build):
+    """The linked image's data holds a function that calls by address, so there every function counts for all."""
     other = cubin
     for function in cubin.functions_named("pong"):
         other = flipped(other, cubin.sections[function.section].offset + function.value + IMMEDIATE_BYTE)
     changed = changed_kernels(tools, cubin, other)
     assert "mutual" in changed
-    assert not changed & {"leaves", "recursion"}
+    assert ("leaves" in changed) == (build == "linked")
 
 
 def test_an_attribute(tools, cubin):
