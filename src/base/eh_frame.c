@@ -1,7 +1,5 @@
 #include "base/eh_frame.h"
 
-#include "base/eh_cursor.h"
-
 enum {
 	FORM_MASK = 0x0f,
 	FORM_POINTER = 0x00,
@@ -15,9 +13,17 @@ enum {
 	FORM_S64 = 0x0c,
 	FROM_HERE = 0x10,
 	FROM_HEADER = 0x30,
+	OMITTED = 0xff,
 };
 
 enum { HEADER_VERSION = 1, TABLE_ROW = 8 };
+
+/* How a CIE's FDEs are written. */
+struct encodings {
+	bool augmented;
+	uint64_t address;
+	uint64_t lsda;
+};
 
 static uint64_t read_number(struct eh_cursor *cursor, uint64_t encoding)
 {
@@ -52,32 +58,58 @@ static uint64_t read_address(struct eh_cursor *cursor, uint64_t encoding)
 	return (origin ? here : 0) + read_number(cursor, encoding);
 }
 
-static uint64_t table_address(struct eh_region header, struct slice table, uint64_t row, uint64_t column)
+/* 0 if it is null, or is written in a way that we cannot follow. */
+static uint64_t read_optional(struct eh_cursor *cursor, uint64_t encoding)
 {
-	return header.address + (uint64_t)(int32_t)slice_u32(table, row * TABLE_ROW + column * 4);
+	uint64_t origin = encoding & ~(uint64_t)FORM_MASK;
+	uint64_t here = cursor->address;
+	uint64_t number = encoding == OMITTED ? 0 : read_number(cursor, encoding);
+
+	if (number && origin == FROM_HERE)
+		return here + number;
+	return origin ? 0 : number;
+}
+
+static uint64_t table_address(const struct eh_table *table, uint64_t row, uint64_t column)
+{
+	return table->origin + (uint64_t)(int32_t)slice_u32(table->rows, row * TABLE_ROW + column * 4);
+}
+
+bool eh_table_open(struct eh_region header, struct eh_table *table)
+{
+	struct eh_cursor cursor = {header.bytes, header.address, false};
+	struct slice encodings = eh_take(&cursor, 4).bytes;
+
+	(void)read_number(&cursor, slice_u8(encodings, 1));
+	table->count = read_number(&cursor, slice_u8(encodings, 2));
+	table->rows = cursor.bytes;
+	table->origin = header.address;
+	return !cursor.failed && slice_u8(encodings, 0) == HEADER_VERSION &&
+	       slice_u8(encodings, 3) == (FROM_HEADER | FORM_S32) &&
+	       table->count <= cursor.bytes.size / TABLE_ROW;
+}
+
+uint64_t eh_table_entry(const struct eh_table *table, uint64_t row)
+{
+	return table_address(table, row, 1);
 }
 
 bool eh_frame_search(struct eh_region header, uint64_t pc, uint64_t *entry)
 {
-	struct eh_cursor cursor = {header.bytes, header.address, false};
-	struct slice encodings = eh_take(&cursor, 4).bytes;
+	struct eh_table table;
 	uint64_t low = 0;
-	uint64_t count;
 
-	(void)read_number(&cursor, slice_u8(encodings, 1));
-	count = read_number(&cursor, slice_u8(encodings, 2));
-	if (cursor.failed || slice_u8(encodings, 0) != HEADER_VERSION ||
-	    slice_u8(encodings, 3) != (FROM_HEADER | FORM_S32) || count > cursor.bytes.size / TABLE_ROW)
+	if (!eh_table_open(header, &table))
 		return false;
-	while (low < count) {
-		uint64_t middle = low + (count - low) / 2;
+	for (uint64_t high = table.count; low < high;) {
+		uint64_t middle = low + (high - low) / 2;
 
-		if (table_address(header, cursor.bytes, middle, 0) <= pc)
+		if (table_address(&table, middle, 0) <= pc)
 			low = middle + 1;
 		else
-			count = middle;
+			high = middle;
 	}
-	*entry = low ? table_address(header, cursor.bytes, low - 1, 1) : 0;
+	*entry = low ? eh_table_entry(&table, low - 1) : 0;
 	return low != 0;
 }
 
@@ -90,22 +122,23 @@ static struct eh_cursor open_entry(struct eh_region frames, uint64_t address)
 	return eh_take(&cursor, eh_fixed(&cursor, 4));
 }
 
-static bool read_augmentation(struct eh_cursor data, const char *letters, uint64_t *encoding)
+static bool read_augmentation(struct eh_cursor data, const char *letters, struct eh_function *function,
+                              struct encodings *encodings)
 {
 	for (; *letters; letters++) {
 		if (*letters == 'R')
-			*encoding = eh_fixed(&data, 1);
+			encodings->address = eh_fixed(&data, 1);
 		else if (*letters == 'P')
-			(void)read_number(&data, eh_fixed(&data, 1));
+			function->personality = read_optional(&data, eh_fixed(&data, 1));
 		else if (*letters == 'L')
-			(void)eh_fixed(&data, 1);
+			encodings->lsda = eh_fixed(&data, 1);
 		else if (!strchr("SBG", *letters))
 			return false;
 	}
 	return !data.failed;
 }
 
-static bool read_cie(struct eh_cursor cie, struct eh_function *function, uint64_t *encoding, bool *augmented)
+static bool read_cie(struct eh_cursor cie, struct eh_function *function, struct encodings *encodings)
 {
 	uint64_t id = eh_fixed(&cie, 4);
 	uint64_t version = eh_fixed(&cie, 1);
@@ -117,8 +150,9 @@ static bool read_cie(struct eh_cursor cie, struct eh_function *function, uint64_
 	function->code_factor = eh_leb128(&cie, false);
 	function->data_factor = eh_leb128(&cie, true);
 	function->return_column = version == 1 ? eh_fixed(&cie, 1) : eh_leb128(&cie, false);
-	*augmented = letters[0] != 0;
-	if (*augmented && !read_augmentation(eh_take(&cie, eh_leb128(&cie, false)), letters + 1, encoding))
+	encodings->augmented = letters[0] != 0;
+	if (encodings->augmented &&
+	    !read_augmentation(eh_take(&cie, eh_leb128(&cie, false)), letters + 1, function, encodings))
 		return false;
 	function->programs[0] = cie.bytes;
 	return !cie.failed;
@@ -129,15 +163,39 @@ bool eh_frame_read(struct eh_region frames, uint64_t entry, struct eh_function *
 	struct eh_cursor fde = open_entry(frames, entry);
 	uint64_t here = fde.address;
 	uint64_t back = eh_fixed(&fde, 4);
-	uint64_t encoding = FORM_POINTER;
-	bool augmented;
+	struct encodings encodings = {false, FORM_POINTER, OMITTED};
 
-	if (!back || !read_cie(open_entry(frames, here - back), function, &encoding, &augmented))
+	function->personality = 0;
+	if (!back || !read_cie(open_entry(frames, here - back), function, &encodings))
 		return false;
-	function->begin = read_address(&fde, encoding);
-	function->size = read_number(&fde, encoding);
-	if (augmented)
-		(void)eh_take(&fde, eh_leb128(&fde, false));
+	function->begin = read_address(&fde, encodings.address);
+	function->size = read_number(&fde, encodings.address);
+	struct eh_cursor data = eh_take(&fde, encodings.augmented ? eh_leb128(&fde, false) : 0);
+	function->lsda = read_optional(&data, encodings.lsda);
 	function->programs[1] = fde.bytes;
 	return !fde.failed;
+}
+
+bool eh_sites_open(struct eh_region lsda, const struct eh_function *function, struct eh_sites *sites)
+{
+	struct eh_cursor cursor = {lsda.bytes, lsda.address, false};
+	uint64_t encoding = eh_fixed(&cursor, 1);
+
+	sites->function = function->begin;
+	sites->pads = encoding == OMITTED ? function->begin : read_address(&cursor, encoding);
+	if (eh_fixed(&cursor, 1) != OMITTED)
+		(void)eh_leb128(&cursor, false);
+	sites->encoding = eh_fixed(&cursor, 1);
+	sites->rows = eh_take(&cursor, eh_leb128(&cursor, false));
+	return !cursor.failed;
+}
+
+bool eh_sites_next(struct eh_sites *sites, struct eh_site *site)
+{
+	site->begin = sites->function + read_number(&sites->rows, sites->encoding);
+	site->size = read_number(&sites->rows, sites->encoding);
+	uint64_t pad = read_number(&sites->rows, sites->encoding);
+	site->landing_pad = pad ? sites->pads + pad : 0;
+	(void)eh_leb128(&sites->rows, false);
+	return !sites->rows.failed;
 }

@@ -3,7 +3,7 @@
 #ifndef WARPGUARD_BASE_EH_FRAME_H
 #define WARPGUARD_BASE_EH_FRAME_H
 
-#include "base/slice.h"
+#include "base/eh_cursor.h"
 
 /* Bytes of a module, and their address. */
 struct eh_region {
@@ -19,12 +19,43 @@ struct eh_function {
 	uint64_t data_factor; /* signed */
 	uint64_t return_column;
 	struct slice programs[2]; /* the CIE's, then its own */
+	uint64_t lsda;            /* these two may be 0 */
+	uint64_t personality;     /* only if it is given directly, and not by a slot */
 };
+
+/* The rows of .eh_frame_hdr, which are sorted by their functions' addresses. */
+struct eh_table {
+	struct slice rows;
+	uint64_t origin;
+	uint64_t count;
+};
+
+bool eh_table_open(struct eh_region header, struct eh_table *table);
+/* The address of a row's FDE. */
+uint64_t eh_table_entry(const struct eh_table *table, uint64_t row);
 
 /* From .eh_frame_hdr: the address of the only FDE that may cover `pc`. */
 bool eh_frame_search(struct eh_region header, uint64_t pc, uint64_t *entry);
 /* `frames` must hold that FDE and its CIE. */
 bool eh_frame_read(struct eh_region frames, uint64_t entry, struct eh_function *function);
+
+/* A function's LSDA, which says where exceptions land. */
+struct eh_sites {
+	struct eh_cursor rows;
+	uint64_t encoding;
+	uint64_t function;
+	uint64_t pads;
+};
+
+struct eh_site {
+	uint64_t begin;
+	uint64_t size;
+	uint64_t landing_pad; /* or 0 */
+};
+
+/* `lsda` starts at the function's. */
+bool eh_sites_open(struct eh_region lsda, const struct eh_function *function, struct eh_sites *sites);
+bool eh_sites_next(struct eh_sites *sites, struct eh_site *site);
 
 struct eh_machine {
 	unsigned elf_machine;

@@ -9,6 +9,8 @@
 
 #define HOST_NONE UINT32_MAX
 
+enum { HOST_CODE_LIMIT = 256 << 20 };
+
 enum node_kind {
 	NODE_BRANCH, /* direct, and conditional */
 	NODE_JUMP,
@@ -29,17 +31,18 @@ struct host_node {
 	uint32_t landing_pad; /* that the LSDA gives a call; or HOST_NONE */
 };
 
-/* A function's hot and cold parts are of one family. An indirect jump may stay within that. */
+/* A function's hot and cold parts are of one family. An indirect jump may stay within that. The PLTs
+ * are one family too, and so a lazy slot may lead back into them: those stubs are no entries. */
 struct host_function {
 	uint32_t begin;
 	uint32_t end;
-	uint32_t family;
+	uint32_t family;  /* the index of its first function */
 	const char *name; /* empty if the file has none */
 };
 
 /* One for each byte of code. */
 enum host_byte {
-	BYTE_INSTRUCTION = 1, /* one starts here */
+	BYTE_INSTRUCTION = 1, /* one starts here; on x86-64 that may be inside another, past a prefix */
 	BYTE_ENTRY = 2,       /* of a function that is exported, or whose address is taken */
 	BYTE_LANDING_PAD = 4,
 	BYTE_RETURN_SITE = 8,

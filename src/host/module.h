@@ -18,8 +18,11 @@ struct analysed_module {
 /* Fails, with the reason, for a module that cannot be traced. */
 bool module_analyse(struct analysed_module *module, struct slice file, struct error *err);
 void module_free(struct analysed_module *module);
+/* The refusals that need no look at the code, which are all but retpolines and damage. It is quick. */
+bool module_check(struct slice file, uint32_t *code_size, struct error *err);
 
-/* Of all that is loaded from it, but for its GPU code, which kernels' identities cover, and its build id. */
+/* Of all that is loaded from it, but for its GPU code, which kernels' identities cover, and its build id.
+ * A stripped copy has the same. */
 bool module_digest(struct slice file, struct sha256 *digest, struct error *err);
 
 /* What a prover says of an address outside the traced modules. */
