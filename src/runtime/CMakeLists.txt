@@ -1,10 +1,12 @@
 # The preloaded library. It loads into programs built without sanitizers, so it takes only the checks
 # that need no library of their own. Its dlsym() and dlopen() depend on tail calls, so it is always optimised.
 file(GLOB runtime_sources CONFIGURE_DEPENDS *.c)
-add_library(warpguard-runtime SHARED ${runtime_sources} ../wire/launch.c ../wire/message.c ../wire/rules.c
+add_library(warpguard-runtime SHARED ${runtime_sources} ../wire/doorbell.c ../wire/host_log.c
+            ../wire/launch.c ../wire/message.c ../wire/rules.c
             ../base/array.c ../base/build_id.c ../base/eh_frame.c ../base/eh_rule.c)
 target_compile_options(warpguard-runtime PRIVATE -O2 -foptimize-sibling-calls -fasynchronous-unwind-tables
                        -ftls-model=initial-exec)
+set_source_files_properties(host_targets.c PROPERTIES COMPILE_OPTIONS -mgeneral-regs-only)
 target_link_options(warpguard-runtime PRIVATE -Wl,-Bsymbolic-functions,--no-undefined,-z,nodelete)
 target_link_libraries(warpguard-runtime PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
 if(WARPGUARD_SANITIZE)

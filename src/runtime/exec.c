@@ -13,12 +13,14 @@
 #include <unistd.h>
 
 #include "runtime/driver_api.h"
+#include "runtime/host.h"
 #include "runtime/loader.h"
 #include "runtime/session.h"
 #include "runtime/settle.h"
 
 #define PRELOAD "LD_PRELOAD="
 #define SOCKET WIRE_SOCKET_VARIABLE "="
+#define HOST WIRE_HOST_VARIABLE "="
 
 enum starter { EXECVE, EXECVPE, FEXECVE, EXECVEAT, SPAWN, SPAWNP, SYSTEM, POPEN, STARTER_COUNT };
 
@@ -74,6 +76,7 @@ struct environment {
 	const char *preload; /* the last value, as the loader takes it */
 	bool has_runtime;
 	bool has_socket;
+	bool has_host; /* as it must be, if it must be there */
 };
 
 static bool starts_with(const char *text, const char *prefix)
@@ -84,6 +87,8 @@ static bool starts_with(const char *text, const char *prefix)
 static struct environment survey(char *const *envp)
 {
 	struct environment found = {.preload = ""};
+	const char *socket = NULL; /* the first values, as getenv() takes them */
+	const char *host = NULL;
 
 	set_up();
 	for (; envp && envp[found.count]; found.count++) {
@@ -91,15 +96,22 @@ static struct environment survey(char *const *envp)
 
 		if (starts_with(entry, PRELOAD))
 			found.preload = entry + strlen(PRELOAD);
-		found.has_socket |= starts_with(entry, SOCKET) && entry[strlen(SOCKET)];
+		if (!socket && starts_with(entry, SOCKET))
+			socket = entry + strlen(SOCKET);
+		if (!host && starts_with(entry, HOST))
+			host = entry + strlen(HOST);
 	}
+	found.has_socket = socket && socket[0];
+	/* Another socket is that of a WarpGuard within this one, which has its own wishes. */
+	found.has_host = (found.has_socket && strcmp(socket, session_socket_path()) != 0) ||
+	                 strcmp(host ? host : "", session_host_value()) == 0;
 	found.has_runtime = strstr(found.preload, WIRE_RUNTIME_NAME) != NULL;
 	return found;
 }
 
 static bool is_intact(const struct environment *found)
 {
-	return (found->has_runtime && found->has_socket) || !session_socket_path()[0];
+	return (found->has_runtime && found->has_socket && found->has_host) || !session_socket_path()[0];
 }
 
 static int call_next(const struct start *s, char *const *envp)
@@ -127,14 +139,17 @@ static int start(const struct start *s)
 	char **envp;
 	char *end;
 
-	if (s->starter < SPAWN)
+	if (s->starter < SPAWN) {
+		host_commit();
 		settle_process();
+	}
 	if (is_intact(&found))
 		return call_next(s, s->envp);
-	envp = alloca((found.count + 3) * sizeof(*envp));
+	envp = alloca((found.count + 4) * sizeof(*envp));
 	for (size_t i = 0; i < found.count; i++)
 		if ((found.has_runtime || !starts_with(s->envp[i], PRELOAD)) &&
-		    (found.has_socket || !starts_with(s->envp[i], SOCKET)))
+		    (found.has_socket || !starts_with(s->envp[i], SOCKET)) &&
+		    (found.has_host || !starts_with(s->envp[i], HOST)))
 			envp[count++] = s->envp[i];
 	if (!found.has_runtime) {
 		envp[count] = alloca(sizeof(PRELOAD) + strlen(found.preload) + 1 + strlen(our_path));
@@ -144,6 +159,10 @@ static int start(const struct start *s)
 	if (!found.has_socket) {
 		envp[count] = alloca(sizeof(SOCKET) + strlen(session_socket_path()));
 		(void)stpcpy(stpcpy(envp[count++], SOCKET), session_socket_path());
+	}
+	if (!found.has_host && session_host_value()[0]) {
+		envp[count] = alloca(sizeof(HOST) + strlen(session_host_value()));
+		(void)stpcpy(stpcpy(envp[count++], HOST), session_host_value());
 	}
 	envp[count] = NULL;
 	return call_next(s, envp);
@@ -275,6 +294,8 @@ static char *mend_command(const char *command)
 		put_quoted(out, session_socket_path());
 		(void)fputs("; ", out);
 	}
+	if (!found.has_host)
+		(void)fprintf(out, "export " HOST "%s; ", session_host_value());
 	(void)fputs("exec /bin/sh -c -- ", out);
 	put_quoted(out, command);
 	(void)fputs(" sh", out);

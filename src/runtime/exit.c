@@ -4,6 +4,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "runtime/host.h"
 #include "runtime/loader.h"
 #include "runtime/settle.h"
 
@@ -18,6 +19,7 @@ __attribute__((constructor)) static void find_next(void)
 /* NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
 EXPORTED void _exit(int status)
 {
+	host_commit();
 	settle_process();
 	if (next_exit)
 		next_exit(status);

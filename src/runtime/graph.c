@@ -53,21 +53,21 @@ static void tell_of_gap(struct exec *exec, const char *reason)
 	exec->told_of_gap = true;
 }
 
-static void witness_first_cluster(const struct graph_kernel *entry, uint32_t site)
+static void witness_first_cluster(const struct graph_kernel *entry, struct launch_series *series)
 {
 	struct launch_facts facts = entry->facts;
 
 	if (!graph_kernel_changed_cluster(entry))
 		return;
 	witness_set_cluster(&facts, entry->first_cluster);
-	witness_launch(LAUNCH_STANDING, site, &facts);
+	witness_in_series(series, LAUNCH_STANDING, &facts);
 }
 
 /* Under a model. In a recorded run, settle_after_launch() must follow with what this gives. */
 static struct watch *witness(struct exec *exec, CUcontext context)
 {
 	struct watch *watch = session_recording() ? settle_before_launch(context) : NULL;
-	uint32_t site = site_here();
+	struct launch_series series = {.site = site_here()};
 
 	if (exec->doubtful)
 		tell_of_gap(exec, "a node of a graph was changed or disabled, and it is not known which: see "
@@ -80,9 +80,10 @@ static struct watch *witness(struct exec *exec, CUcontext context)
 			tell_of_gap(exec, "a graph was launched whose nodes could not all be read");
 		if (!entry->node || !runs(exec, entry))
 			continue;
-		witness_launch(standing ? LAUNCH_STANDING : LAUNCH_ONCE, site, &entry->facts);
-		witness_first_cluster(entry, site);
+		witness_in_series(&series, standing ? LAUNCH_STANDING : LAUNCH_ONCE, &entry->facts);
+		witness_first_cluster(entry, &series);
 	}
+	witness_end_series(&series);
 	return watch;
 }
 

@@ -5,19 +5,39 @@
 #include <link.h>
 #include <stdatomic.h>
 #include <stddef.h>
+#include <string.h>
 
 #include "runtime/text.h"
 
+static const Elf64_Dyn *find_entry(const Elf64_Dyn *entry, Elf64_Sxword tag)
+{
+	for (; entry && entry->d_tag != DT_NULL; entry++)
+		if (entry->d_tag == tag)
+			return entry;
+	return NULL;
+}
+
 static const void *dynamic_entry(const struct link_map *object, Elf64_Sxword tag)
 {
-	for (const Elf64_Dyn *entry = object->l_ld; entry && entry->d_tag != DT_NULL; entry++) {
-		uintptr_t address = entry->d_un.d_ptr;
+	const Elf64_Dyn *entry = find_entry(object->l_ld, tag);
+	uintptr_t address = entry ? entry->d_un.d_ptr : 0;
 
-		/* The loader relocates these in place, unless they are read-only. */
-		if (entry->d_tag == tag)
-			return (const void *)(address < object->l_addr ? address + object->l_addr : address);
-	}
-	return NULL;
+	/* The loader relocates these in place, unless they are read-only. */
+	return (const void *)(entry && address < object->l_addr ? address + object->l_addr : address);
+}
+
+bool loader_has_entry(uintptr_t dynamic, int64_t tag)
+{
+	return find_entry((const Elf64_Dyn *)dynamic, tag) != NULL;
+}
+
+bool loader_names(uintptr_t bias, uintptr_t dynamic, const char *name)
+{
+	const struct link_map object = {.l_addr = bias, .l_ld = (Elf64_Dyn *)dynamic};
+	const Elf64_Dyn *size = find_entry(object.l_ld, DT_STRSZ);
+	const char *strings = dynamic_entry(&object, DT_STRTAB);
+
+	return size && strings && memmem(strings, size->d_un.d_val, name, strlen(name) + 1);
 }
 
 static uint32_t gnu_hash(const char *name)
@@ -75,6 +95,24 @@ dlvsym_function loader_dlvsym(void)
 	static _Atomic uintptr_t cache;
 
 	return (dlvsym_function)find_in_libc(&cache, "dlvsym");
+}
+
+#define LOADER_NAME(name) #name,
+
+uintptr_t loader_next(enum next_function function)
+{
+	static const char *const names[] = {LOADER_NEXT_FUNCTIONS(LOADER_NAME)};
+	static _Atomic uintptr_t found[NEXT_COUNT];
+
+	if (!found[function])
+		found[function] = (uintptr_t)loader_dlsym()(RTLD_NEXT, names[function]);
+	return found[function];
+}
+
+void loader_find_all_next(void)
+{
+	for (enum next_function function = 0; function < NEXT_COUNT; function++)
+		(void)loader_next(function);
 }
 
 static const struct link_map *object_at(const void *address)

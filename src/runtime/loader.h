@@ -12,6 +12,21 @@ typedef void *(*dlvsym_function)(void *handle, const char *name, const char *ver
 dlsym_function loader_dlsym(void);
 dlvsym_function loader_dlvsym(void);
 
+/* What one of ours stands in for. These are all found as the runtime starts, for they may be called where the
+ * loader may not. */
+#define LOADER_NEXT_FUNCTIONS(X)                                                                             \
+	X(_Fork)                                                                                             \
+	X(__sigaction)                                                                                       \
+	X(pthread_cancel) X(pthread_setcanceltype) X(pthread_sigmask) X(sigaction) X(sigignore)              \
+		X(siginterrupt) X(signal) X(sigprocmask) X(sigset) X(sysv_signal)
+#define LOADER_INDEX(name) NEXT_##name,
+#define LOADER_NEXT(name) ((__typeof__(&(name)))loader_next(NEXT_##name))
+
+enum next_function { LOADER_NEXT_FUNCTIONS(LOADER_INDEX) NEXT_COUNT };
+
+uintptr_t loader_next(enum next_function function);
+void loader_find_all_next(void);
+
 /* The first function of that name in an object loaded after the one that holds `address`; never ours. */
 void *loader_find_after(const void *address, const char *name);
 /* The same, among that object's dependencies. */
@@ -19,5 +34,8 @@ void *loader_find_below(const void *address, const char *name);
 
 /* Whether the object with that load bias and dynamic section exports the function. Takes no lock. */
 bool loader_exports(uintptr_t bias, uintptr_t dynamic, const char *name);
+/* Whether its dynamic strings hold the name, as they do if it imports that. */
+bool loader_names(uintptr_t bias, uintptr_t dynamic, const char *name);
+bool loader_has_entry(uintptr_t dynamic, int64_t tag);
 
 #endif

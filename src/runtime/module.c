@@ -1,27 +1,15 @@
 #include "runtime/module.h"
+#include "runtime/host.h"
+#include "runtime/module_file.h"
 
 #include <dlfcn.h>
-#include <limits.h>
-#include <link.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <unistd.h>
 
-#include "base/build_id.h"
 #include "runtime/driver_api.h"
 #include "runtime/loader.h"
 #include "runtime/module_role.h"
 #include "runtime/session.h"
 #include "runtime/table.h"
 #include "runtime/unwind.h"
-
-#define DELETED " (deleted)"
-
-/* The loader's own counts. */
-struct turnover {
-	unsigned long long added;
-	unsigned long long removed;
-};
 
 /* Asking the loader takes its lock, so we ask only after a call that may have changed the answer. */
 static _Atomic uint64_t calls;
@@ -43,7 +31,7 @@ struct eh_region module_segment_at(const struct module *module, uintptr_t addres
 }
 
 /* Only a PT_LOAD is mapped, so any other must lie in one. */
-static struct eh_region region_of(const struct module *module, const Elf64_Phdr *segment)
+struct eh_region module_region(const struct module *module, const Elf64_Phdr *segment)
 {
 	struct eh_region region = {.address = module->bias + segment->p_vaddr};
 	struct eh_region around = module_segment_at(module, region.address);
@@ -56,8 +44,14 @@ struct eh_region module_segment_of(const struct module *module, uint32_t type)
 {
 	for (size_t i = 0; i < module->segment_count; i++)
 		if (module->segments[i].p_type == type)
-			return region_of(module, &module->segments[i]);
+			return module_region(module, &module->segments[i]);
 	return (struct eh_region){.address = 0};
+}
+
+struct module module_from(const struct dl_phdr_info *info)
+{
+	return (struct module){info->dlpi_addr, info->dlpi_name ? info->dlpi_name : "", info->dlpi_phdr,
+	                       info->dlpi_phnum};
 }
 
 struct search {
@@ -70,8 +64,7 @@ static int test_module(struct dl_phdr_info *info, size_t size, void *argument)
 	const struct search *search = argument;
 
 	(void)size;
-	*search->module = (struct module){info->dlpi_addr, info->dlpi_name ? info->dlpi_name : "",
-	                                  info->dlpi_phdr, info->dlpi_phnum};
+	*search->module = module_from(info);
 	return module_segment_at(search->module, search->address).bytes.size != 0;
 }
 
@@ -80,44 +73,13 @@ bool module_find(uintptr_t address, struct module *module)
 	return dl_iterate_phdr(test_module, &(struct search){address, module}) != 0;
 }
 
-static void read_build(const struct module *module, char build[BUILD_ID_HEX_SIZE])
-{
-	for (size_t i = 0; i < module->segment_count; i++)
-		if (build_id_read(&module->segments[i], region_of(module, &module->segments[i]).bytes, build))
-			return;
-}
-
-/* To free. */
-static char *find_path(const struct module *module)
-{
-	char *path = module->path[0] ? realpath(module->path, NULL) : NULL;
-	ssize_t length;
-
-	if (module->path[0])
-		return path ? path : session_must_have(strdup(module->path));
-	path = session_must_have(calloc(1, PATH_MAX));
-	length = readlink("/proc/self/exe", path, PATH_MAX - 1) - (ssize_t)strlen(DELETED);
-	if (length > 0 && strcmp(path + length, DELETED) == 0)
-		path[length] = 0;
-	return path;
-}
-
-/* A library goes by the name that it was loaded under, which outlasts an update of the file behind it. */
 static uint32_t introduce(const struct module *module)
 {
-	char build[BUILD_ID_HEX_SIZE] = "";
-	struct attachments sent = {.text = NULL};
-	char *path = find_path(module);
-	struct reply reply;
+	static struct module_text room;
 
-	read_build(module, build);
-	if (asprintf(&sent.text, "%s/%s/%s", build, basename(module->path[0] ? module->path : path), path) <
-	    0)
-		session_fail("out of memory");
-	reply = session_call((struct request){.kind = REQUEST_MODULE}, &sent, NULL);
-	attachments_free(&sent);
-	free(path);
-	return reply.module;
+	return session_call((struct request){.kind = REQUEST_MODULE},
+	                    &(struct attachments){.text = module_describe(module, &room)}, NULL)
+	        .module;
 }
 
 uint32_t module_number(const struct module *module)
@@ -152,16 +114,24 @@ static int read_turnover(struct dl_phdr_info *info, size_t size, void *turnover)
 	return 1;
 }
 
-void module_refresh(void)
+struct turnover module_turnover(void)
 {
 	struct turnover now = {0, 0};
+
+	(void)dl_iterate_phdr(read_turnover, &now);
+	return now;
+}
+
+void module_refresh(void)
+{
+	struct turnover now;
 	uint64_t calls_now;
 
 	if (!closing && calls == calls_seen)
 		return;
 	runtime_lock();
 	calls_now = calls;
-	(void)dl_iterate_phdr(read_turnover, &now);
+	now = module_turnover();
 	if (now.removed != seen.removed) {
 		table_sweep(TABLE_MODULES, NULL, NULL);
 		table_sweep(TABLE_FRAMES, NULL, NULL);
@@ -177,6 +147,7 @@ void module_refresh(void)
 void module_note_opening(void)
 {
 	calls++;
+	host_note_opening();
 }
 
 /* Another thread may load something else at the same address before this one returns. */
@@ -191,5 +162,6 @@ EXPORTED int dlclose(void *handle)
 	result = ((__typeof__(&dlclose))next)(handle);
 	calls++;
 	closing--;
+	host_note_closed();
 	return result;
 }

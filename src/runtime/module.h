@@ -2,7 +2,7 @@
 #ifndef WARPGUARD_RUNTIME_MODULE_H
 #define WARPGUARD_RUNTIME_MODULE_H
 
-#include <elf.h>
+#include <link.h>
 
 #include "base/eh_frame.h"
 
@@ -13,12 +13,22 @@ struct module {
 	size_t segment_count;
 };
 
+/* The loader's own counts. */
+struct turnover {
+	unsigned long long added;
+	unsigned long long removed;
+};
+
+struct turnover module_turnover(void);
+struct module module_from(const struct dl_phdr_info *info);
+
 /* The one whose file holds what is at the address. */
 bool module_find(uintptr_t address, struct module *module);
 
 /* The readable segment that holds the address; the first of a type. Empty if there is none. */
 struct eh_region module_segment_at(const struct module *module, uintptr_t address);
 struct eh_region module_segment_of(const struct module *module, uint32_t type);
+struct eh_region module_region(const struct module *module, const Elf64_Phdr *segment);
 
 /* The agent's number for it. Needs runtime_lock(), and module_refresh() before. */
 uint32_t module_number(const struct module *module);

@@ -1,4 +1,7 @@
 #include "runtime/session.h"
+#include "runtime/host.h"
+#include "runtime/host_quiet.h"
+#include "runtime/host_stream.h"
 
 #include <errno.h>
 #include <signal.h>
@@ -29,6 +32,12 @@ static struct recording_memory *recording;
 static struct rule_table *rules;
 static uint32_t ring_size;
 
+static _Atomic enum host_mode host_mode;
+static const char *const host_values[] = {"", WIRE_HOST_LEARN, WIRE_HOST_TRACE};
+static uint32_t process;
+static int pid;
+static void *canary; /* a page that no fork copies */
+
 void runtime_lock(void)
 {
 	(void)pthread_mutex_lock(&lock);
@@ -40,7 +49,7 @@ void runtime_unlock(void)
 }
 
 /* The child is a new client. Another thread may have held the lock, so nothing of the parent's is freed. */
-static void forget_parent(void)
+void session_forget_parent(void)
 {
 	lock = (pthread_mutex_t)PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
 	table_forget_all();
@@ -54,15 +63,20 @@ static void forget_parent(void)
 	recording = NULL;
 	rules = NULL;
 	session = 0;
+	canary = NULL;
 }
 
 static void read_environment(void)
 {
 	const char *path = getenv(WIRE_SOCKET_VARIABLE);
+	const char *host = getenv(WIRE_HOST_VARIABLE);
 
 	if (path && strlen(path) < sizeof(agent.sun_path))
 		memcpy(agent.sun_path, path, strlen(path));
-	(void)pthread_atfork(NULL, NULL, forget_parent);
+	for (enum host_mode mode = HOST_MODE_LEARN; mode <= HOST_MODE_TRACE; mode++)
+		if (agent.sun_path[0] && host && strcmp(host, host_values[mode]) == 0)
+			host_mode = mode;
+	(void)pthread_atfork(NULL, NULL, session_forget_parent);
 }
 
 const char *session_socket_path(void)
@@ -71,13 +85,29 @@ const char *session_socket_path(void)
 	return agent.sun_path;
 }
 
+enum host_mode session_host_mode(void)
+{
+	(void)session_socket_path();
+	return host_mode;
+}
+
+const char *session_host_value(void)
+{
+	return host_values[session_host_mode()];
+}
+
+bool session_traces_host(void)
+{
+	return host_mode == HOST_MODE_TRACE;
+}
+
 __attribute__((constructor)) static void start(void)
 {
 	(void)session_socket_path();
 }
 
 /* Our own _exit() would wait for the GPU. */
-static _Noreturn void end_now(void)
+void session_end(void)
 {
 	for (;;)
 		(void)syscall(SYS_exit_group, STATUS_FAILED);
@@ -85,15 +115,26 @@ static _Noreturn void end_now(void)
 
 static _Noreturn void end_alone(const char *what, const char *cause)
 {
-	(void)dprintf(STDERR_FILENO, "warpguard: process %d ends, for it cannot be protected: %s%s\n",
-	              (int)getpid(), what, cause);
-	end_now();
+	char text[NOTE_SIZE];
+	int start = snprintf(text, sizeof(text),
+	                     "warpguard: process %d ends, for it cannot be protected: ", quiet_pid());
+	size_t length;
+
+	(void)snprintf(text + start, sizeof(text) - (size_t)start - 1, "%s%s", what, cause);
+	stream_note_failure(text + start);
+	length = strlen(text);
+	text[length] = '\n';
+	(void)syscall(SYS_write, STDERR_FILENO, text, length + 1);
+	session_end();
 }
 
+typedef bool (*receiver)(int connection, void *body, size_t size, struct attachments *attachments);
+
+/* It is no cancellation point. */
 static bool exchange(struct request *request, const struct attachments *sent, struct reply *reply,
-                     struct attachments *received)
+                     struct attachments *received, receiver receive)
 {
-	int connection = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+	int connection = (int)syscall(SYS_socket, AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
 	bool done;
 	int cause;
 
@@ -101,35 +142,32 @@ static bool exchange(struct request *request, const struct attachments *sent, st
 		return false;
 	request->version = WIRE_VERSION;
 	request->session = session;
-	request->pid = (uint32_t)getpid();
+	request->pid = (uint32_t)quiet_pid();
 	do
-		done = connect(connection, (const struct sockaddr *)&agent, sizeof(agent)) == 0;
+		done = syscall(SYS_connect, connection, &agent, sizeof(agent)) == 0;
 	while (!done && errno == EINTR);
 	done = done && message_send(connection, request, sizeof(*request), sent) &&
-	       message_receive(connection, reply, sizeof(*reply), received);
+	       receive(connection, reply, sizeof(*reply), received);
 	cause = errno;
-	(void)close(connection);
+	quiet_close(connection);
 	errno = cause;
 	return done;
 }
 
 static struct reply call(struct request *request, const struct attachments *sent,
-                         struct attachments *received)
+                         struct attachments *received, receiver receive)
 {
 	struct attachments none = {.text = NULL};
 	struct attachments ignored = none;
 	struct reply reply = {0};
-	int cancellation;
 
 	if (!session_socket_path()[0])
 		end_alone("it was not started by 'warpguard run'", "");
-	(void)pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancellation);
-	if (!exchange(request, sent ? sent : &none, &reply, received ? received : &ignored))
-		end_alone("the agent does not answer: ", errno ? strerror(errno) : "it hung up");
+	if (!exchange(request, sent ? sent : &none, &reply, received ? received : &ignored, receive))
+		end_alone("the agent does not answer: ", errno ? quiet_cause() : "it hung up");
 	if (!reply.accepted)
-		end_now();
+		session_end();
 	attachments_free(&ignored);
-	(void)pthread_setcancelstate(cancellation, NULL);
 	return reply;
 }
 
@@ -140,7 +178,7 @@ void session_hint(enum request_kind kind, const char *text)
 
 	if (session_socket_path()[0])
 		(void)exchange(&(struct request){.kind = kind}, &(struct attachments){.text = (char *)text},
-		               &reply, &received);
+		               &reply, &received, message_receive);
 	attachments_free(&received);
 }
 
@@ -156,9 +194,9 @@ void session_fail(const char *format, ...)
 	(void)vsnprintf(text, sizeof(text), format, arguments);
 	va_end(arguments);
 	if (!session_socket_path()[0] ||
-	    !exchange(&request, &(struct attachments){.text = text}, &reply, &received))
+	    !exchange(&request, &(struct attachments){.text = text}, &reply, &received, message_receive_bare))
 		end_alone(text, "");
-	end_now();
+	session_end();
 }
 
 void *session_must_have(void *allocated)
@@ -178,7 +216,7 @@ static void *watch_agent(void *unused)
 	while (pthread_mutex_trylock(&lifeline->held) == EBUSY)
 		(void)nanosleep(&interval, NULL);
 	(void)pthread_mutex_unlock(&lifeline->held);
-	end_now();
+	session_end();
 }
 
 void session_start_thread(void *(*body)(void *))
@@ -199,19 +237,94 @@ void session_start_thread(void *(*body)(void *))
 
 static void *map_shared(const struct attachments *received, size_t index, size_t size, bool writable)
 {
-	int fd = index < received->fd_count ? received->fds[index] : -1;
-	void *mapped = mmap(NULL, size, PROT_READ | (writable ? PROT_WRITE : 0), MAP_SHARED, fd, 0);
+	void *mapped;
 
-	if (mapped == MAP_FAILED)
-		session_fail("cannot map the agent's memory: %s", strerror(errno));
+	if (index >= received->fd_count)
+		session_fail("the agent's reply lacks a descriptor");
+	mapped = quiet_map(NULL, size, PROT_READ | (writable ? PROT_WRITE : 0), MAP_SHARED,
+	                   received->fds[index]);
+	if (!mapped)
+		session_fail("cannot map the agent's memory: %s", quiet_cause());
 	return mapped;
+}
+
+struct reply session_ask(struct request *request, const char *text, int fd, int *received)
+{
+	struct attachments answer;
+	struct reply reply = call(request, &(struct attachments){{fd}, fd >= 0, (char *)text}, &answer,
+	                          message_receive_bare);
+
+	if (received && answer.fd_count != 1)
+		session_fail("the agent's reply lacks a descriptor");
+	if (received)
+		*received = answer.fds[--answer.fd_count];
+	attachments_free(&answer);
+	return reply;
+}
+
+static void say_hello(void *unused)
+{
+	struct attachments received;
+	struct reply reply =
+		call(&(struct request){.kind = REQUEST_HOST_HELLO}, NULL, &received, message_receive_bare);
+
+	(void)unused;
+	session = reply.session;
+	process = reply.host.process;
+	if (!lifeline)
+		lifeline = map_shared(&received, 0, sizeof(*lifeline), true);
+	attachments_free(&received);
+}
+
+bool session_greet(void)
+{
+	if (session)
+		return false;
+	quiet_with_descriptors(say_hello, NULL);
+	pid = quiet_pid();
+	canary = quiet_map(NULL, 1, PROT_NONE, 0, -1);
+	(void)syscall(SYS_madvise, canary, 1L, MADV_DONTFORK);
+	return true;
+}
+
+static void tell_of_gap(void *text)
+{
+	(void)session_ask(&(struct request){.kind = REQUEST_GAP}, text, -1, NULL);
+}
+
+void session_gap(const char *text)
+{
+	quiet_with_descriptors(tell_of_gap, (void *)text);
+}
+
+struct lifeline *session_lifeline(void)
+{
+	return lifeline;
+}
+
+uint32_t session_process(void)
+{
+	return process;
+}
+
+int session_pid(void)
+{
+	return pid;
+}
+
+/* The child of a vfork() has another number too, but all the mappings. */
+bool session_is_stray(void)
+{
+	return canary && quiet_pid() != pid && syscall(SYS_msync, canary, 1L, MS_ASYNC) != 0;
 }
 
 static void open_session(void)
 {
 	struct attachments received;
-	struct reply reply = call(&(struct request){.kind = REQUEST_HELLO}, NULL, &received);
+	struct reply reply;
 
+	host_greet();
+	reply = call(&(struct request){.kind = REQUEST_HELLO}, NULL, &received, message_receive);
 	session = reply.session;
 	strict = reply.flags & REPLY_STRICT;
 	if (!lifeline)
@@ -271,7 +384,7 @@ struct reply session_call(struct request request, const struct attachments *sent
                           struct attachments *received)
 {
 	(void)session_memory();
-	return call(&request, sent, received);
+	return call(&request, sent, received, message_receive);
 }
 
 void session_tell(enum request_kind kind, const char *format, ...)

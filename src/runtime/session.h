@@ -14,6 +14,28 @@ void runtime_unlock(void);
 
 /* What the agent put in the environment, as it was when the process began. Empty if it did not. */
 const char *session_socket_path(void);
+const char *session_host_value(void);
+
+enum host_mode { HOST_MODE_OFF, HOST_MODE_LEARN, HOST_MODE_TRACE };
+
+enum host_mode session_host_mode(void);
+/* Calls nothing, and is false until the environment has been read. */
+bool session_traces_host(void);
+
+/* The host's part of a session starts no thread and allocates nothing, so these are safe anywhere, after
+ * quiet_begin(). The first opens it, and is false if it was open. */
+bool session_greet(void);
+/* `fd` may be -1. `received`, unless it is NULL, gets the descriptor that the reply must bring. The caller
+ * sees to it that there are descriptors to spare. */
+struct reply session_ask(struct request *request, const char *text, int fd, int *received);
+void session_gap(const char *text);
+struct lifeline *session_lifeline(void);
+/* The number of the process that opened it: in the evidence, and in the operating system. */
+uint32_t session_process(void);
+int session_pid(void);
+/* Whether this is a copy of that process, made by a fork that ran no handler. */
+bool session_is_stray(void);
+void session_forget_parent(void);
 
 struct session_memory *session_memory(void);
 bool session_is_strict(void);
@@ -34,6 +56,8 @@ void session_tell(enum request_kind kind, const char *format, ...) PRINTF_LIKE(2
 /* Does not make a client of a process that may never use the GPU, and does not end it. */
 void session_hint(enum request_kind kind, const char *text);
 _Noreturn void session_fail(const char *format, ...) PRINTF_LIKE(1);
+/* The agent knows why, or is gone. */
+_Noreturn void session_end(void);
 
 /* Gives it back, unless it is NULL. */
 void *session_must_have(void *allocated);

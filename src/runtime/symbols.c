@@ -8,6 +8,7 @@
 #include <string.h>
 
 #include "runtime/driver.h"
+#include "runtime/host.h"
 #include "runtime/loader.h"
 #include "runtime/session.h"
 #include "runtime/text.h"
@@ -70,6 +71,7 @@ static void *our_lookup(const char *name)
 
 EXPORTED void *dlsym(void *handle, const char *name)
 {
+	host_note_lookup();
 	if (driver_is_hooked(name))
 		return find_hooked(handle, name, __builtin_return_address(0));
 	if (our_lookup(name))

@@ -1,4 +1,5 @@
 #include "runtime/witness.h"
+#include "runtime/host.h"
 
 #include <unistd.h>
 
@@ -94,14 +95,35 @@ static uint64_t record(enum launch_kind kind, uint32_t site, const struct launch
 	                                          .shape = facts->shape});
 }
 
-void witness_launch(enum launch_kind kind, uint32_t site, struct launch_facts *facts)
+void witness_end_series(struct launch_series *series)
+{
+	if (series->count)
+		host_mark_launches(series->site, series->first, series->count);
+	series->count = 0;
+}
+
+void witness_in_series(struct launch_series *series, enum launch_kind kind, struct launch_facts *facts)
 {
 	const struct rule_table *rules = session_rules();
 
-	if (!rules)
-		facts->record = record(kind, site, facts);
-	else if (!rule_table_allows(rules, site, facts->kernel, &facts->shape))
-		ask_agent(site, facts);
+	if (rules) {
+		if (!rule_table_allows(rules, series->site, facts->kernel, &facts->shape))
+			ask_agent(series->site, facts);
+		return;
+	}
+	facts->record = record(kind, series->site, facts);
+	if (facts->record != series->first + series->count)
+		witness_end_series(series);
+	if (!series->count++)
+		series->first = facts->record;
+}
+
+void witness_launch(enum launch_kind kind, uint32_t site, struct launch_facts *facts)
+{
+	struct launch_series series = {.site = site};
+
+	witness_in_series(&series, kind, facts);
+	witness_end_series(&series);
 }
 
 void witness_cancel(const struct launch_facts *facts)

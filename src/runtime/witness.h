@@ -19,6 +19,18 @@ void witness_set_cluster(struct launch_facts *facts, const unsigned cluster[3]);
 
 /* Does not return if the launch is refused. */
 void witness_launch(enum launch_kind kind, uint32_t site, struct launch_facts *facts);
+
+/* The launches of one call, which share a mark in the host's stream as far as their numbers are consecutive.
+ */
+struct launch_series {
+	uint32_t site;
+	uint32_t count;
+	uint64_t first;
+};
+
+void witness_in_series(struct launch_series *series, enum launch_kind kind, struct launch_facts *facts);
+void witness_end_series(struct launch_series *series);
+
 /* The driver refused it, in a recorded run. */
 void witness_cancel(const struct launch_facts *facts);
 

@@ -123,6 +123,11 @@ void host_log_rewind(struct host_log *log, uint32_t end, uint32_t begin)
 	publish(log, queued_of(log->progress), begin);
 }
 
+void host_log_abandon(struct host_log *log)
+{
+	publish(log, queued_of(log->progress), HOST_BUFFER_WORDS);
+}
+
 bool host_log_commit(const struct host_writer *writer)
 {
 	return wait_for_backlog(writer, 0);

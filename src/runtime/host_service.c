@@ -1,0 +1,99 @@
+/* What twins, and the rest of the runtime, ask of a thread's stream. */
+#include "runtime/driver_api.h"
+#include "runtime/host.h"
+#include "runtime/host_quiet.h"
+#include "runtime/host_stream.h"
+#include "runtime/host_targets.h"
+#include "runtime/loader.h"
+#include "runtime/machine.h"
+#include "runtime/session.h"
+
+static void introduce(void *unused)
+{
+	uint64_t address = host_thread.argument;
+	struct reply reply = session_ask(
+		&(struct request){.kind = REQUEST_HOST_TARGET, .host.address = address}, NULL, -1, NULL);
+
+	(void)unused;
+	targets_add(address, reply.flags & REPLY_FUNCTION);
+	host_thread.argument = !(reply.flags & REPLY_FUNCTION);
+}
+
+void host_trap(uintptr_t address)
+{
+	(void)quiet_begin();
+	stream_flush();
+	stream_mark(MARK_TRAP, (const uint32_t[]){(uint32_t)address, (uint32_t)(address >> 32)});
+	stream_commit();
+	session_end();
+}
+
+void service_serve(void)
+{
+	static _Thread_local bool serving;
+	struct quiet quiet = quiet_begin();
+
+	if (serving)
+		session_fail("a traced module replaces a function of the C library that tracing needs");
+	serving = true;
+	switch (host_thread.service) {
+	case SERVICE_FLUSH:
+		stream_flush();
+		break;
+	case SERVICE_COMMIT:
+		stream_commit();
+		break;
+	case SERVICE_INTRODUCE:
+		(void)stream_disown_if_stray();
+		quiet_with_descriptors(introduce, NULL);
+		break;
+	default:
+		host_trap(host_thread.argument);
+	}
+	serving = false;
+	quiet_end(quiet);
+}
+
+void host_commit(void)
+{
+	if (stream_exists()) {
+		struct quiet quiet = quiet_begin();
+
+		stream_commit();
+		quiet_end(quiet);
+	}
+}
+
+void host_mark_launches(uint32_t site, uint64_t first, uint32_t count)
+{
+	if (host_is_traced())
+		stream_mark(MARK_LAUNCH,
+		            (const uint32_t[]){site, (uint32_t)first, (uint32_t)(first >> 32), count});
+}
+
+/* The C library cancels such a thread from a handler that we cannot wrap, perhaps in the midst of a stub. */
+EXPORTED int pthread_setcanceltype(int type, int *oldtype)
+{
+	int result = LOADER_NEXT(pthread_setcanceltype)(type, oldtype);
+
+	if (result == 0 && host_is_traced()) {
+		struct quiet quiet = quiet_begin();
+
+		stream_set_cancellable(type == PTHREAD_CANCEL_ASYNCHRONOUS);
+		quiet_end(quiet);
+	}
+	return result;
+}
+
+EXPORTED int pthread_cancel(pthread_t th)
+{
+	if (host_is_traced()) {
+		struct quiet quiet = quiet_begin();
+
+		if (stream_end_if_cancellable(th))
+			session_gap("a thread was cancelled asynchronously, and its host code is not traced "
+			            "from there on");
+		quiet_end(quiet);
+	}
+	return LOADER_NEXT(pthread_cancel)(th);
+}

@@ -1,0 +1,51 @@
+/* Each thread's log, which it makes when it first needs one. Unless they say otherwise these need
+ * quiet_begin(). */
+#ifndef WARPGUARD_RUNTIME_HOST_STREAM_H
+#define WARPGUARD_RUNTIME_HOST_STREAM_H
+
+#include <pthread.h>
+
+#include "wire/host_log.h"
+
+extern _Thread_local struct host_thread host_thread;
+
+/* Needs nothing. */
+bool stream_exists(void);
+/* After it there is room at the cursor. */
+void stream_flush(void);
+void stream_commit(void);
+/* The agent takes all that any thread has logged. */
+void stream_commit_all(void);
+/* `words` follow the head. It needs nothing, and takes no lock unless the buffer is full. */
+void stream_mark(enum host_mark mark, const uint32_t *words);
+
+/* What a signal handler must not disturb. */
+struct interruption {
+	struct host_thread thread;
+	struct stream *stream;
+	uint32_t stub[HOST_STUB_WORDS];
+	uint32_t begin;
+	uint32_t depth;
+};
+
+void stream_interrupt(struct interruption *saved, uintptr_t sp);
+void stream_resume(const struct interruption *saved);
+
+/* Between these no log comes or goes. The child's thread gets a new one where its old one was. */
+void stream_before_fork(void);
+void stream_after_fork(void);
+void stream_begin_child(uint32_t parent, uint32_t fork);
+
+/* A child that was forked unknown to us has no log mapped. This gives it one that nobody reads, and is false
+ * in any other process. */
+bool stream_disown_if_stray(void);
+
+/* Whether this thread can be cancelled between any two instructions. */
+void stream_set_cancellable(bool at_once);
+/* If that one can, its stream ends here, and this is true. */
+bool stream_end_if_cancellable(pthread_t thread);
+
+/* Leaves the text for the agent, if there is a log to hold it. Needs nothing. */
+void stream_note_failure(const char *text);
+
+#endif

@@ -1,0 +1,156 @@
+#include "runtime/host_twin.h"
+
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "runtime/host_quiet.h"
+#include "runtime/host_stream.h"
+#include "runtime/machine.h"
+#include "runtime/session.h"
+
+enum { GRAIN = 1 << 16, MOST_TRIES = 1 << 13, LOWEST_ADDRESS = 1 << 20, SAMPLE_SIZE = 256 };
+
+static void require(bool done)
+{
+	if (!done)
+		session_fail("cannot map a traced module's code: %s", quiet_cause());
+}
+
+static bool reserve_at(uintptr_t address, size_t size)
+{
+	void *mapped = quiet_map((void *)address, size, PROT_NONE, MAP_FIXED_NOREPLACE, -1);
+
+	/* An old kernel takes the address for a hint. */
+	if (mapped && (uintptr_t)mapped != address)
+		quiet_unmap(mapped, size);
+	return (uintptr_t)mapped == address;
+}
+
+/* The heap grows up from the program, so a twin goes far below. Where there is no below, it goes far above.
+ */
+bool twin_reserve(struct mapped_twin *twin, uintptr_t bias, const struct host_reply *offer,
+                  struct twin_binding *binding)
+{
+	int64_t least = (offer->least_distance + GRAIN - 1) & -(int64_t)GRAIN;
+	int64_t most = offer->most_distance & -(int64_t)GRAIN;
+	int64_t step = ((most - least) / GRAIN / MOST_TRIES + 1) * GRAIN;
+
+	for (int64_t moved = 0; moved <= most - least; moved += step) {
+		int64_t distance = bias ? least + moved : most - moved;
+		int64_t address = (int64_t)bias + distance;
+
+		if (address < LOWEST_ADDRESS || !reserve_at((uintptr_t)address, offer->layout.size))
+			continue;
+		*twin = (struct mapped_twin){(uint8_t *)address, offer->layout,
+		                             .patch = bias + offer->layout.patch_address};
+		*binding =
+			(struct twin_binding){distance, .thread_offset = (int64_t)((uintptr_t)&host_thread -
+		                                                                   machine_thread_pointer())};
+		return true;
+	}
+	return false;
+}
+
+static void protect(uintptr_t begin, uintptr_t end, int protection)
+{
+	begin -= begin % (uintptr_t)getpagesize();
+	require(syscall(SYS_mprotect, begin, end - begin, (long)protection) == 0);
+}
+
+void twin_empty_caches(const struct mapped_twin *twin)
+{
+	size_t size = twin->layout.size - twin->layout.caches;
+
+	require(!size ||
+	        quiet_map(twin->start + twin->layout.caches, size, PROT_READ | PROT_WRITE, MAP_FIXED, -1));
+}
+
+void twin_map(const struct mapped_twin *twin, int fd)
+{
+	struct twin_links *links = (struct twin_links *)(twin->start + twin->layout.links);
+
+	require(quiet_map(twin->start, twin->layout.file_size, PROT_READ | PROT_EXEC, MAP_PRIVATE | MAP_FIXED,
+	                  fd));
+	protect((uintptr_t)links, (uintptr_t)(links + 1), PROT_READ | PROT_WRITE);
+	links->service = machine_service;
+	protect((uintptr_t)links, (uintptr_t)(links + 1), PROT_READ);
+	twin_empty_caches(twin);
+}
+
+static void read_patch(const struct mapped_twin *twin, int fd, uintptr_t address, void *to, size_t size)
+{
+	uint64_t offset = twin->layout.patch_offset + (address - twin->patch);
+
+	for (size_t done = 0; done < size;) {
+		long got = syscall(SYS_pread64, fd, (char *)to + done, size - done, offset + done);
+
+		require(got > 0);
+		done += (size_t)got;
+	}
+}
+
+static void find_change(struct mapped_twin *twin, int fd, uintptr_t begin, uintptr_t end)
+{
+	uint8_t sample[SAMPLE_SIZE];
+
+	for (uintptr_t at = begin; at < end && !twin->changed; at++) {
+		size_t i = (at - begin) % SAMPLE_SIZE;
+
+		if (!i)
+			read_patch(twin, fd, at, sample, end - at < SAMPLE_SIZE ? end - at : SAMPLE_SIZE);
+		if (sample[i] != *(const uint8_t *)at) {
+			twin->changed = (const uint8_t *)at;
+			twin->changed_to = sample[i];
+		}
+	}
+}
+
+/* The bytes are copied, so that whoever reads the process's mappings still finds the module's file there. */
+void twin_patch(struct mapped_twin *twin, const struct module *module, int fd)
+{
+	for (const Elf64_Phdr *segment = module->segments; segment < module->segments + module->segment_count;
+	     segment++) {
+		uintptr_t begin = module->bias + segment->p_vaddr;
+		uintptr_t end = begin + segment->p_filesz;
+
+		begin = begin > twin->patch ? begin : twin->patch;
+		end = end < twin->patch + twin->layout.patch_size ? end
+		                                                  : twin->patch + twin->layout.patch_size;
+		if (segment->p_type != PT_LOAD || !(segment->p_flags & PF_X) || begin >= end)
+			continue;
+		protect(begin, end, PROT_READ | PROT_WRITE);
+		find_change(twin, fd, begin, end);
+		read_patch(twin, fd, begin, (void *)begin, end - begin);
+		protect(begin, end, PROT_READ | PROT_EXEC | (segment->p_flags & PF_W ? PROT_WRITE : 0));
+		machine_flush_code((void *)begin, end - begin);
+	}
+}
+
+void twin_unmap(const struct mapped_twin *twin)
+{
+	quiet_unmap(twin->start, twin->layout.size);
+}
+
+bool twin_is_in_place(const struct mapped_twin *twin)
+{
+	return !twin->changed || *twin->changed == twin->changed_to;
+}
+
+uintptr_t twin_stub_of(const struct mapped_twin *twin, uintptr_t address)
+{
+	const struct twin_trap *traps = (const struct twin_trap *)(twin->start + twin->layout.traps);
+	uintptr_t pad = address - twin->patch;
+
+	for (size_t low = 0, high = twin->layout.trap_count; low < high;) {
+		size_t middle = low + (high - low) / 2;
+
+		if (traps[middle].pad == pad)
+			return (uintptr_t)twin->start + traps[middle].stub;
+		if (traps[middle].pad < pad)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	return 0;
+}

@@ -1,0 +1,135 @@
+#include "runtime/machine.h"
+
+#ifdef __x86_64__
+
+#include <cpuid.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+enum { SHADOW_STACK_STATUS = 0x5005, SHADOW_STACK_ON = 1 };
+/* SSE, AVX and the three of AVX-512: what the C library's string functions may touch. */
+enum { VECTOR_COMPONENTS = 0xe6, LAST_COMPONENT = 7, LEGACY_AREA_AND_HEADER = 576, STATE_LEAF = 0xd };
+
+__attribute__((used)) static uint32_t saved_components; /* 0 where there is only FXSAVE */
+__attribute__((used)) static uint64_t saved_size = LEGACY_AREA_AND_HEADER;
+
+/* clang-format off */
+__asm__(".text\n"
+        ".globl machine_service\n"
+        ".hidden machine_service\n"
+        ".type machine_service, @function\n"
+        "machine_service:\n"
+        "	.cfi_startproc\n"
+        "	.cfi_undefined rip\n"
+        "	endbr64\n"
+        "	pushfq\n"
+        "	.irp name, rax, rcx, rdx, rsi, rdi, r8, r9, r10, r11, rbp\n"
+        "	push %\\name\n"
+        "	.endr\n"
+        "	mov %rsp, %rbp\n"
+        "	and $-64, %rsp\n"
+        "	cld\n"
+        "	call service_try\n"
+        "	test %al, %al\n"
+        "	jnz 2f\n"
+        "	sub saved_size(%rip), %rsp\n"
+        "	and $-64, %rsp\n"
+        "	mov saved_components(%rip), %eax\n"
+        "	test %eax, %eax\n"
+        "	jz 1f\n"
+        "	xor %edx, %edx\n"
+        "	.irp offset, 512, 520, 528, 536, 544, 552, 560, 568\n"
+        "	mov %rdx, \\offset(%rsp)\n"
+        "	.endr\n"
+        "	xsave (%rsp)\n"
+        "	call service_serve\n"
+        "	mov saved_components(%rip), %eax\n"
+        "	xor %edx, %edx\n"
+        "	xrstor (%rsp)\n"
+        "	jmp 2f\n"
+        "1:	fxsave (%rsp)\n"
+        "	call service_serve\n"
+        "	fxrstor (%rsp)\n"
+        "2:	mov %rbp, %rsp\n"
+        "	.irp name, rbp, r11, r10, r9, r8, rdi, rsi, rdx, rcx, rax\n"
+        "	pop %\\name\n"
+        "	.endr\n"
+        "	popfq\n"
+        "	ret\n"
+        "	.cfi_endproc\n"
+        ".size machine_service, . - machine_service\n");
+/* clang-format on */
+
+static void measure_vector_state(void)
+{
+	unsigned size = 0;
+	unsigned offset = 0;
+	unsigned features = 0;
+	unsigned enabled;
+	unsigned unused;
+
+	if (!__get_cpuid(1, &size, &offset, &features, &unused) || !(features & bit_OSXSAVE))
+		return;
+	__asm__("xgetbv" : "=a"(enabled), "=d"(unused) : "c"(0));
+	saved_components = enabled & VECTOR_COMPONENTS;
+	for (unsigned i = 2; i <= LAST_COMPONENT; i++) {
+		if (!(saved_components >> i & 1))
+			continue;
+		__cpuid_count(STATE_LEAF, i, size, offset, features, unused);
+		saved_size = offset + size > saved_size ? offset + size : saved_size;
+	}
+}
+
+const char *machine_start(void)
+{
+	uint64_t features = 0;
+
+	measure_vector_state();
+	if (syscall(SYS_arch_prctl, SHADOW_STACK_STATUS, &features) == 0 && (features & SHADOW_STACK_ON))
+		return "the process has a hardware shadow stack";
+	return NULL;
+}
+
+uintptr_t machine_thread_pointer(void)
+{
+	return (uintptr_t)__builtin_thread_pointer();
+}
+
+uintptr_t machine_pc(const ucontext_t *context)
+{
+	return (uintptr_t)context->uc_mcontext.gregs[REG_RIP];
+}
+
+uintptr_t machine_sp(const ucontext_t *context)
+{
+	return (uintptr_t)context->uc_mcontext.gregs[REG_RSP];
+}
+
+void machine_set_pc(ucontext_t *context, uintptr_t pc)
+{
+	context->uc_mcontext.gregs[REG_RIP] = (greg_t)pc;
+}
+
+int machine_trap_signal(void)
+{
+	return SIGTRAP;
+}
+
+/* An int3 is one byte, and has been passed. Linux gives it SI_KERNEL, and gVisor TRAP_BRKPT. */
+uintptr_t machine_trap_address(const siginfo_t *info, const ucontext_t *context)
+{
+	return info->si_code == SI_KERNEL || info->si_code == TRAP_BRKPT ? machine_pc(context) - 1 : 0;
+}
+
+/* The processor does both of these by itself. */
+void machine_flush_code(void *start, size_t size)
+{
+	(void)start;
+	(void)size;
+}
+
+void machine_see_other_threads(void)
+{
+}
+
+#endif
