@@ -3,10 +3,9 @@
 
 static void add_function(struct survey *survey, uint32_t begin, uint32_t end)
 {
-	struct host_graph *graph = survey->graph;
+	uint32_t index = (uint32_t)survey->graph->functions.count;
 
-	SURVEY_PUSH(survey, &graph->functions,
-	            (struct host_function){begin, end, (uint32_t)graph->functions.count, ""});
+	SURVEY_PUSH(survey, &survey->graph->functions, (struct host_function){begin, end, index, ""});
 }
 
 /* With no FDE, a function reaches to the next that is known to be one. A pointer may be to a label. */

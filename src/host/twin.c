@@ -7,6 +7,7 @@
 enum { DISTANCE_ALIGNMENT = 1 << 16 };
 
 static const struct twin_machine *const machines[] = {
+	&twin_machine_x86_64,
 	NULL,
 };
 

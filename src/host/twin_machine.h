@@ -15,6 +15,8 @@ struct twin_machine {
 	bool (*fill)(uint32_t *word, uint32_t kind, const struct twin_binding *binding);
 };
 
+extern const struct twin_machine twin_machine_x86_64;
+
 struct twin_parts {
 	uint64_t page_size;       /* that the twin's parts are aligned to, and the patch's offset */
 	uint64_t patch_page_size; /* that the patch's address and size are aligned to */
