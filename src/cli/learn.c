@@ -102,7 +102,7 @@ static void count_file(void *context, const char *path, const struct add_tally *
 	struct lesson *lesson = context;
 	struct error warning;
 
-	lesson->files_added += tally->images != 0;
+	lesson->files_added += tally->images || tally->has_host;
 	lesson->kernels_added += tally->kernels;
 	if (!tally->left_out)
 		return;

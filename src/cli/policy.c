@@ -43,11 +43,17 @@ static int check(struct model *model, char **operands, struct error *err)
 	escape_print(stdout, operands[0]);
 	(void)printf(": ok: %zu site%s, %zu learned kernel%s, %zu added in %zu image%s, %zu module%s (%zu "
 	             "trusted), "
-	             "generated code %s\n",
+	             "generated code %s",
 	             totals.sites, plural(totals.sites), totals.kernels, plural(totals.kernels),
 	             totals.added_kernels, totals.images, plural(totals.images), totals.modules,
 	             plural(totals.modules), totals.trusted_modules,
 	             model_allows_generated_code(model) ? "allowed" : "denied");
+	if (totals.host_modules || totals.untraced_programs)
+		(void)printf("; %zu host module%s (%zu traced program%s), %zu rule%s for untraced programs",
+		             totals.host_modules, plural(totals.host_modules), totals.traced_programs,
+		             plural(totals.traced_programs), totals.untraced_programs,
+		             plural(totals.untraced_programs));
+	(void)putchar('\n');
 	return EXIT_PASSED;
 }
 

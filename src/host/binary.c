@@ -81,6 +81,13 @@ bool binary_open(struct binary *binary, struct slice file, struct error *err)
 	return true;
 }
 
+/* Older linkers do not flag a PIE, but give only programs a DT_DEBUG. A library may name an interpreter. */
+bool binary_is_program(const struct binary *binary)
+{
+	return binary->header.e_type == ET_EXEC || binary_tag(binary, DT_FLAGS_1) & DF_1_PIE ||
+	       binary_has_tag(binary, DT_DEBUG);
+}
+
 const Elf64_Phdr *binary_segment(const struct binary *binary, uint32_t type)
 {
 	for (size_t i = 0; i < binary->segment_count; i++)

@@ -20,6 +20,7 @@ struct binary {
 };
 
 bool binary_open(struct binary *binary, struct slice file, struct error *err);
+bool binary_is_program(const struct binary *binary);
 
 /* These two may give NULL. */
 const Elf64_Phdr *binary_segment(const struct binary *binary, uint32_t type);

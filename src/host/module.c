@@ -105,13 +105,16 @@ bool module_analyse(struct analysed_module *module, struct slice file, struct er
 	return analysed;
 }
 
-bool module_check(struct slice file, uint32_t *code_size, struct error *err)
+bool module_sketch(struct slice file, struct module_sketch *sketch, struct error *err)
 {
 	struct host_graph graph = {0};
 	struct survey survey;
 	bool passed = survey_open(&survey, &graph, file, err);
 
-	*code_size = graph.code_size;
+	*sketch = (struct module_sketch){graph.machine != 0, binary_is_program(&survey.binary),
+	                                 .code_size = graph.code_size};
+	for (uint32_t i = 0; i < survey.elf.section_count; i++)
+		sketch->has_gpu_code |= section_is_gpu_code(&survey.elf.sections[i]);
 	survey_close(&survey);
 	return passed;
 }

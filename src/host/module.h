@@ -18,8 +18,18 @@ struct analysed_module {
 /* Fails, with the reason, for a module that cannot be traced. */
 bool module_analyse(struct analysed_module *module, struct slice file, struct error *err);
 void module_free(struct analysed_module *module);
-/* The refusals that need no look at the code, which are all but retpolines and damage. It is quick. */
-bool module_check(struct slice file, uint32_t *code_size, struct error *err);
+
+/* What a file's headers show. */
+struct module_sketch {
+	bool is_host; /* it is an executable or a shared object for one of our machines */
+	bool is_program;
+	bool has_gpu_code;
+	uint32_t code_size;
+};
+
+/* Quick. Makes the refusals that need no look at the code, which are all but retpolines and damaged tables,
+ * and fills in what it can even then. */
+bool module_sketch(struct slice file, struct module_sketch *sketch, struct error *err);
 
 /* Of all that is loaded from it, but for its GPU code, which kernels' identities cover, and its build id.
  * A stripped copy has the same. */

@@ -26,13 +26,12 @@ static bool check_linking(const struct binary *binary, struct error *err)
 {
 	const Elf64_Phdr *interpreter = binary_segment(binary, PT_INTERP);
 	const char *name = binary_string(binary, binary_tag(binary, DT_SONAME));
-	bool is_program = binary->header.e_type == ET_EXEC || binary_tag(binary, DT_FLAGS_1) & DF_1_PIE;
 
 	if (starts_with(name, "ld-linux"))
 		return FAIL(err, "it is the dynamic loader, which the tracer itself runs on");
 	if (starts_with(name, "libc.so") || starts_with(name, "libpthread.so"))
 		return FAIL(err, "it is the C library, which the tracer itself runs on");
-	if (!binary->dynamic.size || (is_program && !interpreter))
+	if (!binary->dynamic.size || (binary_is_program(binary) && !interpreter))
 		return FAIL(err, "it is a static executable, or a packed one");
 	if (interpreter && starts_with(slice_string(binary->file, interpreter->p_offset), "/lib/ld-musl"))
 		return FAIL(err, "it is linked with musl, and the tracer needs glibc");

@@ -111,7 +111,10 @@ static bool accept_one(struct accepting *accepting, const struct reported *repor
 {
 	const struct kernel_facts *kernel = &reported->kernel;
 
-	if (reported->violation < 'C') {
+	if (reported->violation == 'A') {
+		result->refusal = "no policy allows a diverted transfer or a changed host binary; for a new "
+				  "build, run 'warpguard learn' again";
+	} else if (reported->violation == 'B') {
 		result->refusal = "no policy allows a diverted transfer";
 	} else if (!reported->is_launch) {
 		result->refusal = "the report gives no identity or no launch for it";

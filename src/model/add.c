@@ -4,6 +4,8 @@
 #include <stdlib.h>
 
 #include "analysis/kernels.h"
+#include "host/module.h"
+#include "model/host.h"
 #include "model/module_file.h"
 #include "model/state.h"
 
@@ -157,7 +159,7 @@ static bool keep_addition(struct model *model, const struct module_facts *facts,
 }
 
 static bool add_module(struct model *model, const struct module_file *file, const struct module_facts *facts,
-                       const struct sm_list *sms, bool trusted, struct error *err)
+                       const struct sm_list *sms, bool trusted, struct add_tally *tally, struct error *err)
 {
 	struct adding adding = {model, facts->path, .lock = PTHREAD_MUTEX_INITIALIZER, .images = json_array(),
 	                        .claimed = json_object()};
@@ -173,8 +175,7 @@ static bool add_module(struct model *model, const struct module_file *file, cons
 		added = explain_nothing(&adding.tally, &visitor, err);
 	else
 		added = keep_addition(model, facts, adding.images, trusted, err);
-	if (added)
-		show_tally(model, facts->path, &adding.tally);
+	*tally = adding.tally;
 	json_decref(adding.images);
 	json_decref(adding.claimed);
 	return added;
@@ -202,6 +203,40 @@ static struct sm_list sms_of_kernels(const struct model *model)
 	return list;
 }
 
+/* A process names a module by the file that it maps, and not by a link to that. */
+static enum host_addition add_host_code(struct model *model, const struct module_file *file, const char *path,
+                                        const struct module_sketch *sketch, struct error *err)
+{
+	if (sketch->code_size <= SMALL_CODE_SIZE)
+		return model_add_host(model, basename(path), path, file->bytes,
+		                      sketch->is_program ? USE_AS_PROGRAM : USE_AS_LIBRARY, err);
+	error_set(err, "it has more than %d MiB of code; name it with 'learn --host'", SMALL_CODE_SIZE >> 20);
+	return ADDITION_LEFT_OUT;
+}
+
+static bool add_all_code(struct model *model, const struct module_file *file,
+                         const struct module_facts *facts, const struct sm_list *sms, bool trusted,
+                         struct error *err)
+{
+	struct module_sketch sketch;
+	struct add_tally tally;
+	struct error cause;
+	bool can_be_traced = module_sketch(file->bytes, &sketch, &cause);
+	bool has_kernels = add_module(model, file, facts, sms, trusted, &tally, err);
+
+	if (!has_kernels && (!sketch.is_host || sketch.has_gpu_code || tally.images || tally.left_out))
+		return false;
+	enum host_addition addition =
+		can_be_traced ? add_host_code(model, file, facts->path, &sketch, &cause) : ADDITION_LEFT_OUT;
+	if (addition == ADDITION_FAILED)
+		return FAIL(err, "%s", cause.cause);
+	tally.has_host = addition == ADDITION_MADE;
+	if (!has_kernels && !tally.has_host)
+		return FAIL(err, "it holds no kernel, and its host code is left out: %.300s", cause.cause);
+	show_tally(model, facts->path, &tally);
+	return true;
+}
+
 bool model_add_file(struct model *model, const char *path, const unsigned *sms, size_t sm_count,
                     enum generalisation how, struct error *err)
 {
@@ -215,7 +250,7 @@ bool model_add_file(struct model *model, const char *path, const unsigned *sms, 
 	if (added) {
 		struct module_facts facts = {basename(path), real ? real : path, file.build};
 
-		added = add_module(model, &file, &facts, &list, how == GENERALISE_MODULE, err);
+		added = add_all_code(model, &file, &facts, &list, how == GENERALISE_MODULE, err);
 		module_file_close(&file);
 	}
 	free(real);
@@ -257,6 +292,7 @@ static bool holds_an_origin(const struct model *model, const struct module_file 
 static void add_origin(struct model *model, json_t *tried, const struct module_facts *facts, bool certain)
 {
 	struct add_tally failure = {.left_out = 1};
+	struct add_tally tally = {0};
 	struct sm_list sms = sms_of_kernels(model);
 	struct module_file file;
 
@@ -268,9 +304,9 @@ static void add_origin(struct model *model, json_t *tried, const struct module_f
 	if (added && facts->build[0] && strcmp(file.build, facts->build) != 0)
 		added = FAIL(&failure.cause, "it was replaced while the command ran");
 	if (added && (certain || (certain = holds_an_origin(model, &file, &sms))))
-		added = add_module(model, &file, facts, &sms, true, &failure.cause);
-	if (!added && certain)
-		show_tally(model, facts->path, &failure);
+		added = add_module(model, &file, facts, &sms, true, &tally, &failure.cause);
+	if (certain)
+		show_tally(model, facts->path, added ? &tally : &failure);
 	module_file_close(&file);
 }
 

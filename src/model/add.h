@@ -1,4 +1,4 @@
-/* Adds the GPU code of whole files to a model that is being learned, without running it. */
+/* Adds the code of whole files to a model that is being learned, without running it. */
 #ifndef WARPGUARD_MODEL_ADD_H
 #define WARPGUARD_MODEL_ADD_H
 
@@ -9,6 +9,7 @@ struct add_tally {
 	size_t kernels;     /* in those */
 	size_t left_out;    /* code that is damaged, or could not be analysed, or is PTX alone */
 	struct error cause; /* of the first that was left out */
+	bool has_host;      /* the model now has the graph of its host code */
 };
 
 /* Both are called on the caller's thread, and may be NULL. */
@@ -23,6 +24,7 @@ void model_watch(struct model *model, const struct add_watcher *watcher);
 
 /* Adds the cubins that GPUs of these SMs would load. With no SMs, they are those of the model's kernels, or
  * all if it has none: so call it after the run's model_learn(). GENERALISE_MODULE also trusts the file.
+ * Host code is added too, if it is small and can be traced; an executable's as a traced program.
  * Fails if it has nothing to add. Errors name the file. model_save() makes it last. */
 bool model_add_file(struct model *model, const char *path, const unsigned *sms, size_t sm_count,
                     enum generalisation how, struct error *err);

@@ -248,6 +248,29 @@ static const struct form module_form = {
 	false,
 };
 
+static const struct form host_module_form = {
+	"a host module",
+	(const struct field[]){
+		{"name", FIELD_REQUIRED, check_text, NULL},
+		{"path", 0, check_text, NULL},
+		{"program", 0, check_flag, NULL},
+		{"sha256", FIELD_REQUIRED, check_digest, NULL},
+		{"graph", FIELD_REQUIRED, check_digest, NULL},
+		{0},
+	},
+	false,
+};
+
+static const struct form untraced_form = {
+	"an untraced program",
+	(const struct field[]){
+		{"name", 0, check_text, NULL},
+		{"pattern", 0, check_text, NULL},
+		{0},
+	},
+	true,
+};
+
 const struct form policy_form = {
 	"the policy",
 	(const struct field[]){
@@ -258,6 +281,8 @@ const struct form policy_form = {
 		{"device_launches", FIELD_LIST, NULL, &child_launch_form},
 		{"kernels", FIELD_LIST, NULL, &kernel_form},
 		{"modules", FIELD_LIST, NULL, &module_form},
+		{"host_modules", FIELD_LIST, NULL, &host_module_form},
+		{"untraced_programs", FIELD_LIST, NULL, &untraced_form},
 		{0},
 	},
 	false,

@@ -43,8 +43,12 @@ enum host_standing model_find_host(const struct model *model, const char *name, 
 bool model_host_digest(const struct model *model, const char *name, struct sha256 *digest);
 /* Whether it has any traced program. A model from before host tracing has none. */
 bool model_has_host_program(const struct model *model);
+bool model_has_host_like(const struct model *model,
+                         bool (*is_like)(const char *name, const char *path, const void *context),
+                         const void *context);
 
-/* Appends the bytes for host_graph_decode(). Fails if the digest is unknown, or its file missing or damaged. */
+/* Appends the bytes for host_graph_decode(). Fails if the digest is unknown, or its file missing or damaged.
+ */
 bool model_read_host_graph(const struct model *model, const struct sha256 *digest, struct buffer *graph,
                            struct error *err);
 

@@ -71,6 +71,7 @@ void model_forget_lessons(struct model *model)
 	}
 	(void)json_object_clear(model->graphs);
 	(void)json_object_clear(model->origins);
+	(void)json_array_clear(model->host_lessons);
 }
 
 /* Every kernel's graph is kept, so that saving can replace a file that was lost. */
@@ -151,6 +152,8 @@ static bool teach_again(const struct model *model, struct policy *policy, struct
 		taught = teach_kernel(policy, model->lessons.items[i]);
 	for (size_t i = 0; taught && i < model->lessons.count; i++)
 		taught = teach_launch(policy, model->lessons.items[i]);
+	for (size_t i = 0; taught && i < json_array_size(model->host_lessons); i++)
+		taught = teach_host(policy, json_array_get(model->host_lessons, i));
 	return taught || FAIL_NO_MEMORY(err);
 }
 

@@ -163,3 +163,24 @@ char *policy_describe_frames(const json_t *frames)
 		buffer_free(&text);
 	return (char *)text.data;
 }
+
+bool policy_marks_program(const json_t *modules, bool value)
+{
+	for (size_t i = 0; i < json_array_size(modules); i++)
+		if (json_object_get(json_array_get(modules, i), "program") == json_boolean(value))
+			return true;
+	return false;
+}
+
+bool policy_lets_run_untraced(const struct policy *policy, const char *name)
+{
+	for (size_t i = 0; i < policy->patterns.count; i++) {
+		const struct pattern *pattern = &policy->patterns.items[i];
+
+		if (json_object_get(pattern->rule, "pattern") &&
+		    regexec(pattern->regex, name, 0, NULL, 0) == 0)
+			return true;
+	}
+	return policy_find_text(policy->untraced, name) ||
+	       policy_marks_program(policy_find_text(policy->host_names, name), false);
+}

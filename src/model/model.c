@@ -66,6 +66,7 @@ struct model *model_open(const char *folder, bool to_learn, struct error *err)
 	(void)pthread_rwlock_init(&model->lock, NULL);
 	model->graphs = json_object();
 	model->origins = json_object();
+	model->host_lessons = json_array();
 	if (name_files(model, folder, err) && (!to_learn || check_can_save(model, err)) &&
 	    policy_read(&model->policy, model->policy_path, to_learn, err))
 		return model;
@@ -85,6 +86,7 @@ void model_free(struct model *model)
 	free(model->additions.items);
 	json_decref(model->graphs);
 	json_decref(model->origins);
+	json_decref(model->host_lessons);
 	policy_free(&model->policy);
 	(void)pthread_rwlock_destroy(&model->lock);
 	free(model->policy_path);

@@ -20,16 +20,19 @@ static bool put_once(json_t *index, json_t *entry, const char *key, struct fault
 	return put(index, text_of(entry, key), entry, fault);
 }
 
+static bool put_in_list(json_t *index, const char *key, json_t *value, struct fault *fault)
+{
+	return ((json_object_get(index, key) || json_object_set_new(index, key, json_array()) == 0) &&
+	        json_array_append(json_object_get(index, key), value) == 0) ||
+	       FAIL_NO_MEMORY(&fault->error);
+}
+
 bool policy_index_image(struct policy *policy, json_t *module, json_t *image, struct fault *fault)
 {
 	const char *digest = text_of(image, "sha256");
 
-	if (!json_object_get(policy->images, digest) &&
-	    json_object_set_new(policy->image_modules, digest, json_array()) != 0)
-		return FAIL_NO_MEMORY(&fault->error);
-	if (json_array_append(json_object_get(policy->image_modules, digest), module) != 0)
-		return FAIL_NO_MEMORY(&fault->error);
-	return put(policy->images, digest, image, fault);
+	return put_in_list(policy->image_modules, digest, module, fault) &&
+	       put(policy->images, digest, image, fault);
 }
 
 bool policy_index_module(struct policy *policy, json_t *module, struct fault *fault)
@@ -90,22 +93,47 @@ static bool check_launches(const struct policy *policy, const json_t *launches, 
 	return true;
 }
 
-static bool index_generated(struct policy *policy, const json_t *rule, struct fault *fault)
+static bool index_pattern(struct policy *policy, const json_t *rule, const char *key, struct fault *fault)
 {
 	char cause[100];
 
-	policy->allows_generated |= json_is_true(json_object_get(rule, "allow"));
-	if (!json_object_get(rule, "names"))
-		return true;
 	regex_t *regex = malloc(sizeof(*regex));
-	int status = regex ? regcomp(regex, text_of(rule, "names"), REG_EXTENDED | REG_NOSUB) : REG_ESPACE;
+	int status = regex ? regcomp(regex, text_of(rule, key), REG_EXTENDED | REG_NOSUB) : REG_ESPACE;
 	if (status == 0 && ARRAY_PUSH(&policy->patterns, (struct pattern){rule, regex}))
 		return true;
 	(void)regerror(status ? status : REG_ESPACE, regex, cause, sizeof(cause));
 	if (status == 0)
 		regfree(regex);
 	free(regex);
-	return FAULT(fault, spot_of_member(rule, "names"), "\"names\" is no regular expression: %s", cause);
+	return FAULT(fault, spot_of_member(rule, key), "\"%s\" is no regular expression: %s", key, cause);
+}
+
+static bool index_generated(struct policy *policy, const json_t *rule, struct fault *fault)
+{
+	policy->allows_generated |= json_is_true(json_object_get(rule, "allow"));
+	return !json_object_get(rule, "names") || index_pattern(policy, rule, "names", fault);
+}
+
+bool policy_index_host(struct policy *policy, json_t *module, struct fault *fault)
+{
+	json_t *other;
+	size_t i;
+
+	json_array_foreach (json_object_get(policy->host_digests, text_of(module, "sha256")), i, other)
+		if (strcmp(text_of(other, "name"), text_of(module, "name")) == 0)
+			return FAULT(fault, spot_of_member(module, "sha256"),
+			             "this build of \"%s\" is listed twice", text_of(module, "name"));
+	return put_in_list(policy->host_digests, text_of(module, "sha256"), module, fault) &&
+	       put_in_list(policy->host_names, text_of(module, "name"), module, fault);
+}
+
+bool policy_index_untraced(struct policy *policy, json_t *program, struct fault *fault)
+{
+	if (!json_object_get(program, "name") == !json_object_get(program, "pattern"))
+		return FAULT(fault, (struct spot){.value = program},
+		             "an untraced program needs either \"name\" or \"pattern\"");
+	return json_object_get(program, "name") ? put_once(policy->untraced, program, "name", fault)
+	                                        : index_pattern(policy, program, "pattern", fault);
 }
 
 static bool check_frames(const struct policy *policy, const json_t *frames, struct fault *fault)
@@ -166,6 +194,8 @@ static bool parse(struct policy *policy, struct slice text, struct error *err)
 	    index_list(policy, "modules", policy_index_module, &fault) &&
 	    index_list(policy, "kernels", policy_index_kernel, &fault) &&
 	    index_list(policy, "sites", policy_index_site, &fault) &&
+	    index_list(policy, "host_modules", policy_index_host, &fault) &&
+	    index_list(policy, "untraced_programs", policy_index_untraced, &fault) &&
 	    check_launches(policy, json_object_get(policy->root, "device_launches"), &fault) &&
 	    index_generated(policy, json_object_get(policy->root, "generated"), &fault))
 		return true;
@@ -185,6 +215,9 @@ bool policy_read(struct policy *policy, const char *path, bool may_be_missing, s
 		.kernels = json_object(),
 		.symbols = json_object(),
 		.sites = json_object(),
+		.host_digests = json_object(),
+		.host_names = json_object(),
+		.untraced = json_object(),
 	};
 	if (may_be_missing && access(path, F_OK) != 0 && errno == ENOENT) {
 		policy->root = json_pack("{ss}", "schema", POLICY_SCHEMA);
@@ -200,8 +233,9 @@ bool policy_read(struct policy *policy, const char *path, bool may_be_missing, s
 
 void policy_free(struct policy *policy)
 {
-	json_t *trees[] = {policy->root,          policy->modules, policy->builds,  policy->images,
-	                   policy->image_modules, policy->kernels, policy->symbols, policy->sites};
+	json_t *trees[] = {policy->root,          policy->modules,    policy->builds,  policy->images,
+	                   policy->image_modules, policy->kernels,    policy->symbols, policy->sites,
+	                   policy->host_digests,  policy->host_names, policy->untraced};
 
 	for (size_t i = 0; i < COUNT_OF(trees); i++)
 		json_decref(trees[i]);

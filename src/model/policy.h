@@ -30,6 +30,9 @@ struct policy {
 	json_t *kernels;       /* by identity */
 	json_t *symbols;       /* for each name, one kernel that has it */
 	json_t *sites;         /* by their frames */
+	json_t *host_digests;  /* for each digest, and for each name, the list of host modules that have it */
+	json_t *host_names;
+	json_t *untraced; /* by name */
 	ARRAY_OF(struct pattern) patterns;
 };
 
@@ -42,6 +45,8 @@ bool policy_index_module(struct policy *policy, json_t *module, struct fault *fa
 bool policy_index_image(struct policy *policy, json_t *module, json_t *image, struct fault *fault);
 bool policy_index_kernel(struct policy *policy, json_t *kernel, struct fault *fault);
 bool policy_index_site(struct policy *policy, json_t *site, struct fault *fault);
+bool policy_index_host(struct policy *policy, json_t *module, struct fault *fault);
+bool policy_index_untraced(struct policy *policy, json_t *program, struct fault *fault);
 
 /* Names from binaries are any bytes, and the policy holds them as this gives them. */
 json_t *policy_text(const char *name);
@@ -65,6 +70,11 @@ bool policy_knows_kernel(const struct policy *policy, const struct sha256 *ident
 /* Whether the kernel is of a trusted module, and the site has a frame in one. */
 bool policy_trusts(const struct policy *policy, const struct site_facts *site,
                    const struct kernel_facts *kernel);
+
+/* Whether any of a list of host modules has this value for "program". */
+bool policy_marks_program(const json_t *modules, bool value);
+/* By its name, by a pattern, or by a host module's "program": false. */
+bool policy_lets_run_untraced(const struct policy *policy, const char *name);
 
 bool policy_launch_has_name(const struct policy *policy, const json_t *launch,
                             const struct kernel_facts *kernel);

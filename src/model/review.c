@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "analysis/graph.h"
+#include "host/graph.h"
 #include "model/shapes.h"
 #include "model/state.h"
 
@@ -49,6 +50,39 @@ static bool check_image(const struct model *model, const json_t *image, size_t *
 	return sound;
 }
 
+static bool check_host_module(const struct model *model, const json_t *module, struct error *err)
+{
+	struct stored_name name = model_host_graph_name(model, module);
+	struct host_graph graph = {0};
+	struct buffer bytes = {0};
+	bool sound = stored_read(&name, &name.subject, &bytes, err);
+
+	if (sound && !host_graph_decode(&graph, buffer_slice(&bytes), err)) {
+		stored_blame(&name, err);
+		sound = false;
+	}
+	if (!sound)
+		error_add_context(err, "host module %.100s", text_of(module, "name"));
+	host_graph_free(&graph);
+	buffer_free(&bytes);
+	return sound;
+}
+
+static bool check_host(const struct model *model, struct model_totals *totals, struct error *err)
+{
+	json_t *module;
+	size_t i;
+
+	totals->untraced_programs = json_array_size(json_object_get(model->policy.root, "untraced_programs"));
+	json_array_foreach (json_object_get(model->policy.root, "host_modules"), i, module) {
+		if (!check_host_module(model, module, err))
+			return false;
+		totals->host_modules++;
+		totals->traced_programs += json_is_true(json_object_get(module, "program"));
+	}
+	return true;
+}
+
 bool model_check(const struct model *model, struct model_totals *totals, struct error *err)
 {
 	const struct policy *policy = &model->policy;
@@ -66,7 +100,7 @@ bool model_check(const struct model *model, struct model_totals *totals, struct 
 	json_object_foreach (policy->images, key, entry)
 		if (!check_image(model, entry, &totals->added_kernels, err))
 			return false;
-	return true;
+	return check_host(model, totals, err);
 }
 
 struct lister {
@@ -201,6 +235,35 @@ static bool state_module(struct lister *lister, const struct model *model, const
 	return true;
 }
 
+static void state_host_module(struct lister *lister, const json_t *module)
+{
+	const json_t *program = json_object_get(module, "program");
+	const char *role = json_is_true(program) ? ", a traced program" : ", never traced as a program";
+	char digests[2 * SHA256_HEX_SIZE];
+
+	(void)snprintf(digests, sizeof(digests), "%s%s", text_of(module, "sha256"), text_of(module, "graph"));
+	state(lister, (struct statement){text_of(module, "name"), "", NULL, digests}, "host code %.16s%s",
+	      digests, program ? role : "");
+}
+
+static void state_host(struct lister *lister)
+{
+	json_t *entry;
+	size_t i;
+
+	json_array_foreach (json_object_get(lister->policy->root, "host_modules"), i, entry)
+		state_host_module(lister, entry);
+	json_array_foreach (json_object_get(lister->policy->root, "untraced_programs"), i, entry) {
+		struct statement about = {text_of(entry, "name"), "", NULL, ""};
+
+		if (json_object_get(entry, "pattern"))
+			state(lister, about, "programs that match %s may run untraced",
+			      text_of(entry, "pattern"));
+		else
+			state(lister, about, "may run untraced");
+	}
+}
+
 bool model_list(const struct model *model, const struct model *other, const struct statement_visitor *visitor,
                 struct error *err)
 {
@@ -223,5 +286,6 @@ bool model_list(const struct model *model, const struct model *other, const stru
 		state_site(&lister, entry);
 	state_launches(&lister, "from the device", json_object_get(policy->root, "device_launches"));
 	state_generated(&lister, "at every site", json_object_get(policy->root, "generated"));
+	state_host(&lister);
 	return lister.whole || FAIL_NO_MEMORY(err);
 }

@@ -11,6 +11,9 @@ struct model_totals {
 	size_t trusted_modules;
 	size_t images;
 	size_t added_kernels;
+	size_t host_modules;
+	size_t traced_programs;
+	size_t untraced_programs; /* names and patterns */
 };
 
 /* Decodes every graph. */

@@ -18,8 +18,9 @@ struct model {
 	/* What was learned since the last save, which teaches it all again to the policy as it then is. */
 	ARRAY_OF(struct lesson *) lessons;
 	ARRAY_OF(struct addition) additions;
-	json_t *graphs;  /* by identity, as strings of any bytes */
-	json_t *origins; /* the images that a lesson for GENERALISE_MODULE has */
+	json_t *host_lessons; /* for teach_host() */
+	json_t *graphs;       /* by identity, as strings of any bytes */
+	json_t *origins;      /* the images that a lesson for GENERALISE_MODULE has */
 	struct add_watcher watcher;
 };
 
@@ -47,6 +48,8 @@ struct stored_name model_pack_name(const struct model *model, const json_t *imag
 bool model_read_learned(const struct model *model, const json_t *kernel, struct buffer *graph,
                         struct error *err);
 bool model_read_pack(const struct model *model, const json_t *image, struct buffer *pack, struct error *err);
+/* This one takes an entry of "host_modules". */
+struct stored_name model_host_graph_name(const struct model *model, const json_t *module);
 
 /* Adds and trusts the modules that the lessons' kernels came from. A file that cannot be added is only
  * reported to the watcher: the kernels that were seen have their own graphs. */

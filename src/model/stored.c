@@ -27,6 +27,7 @@ static const struct {
 } kinds[] = {
 	[STORED_GRAPH] = {"graphs", "graph", "WGGRAPH"},
 	[STORED_PACK] = {"images", "pack", "WGPACK"},
+	[STORED_HOST] = {"host", "graph", "WGHOST"},
 };
 
 static bool path_of(const struct stored_name *name, char path[PATH_MAX], struct error *err)

@@ -215,3 +215,45 @@ bool teach_launch(struct policy *policy, const struct lesson *lesson)
 	return site && teach_rule(policy, site, "launches", lesson, how) &&
 	       (how != GENERALISE_MODULE || module || allow_generated(policy, site));
 }
+
+static bool teach_untraced(struct policy *policy, const json_t *lesson)
+{
+	const char *name = text_of(lesson, "name");
+	struct fault fault;
+
+	if (policy_lets_run_untraced(policy, name) ||
+	    policy_marks_program(json_object_get(policy->host_names, name), true))
+		return true;
+	json_t *entry = append(policy, policy->root, "untraced_programs", json_deep_copy(lesson));
+	return entry && policy_index_untraced(policy, entry, &fault);
+}
+
+/* A user's "program": false stands, and passes to the name's later builds. */
+bool teach_host(struct policy *policy, const json_t *lesson)
+{
+	const json_t *named = json_object_get(policy->host_names, text_of(lesson, "name"));
+	bool is_traced = policy_marks_program(named, true) || !policy_marks_program(named, false);
+	json_t *module = NULL;
+	struct fault fault;
+	json_t *same;
+	size_t i;
+
+	if (!json_object_get(lesson, "sha256"))
+		return teach_untraced(policy, lesson);
+	json_array_foreach (json_object_get(policy->host_digests, text_of(lesson, "sha256")), i, same) {
+		/* A graph that was lost has been written anew, and may differ. */
+		if (strcmp(text_of(same, "graph"), text_of(lesson, "graph")) != 0 &&
+		    !set(policy, same, "graph", json_string(text_of(lesson, "graph"))))
+			return false;
+		if (strcmp(text_of(same, "name"), text_of(lesson, "name")) == 0)
+			module = same;
+	}
+	if (!module) {
+		module = append(policy, policy->root, "host_modules", json_deep_copy(lesson));
+		if (!module || !policy_index_host(policy, module, &fault))
+			return false;
+		(void)json_object_del(module, "program");
+	}
+	return !json_object_get(lesson, "program") || json_object_get(module, "program") ||
+	       set(policy, module, "program", json_boolean(is_traced));
+}

@@ -12,7 +12,7 @@ def test_check_sums_up(model, app):
     assert (done.returncode, done.stderr) == (0, "")
     assert done.stdout == (
         f"{model.folder}: ok: 2 sites, 2 learned kernels, 2 added in 1 image, 1 module (1 trusted), "
-        "generated code denied\n"
+        "generated code denied; 1 host module (0 traced programs), 0 rules for untraced programs\n"
     )
 
 
