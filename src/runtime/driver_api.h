@@ -227,6 +227,9 @@ typedef struct instantiate_params CUDA_GRAPH_INSTANTIATE_PARAMS;
 	X(cuDevicePrimaryCtxReset_v2, CUdevice device) \
 	X(cuCtxSynchronize, void) \
 	X(cuCtxSynchronize_v2, CUcontext context) \
+	ALSO_PER_THREAD(X, cuStreamSynchronize, CUstream stream) \
+	X(cuStreamDestroy, CUstream stream) \
+	X(cuStreamDestroy_v2, CUstream stream) \
 	X(cuFuncSetBlockShape, CUfunction function, int x, int y, int z) \
 	X(cuFuncSetSharedSize, CUfunction function, unsigned bytes) \
 	X(cuCtxSetLimit, CUlimit limit, size_t value) \
@@ -279,8 +282,6 @@ typedef struct instantiate_params CUDA_GRAPH_INSTANTIATE_PARAMS;
 	X(cuMemsetD8Async, CUdeviceptr address, unsigned char value, size_t size, CUstream stream) \
 	X(cuDeviceGetP2PAttribute, int *value, CUdevice_P2PAttribute attribute, CUdevice from, CUdevice to) \
 	X(cuStreamCreate, CUstream *stream, unsigned flags) \
-	X(cuStreamSynchronize, CUstream stream) \
-	X(cuStreamDestroy_v2, CUstream stream) \
 	X(cuEventCreate, CUevent *event, unsigned flags) \
 	X(cuCtxRecordEvent, CUcontext context, CUevent event) \
 	X(cuEventQuery, CUevent event) \

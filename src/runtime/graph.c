@@ -64,9 +64,9 @@ static void witness_first_cluster(const struct graph_kernel *entry, struct launc
 }
 
 /* Under a model. In a recorded run, settle_after_launch() must follow with what this gives. */
-static struct watch *witness(struct exec *exec, CUcontext context)
+static struct watch *witness(struct exec *exec, CUcontext context, CUstream stream)
 {
-	struct watch *watch = session_recording() ? settle_before_launch(context) : NULL;
+	struct watch *watch = session_recording() ? settle_before_launch(context, stream) : NULL;
 	struct launch_series series = {.site = site_here()};
 
 	if (exec->doubtful)
@@ -98,7 +98,7 @@ void exec_changed(struct exec *exec)
 	}
 	/* Whatever launches it is watched itself. */
 	if (exec->device_launch && session_has_model()) {
-		struct watch *watch = witness(exec, context_of(NULL));
+		struct watch *watch = witness(exec, context_of(NULL), ANY_STREAM);
 
 		if (session_recording())
 			settle_after_launch(watch, false);
@@ -186,7 +186,7 @@ static void end_recording(const struct exec *exec, CUcontext context, struct wat
 		if (result != DRIVER_OK)
 			witness_cancel(&entry->facts);
 		else if (entry->context && entry->context != context)
-			settle_after_launch(settle_before_launch(entry->context), true);
+			settle_after_launch(settle_before_launch(entry->context, ANY_STREAM), true);
 	}
 	settle_after_launch(watch, result == DRIVER_OK);
 }
@@ -215,7 +215,7 @@ static CUresult launch(cuGraphLaunch_function function, CUgraphExec handle, CUst
 			kernel_admit(&entry->kernel);
 	}
 	if (session_has_model())
-		watch = witness(exec, context);
+		watch = witness(exec, context, meant);
 	for (size_t i = 0; i < exec->kernels.count; i++)
 		if (runs(exec, &exec->kernels.items[i]))
 			kernel_before_launch(&exec->kernels.items[i].kernel);

@@ -56,7 +56,7 @@ static void witness(struct attempt *attempt, const struct call *call)
 	if (call->cluster)
 		witness_set_cluster(&attempt->facts, call->cluster);
 	if (session_recording())
-		attempt->watch = settle_before_launch(context_of(call->stream));
+		attempt->watch = settle_before_launch(context_of(call->stream), call->stream);
 	witness_launch(LAUNCH_ONCE, site_here(), &attempt->facts);
 }
 

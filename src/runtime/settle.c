@@ -1,5 +1,4 @@
-/* Each context counts the launches begun in it, and how many of them a synchronisation has seen finish. When
- * the two are equal everywhere, all is settled.
+/* When no context has a launch that a synchronisation has not seen finish, all is settled.
  *
  * A process may exit from a signal handler that interrupted the driver, so then a thread of ours asks the
  * driver, and the exiting one only waits for it. */
@@ -11,26 +10,25 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "runtime/capture.h"
 #include "runtime/context.h"
 #include "runtime/driver.h"
 #include "runtime/session.h"
 
 enum { EXIT_PATIENCE_MS = 5000, END_PATIENCE_MS = 30000, CALL_PATIENCE_MS = 250, PAUSE_NS = 100 * 1000 };
 
-/* Reused once its context has ended in good order, and never freed. */
-struct watch {
-	struct watch *next;
+/* A context. Reused once that has ended in good order, and never freed. */
+struct ward {
+	struct ward *next;
 	_Atomic(CUcontext) context;
-	_Atomic uint64_t begun;
-	_Atomic uint64_t submitted;
-	_Atomic uint64_t finished;
+	struct watches watches;
 	atomic_bool faulted;
 };
 
 static struct settling {
-	_Atomic(struct watch *) watches;
+	_Atomic(struct ward *) wards;
 	_Atomic pid_t owner;    /* 0 until something is launched */
-	_Atomic uint64_t told;  /* the launches that had begun at the last LAUNCH_SETTLED */
+	_Atomic uint64_t told;  /* the records so far, if the last is a LAUNCH_SETTLED for all */
 	atomic_bool unwatched;  /* something ran in a context that we could not name */
 	atomic_bool exiting;    /* our exit handler has run */
 	atomic_bool gave_up;    /* waiting again would be no use */
@@ -60,51 +58,31 @@ static bool pause_before(int64_t deadline)
 	return milliseconds_now() < deadline;
 }
 
-static void tell(enum launch_kind kind, uint64_t subject)
+static uint64_t tell(enum launch_kind kind, uint64_t subject)
 {
-	(void)launch_ring_write(&session_recording()->launches,
-	                        &(struct launch){.kind = kind, .subject = subject});
-}
-
-static bool is_busy(const struct watch *watch)
-{
-	return watch->finished != watch->begun;
+	return launch_ring_write(&session_recording()->launches,
+	                         &(struct launch){.kind = kind, .subject = subject});
 }
 
 /* A launch is counted before it claims a number, so none below `claimed` is missed. */
 static void tell_if_settled(void)
 {
 	uint64_t claimed = session_recording()->launches.claimed;
-	uint64_t total = 0;
 
-	for (const struct watch *watch = state.watches; watch; watch = watch->next) {
-		total += watch->finished;
-		if (is_busy(watch))
+	for (const struct ward *ward = state.wards; ward; ward = ward->next)
+		if (watches_are_busy(&ward->watches))
 			return;
-	}
-	if (!state.unwatched && state.told != total) {
-		tell(LAUNCH_SETTLED, claimed);
-		state.told = total;
-	}
+	if (!state.unwatched && state.told != claimed && tell(LAUNCH_SETTLED, claimed) == claimed)
+		state.told = claimed + 1;
 }
 
-/* The launches that a synchronisation from now on covers. False if one has yet to reach the driver. */
-static bool count_submitted(const struct watch *watch, uint64_t *count)
+static void note_result(struct ward *ward, const struct watch_counts *counts, CUresult result)
 {
-	*count = watch->submitted;
-	return *count == watch->begun;
-}
-
-static void note_result(struct watch *watch, uint64_t count, CUresult result)
-{
-	uint64_t before = watch->finished;
-
-	if (context_has_crashed(result) && !atomic_exchange(&watch->faulted, true))
-		tell(LAUNCH_FAULTED, result);
-	if (result != DRIVER_OK || watch->faulted)
+	if (context_has_crashed(result) && !atomic_exchange(&ward->faulted, true))
+		(void)tell(LAUNCH_FAULTED, result);
+	if (result != DRIVER_OK || ward->faulted)
 		return;
-	while (before < count && !atomic_compare_exchange_weak(&watch->finished, &before, count))
-		continue;
+	watches_finish(&ward->watches, counts);
 	tell_if_settled();
 }
 
@@ -126,21 +104,21 @@ static bool outlasts(CUcontext context, int64_t deadline)
 }
 
 /* Needs `ending`. */
-static void wait_for(struct watch *watch, int64_t deadline)
+static void wait_for(struct ward *ward, int64_t deadline)
 {
 	int64_t call_deadline = milliseconds_now() + CALL_PATIENCE_MS;
-	CUcontext context = watch->context;
+	CUcontext context = ward->context;
 	struct context_visit visit;
-	uint64_t count;
+	struct watch_counts counts;
 
-	if (!context || !is_busy(watch) || watch->faulted)
+	if (!context || !watches_are_busy(&ward->watches) || ward->faulted)
 		return;
-	while (!count_submitted(watch, &count))
+	while (!watches_count(&ward->watches, ANY_STREAM, &counts))
 		if (!pause_before(call_deadline))
 			return;
 	visit = context_enter(context);
 	if (context_of(NULL) == context && !outlasts(context, deadline))
-		note_result(watch, count, DRIVER(cuCtxSynchronize)());
+		note_result(ward, &counts, DRIVER(cuCtxSynchronize)());
 	context_leave(&visit);
 }
 
@@ -156,8 +134,8 @@ static void *serve_exits(void *unused)
 		asked = state.asked;
 		deadline = milliseconds_now() + EXIT_PATIENCE_MS;
 		(void)pthread_mutex_lock(&ending);
-		for (struct watch *watch = state.watches; watch; watch = watch->next)
-			wait_for(watch, deadline);
+		for (struct ward *ward = state.wards; ward; ward = ward->next)
+			wait_for(ward, deadline);
 		(void)pthread_mutex_unlock(&ending);
 		tell_if_settled();
 		if (milliseconds_now() >= deadline)
@@ -201,42 +179,45 @@ static void begin_watching(void)
 }
 
 /* Needs runtime_lock(). */
-static struct watch *add_watch(CUcontext context)
+static struct ward *add_ward(CUcontext context)
 {
-	struct watch *watch = state.watches;
+	struct ward *ward = state.wards;
 
 	if (!state.owner)
 		begin_watching();
-	while (watch && (watch->context || is_busy(watch) || watch->faulted))
-		watch = watch->next;
-	if (!watch) {
-		watch = session_must_have(calloc(1, sizeof(*watch)));
-		watch->next = state.watches;
-		state.watches = watch;
+	while (ward && (ward->context || watches_are_busy(&ward->watches) || ward->faulted))
+		ward = ward->next;
+	if (!ward) {
+		ward = session_must_have(calloc(1, sizeof(*ward)));
+		ward->next = state.wards;
+		state.wards = ward;
 	}
-	watch->context = context;
-	return watch;
+	watches_retire(&ward->watches, ANY_STREAM);
+	ward->context = context;
+	return ward;
 }
 
-static struct watch *find_watch(CUcontext context)
+static struct ward *find_ward(CUcontext context)
 {
-	struct watch *watch = context ? state.watches : NULL;
+	struct ward *ward = context ? state.wards : NULL;
 
-	while (watch && watch->context != context)
-		watch = watch->next;
-	return watch;
+	while (ward && ward->context != context)
+		ward = ward->next;
+	return ward;
 }
 
-struct watch *settle_before_launch(CUcontext context)
+struct watch *settle_before_launch(CUcontext context, CUstream stream)
 {
-	struct watch *watch = find_watch(context);
+	struct ward *ward = find_ward(context);
+	struct watch *watch;
 
-	if (!watch && context) {
+	if (!ward && context) {
 		runtime_lock();
-		watch = find_watch(context);
-		watch = watch ? watch : add_watch(context);
+		ward = find_ward(context);
+		ward = ward ? ward : add_ward(context);
 		runtime_unlock();
 	}
+	watch = ward ? watches_take(&ward->watches, stream) : NULL;
 	if (watch)
 		watch->begun++;
 	return watch;
@@ -248,6 +229,8 @@ void settle_after_launch(struct watch *watch, bool launched)
 		watch->submitted++;
 	else if (launched)
 		state.unwatched = true;
+	else
+		tell_if_settled();
 	/* From a later exit handler, or a destructor. */
 	if (state.exiting)
 		settle_process();
@@ -255,45 +238,92 @@ void settle_after_launch(struct watch *watch, bool launched)
 
 void settle_before_end(CUcontext context, bool likely)
 {
-	struct watch *watch;
+	struct ward *ward;
 
 	(void)pthread_mutex_lock(&ending);
-	watch = find_watch(context);
-	if (watch && likely && !state.gave_up)
-		wait_for(watch, milliseconds_now() + END_PATIENCE_MS);
+	ward = find_ward(context);
+	if (ward && likely && !state.gave_up)
+		wait_for(ward, milliseconds_now() + END_PATIENCE_MS);
 }
 
 /* If it is still busy it stays so, and nothing is ever settled again. */
 void settle_after_end(CUcontext ended)
 {
-	struct watch *watch = find_watch(ended);
+	struct ward *ward = find_ward(ended);
 
-	if (watch)
-		watch->context = NULL;
+	if (ward)
+		ward->context = NULL;
 	(void)pthread_mutex_unlock(&ending);
 }
 
 /* The program's own waiting costs us nothing, and lets a process pass that a signal ends later. */
-static CUresult synchronize(CUcontext context, bool names_context)
-{
-	struct watch *watch = state.owner ? find_watch(context ? context : context_of(NULL)) : NULL;
-	uint64_t count = 0;
-	CUresult result;
+struct wait {
+	struct ward *ward;
+	struct watch_counts counts;
+};
 
-	if (watch && !count_submitted(watch, &count))
-		count = 0;
-	result = names_context ? DRIVER(cuCtxSynchronize_v2)(context) : DRIVER(cuCtxSynchronize)();
-	if (watch)
-		note_result(watch, count, result);
+static void begin_wait(struct wait *wait, CUcontext context, CUstream stream)
+{
+	wait->ward = NULL;
+	if (state.owner)
+		wait->ward = find_ward(context ? context : context_of(stream == ANY_STREAM ? NULL : stream));
+	if (wait->ward)
+		(void)watches_count(&wait->ward->watches, stream, &wait->counts);
+}
+
+/* The lower errors, such as a bad handle, say nothing of the context's kernels. */
+static CUresult end_wait(const struct wait *wait, CUresult result)
+{
+	if (wait->ward && (result == DRIVER_OK || result >= DRIVER_ILLEGAL_ADDRESS))
+		note_result(wait->ward, &wait->counts, result);
 	return result;
 }
 
 CUresult cuCtxSynchronize(void)
 {
-	return synchronize(NULL, false);
+	struct wait wait;
+
+	begin_wait(&wait, NULL, ANY_STREAM);
+	return end_wait(&wait, DRIVER(cuCtxSynchronize)());
 }
 
 CUresult cuCtxSynchronize_v2(CUcontext context)
 {
-	return synchronize(context, true);
+	struct wait wait;
+
+	begin_wait(&wait, context, ANY_STREAM);
+	return end_wait(&wait, DRIVER(cuCtxSynchronize_v2)(context));
+}
+
+CUresult cuStreamSynchronize(CUstream stream)
+{
+	struct wait wait;
+
+	begin_wait(&wait, NULL, stream);
+	return end_wait(&wait, DRIVER(cuStreamSynchronize)(stream));
+}
+
+CUresult cuStreamSynchronize_ptsz(CUstream stream)
+{
+	struct wait wait;
+
+	begin_wait(&wait, NULL, per_thread(stream));
+	return end_wait(&wait, DRIVER(cuStreamSynchronize_ptsz)(stream));
+}
+
+static CUresult destroy_stream(cuStreamDestroy_function function, CUstream stream)
+{
+	for (struct ward *ward = state.wards; ward; ward = ward->next)
+		watches_retire(&ward->watches, stream);
+	return function(stream);
+}
+
+CUresult cuStreamDestroy(CUstream stream)
+{
+	return destroy_stream(DRIVER(cuStreamDestroy), stream);
+}
+
+CUresult cuStreamDestroy_v2(CUstream stream)
+{
+	return destroy_stream(DRIVER(cuStreamDestroy_v2), stream);
 }

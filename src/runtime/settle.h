@@ -5,13 +5,11 @@
 
 #include <stdbool.h>
 
-#include "runtime/driver_api.h"
-
-struct watch;
+#include "runtime/watch.h"
 
 /* The first comes before the launch's records are written, and the second after the driver has answered.
  * They take no lock once the context is known. */
-struct watch *settle_before_launch(CUcontext context);
+struct watch *settle_before_launch(CUcontext context, CUstream stream);
 void settle_after_launch(struct watch *watch, bool launched);
 
 /* Around a call that may end the context. The first comes before runtime_lock(), and waits for the context's

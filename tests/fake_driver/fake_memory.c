@@ -147,9 +147,23 @@ CUresult cuStreamSynchronize(CUstream stream)
 {
 	if (!is_relaxed_or_outside_captures())
 		return CAPTURE_UNSUPPORTED;
+	if ((uintptr_t)stream > STREAM_PER_THREAD && !object_of(stream, STREAM))
+		return INVALID_HANDLE;
 	if (piece.bytes_to_clear)
 		memset(piece.address, 0, piece.bytes_to_clear);
 	piece.bytes_to_clear = 0;
-	return DRIVER_OK;
+	return current_context() && current_context()->outcome != DRIVER_NOT_READY
+	               ? current_context()->outcome
+	               : DRIVER_OK;
+}
+
+CUresult cuStreamSynchronize_ptsz(CUstream stream)
+{
+	return cuStreamSynchronize(stream);
+}
+
+CUresult cuStreamDestroy(CUstream stream)
+{
+	return cuStreamDestroy_v2(stream);
 }
 /* NOLINTEND(misc-unused-parameters,readability-non-const-parameter) */

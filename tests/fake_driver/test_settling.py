@@ -59,6 +59,64 @@ def test_a_killed_process_passes_only_for_what_was_waited_for(learn, steps):
     assert "no sign" in only_gap(learn(f"{START}{steps}\n{KILL}"))
 
 
+STREAMS = """own = context(); f = function(module()); a, b = (make('cuStreamCreate', 0) for _ in range(2))
+import threading
+wait, mine = cuda.cuStreamSynchronize, c_void_p(2)
+def in_thread(*call): thread = threading.Thread(target=call[0], args=call[1:]); thread.start(); thread.join()
+"""
+
+
+@pytest.mark.parametrize(
+    "steps",
+    [
+        "launch(f); wait(None)",
+        "launch(f); wait(c_void_p(1))",
+        "launch(f); call('cuStreamDestroy_v2', a); assert wait(a); wait(None)",
+        "launch(f, stream=a); launch(f, stream=b); wait(b); wait(a)",
+        "launch(f, stream=a); call('cuCtxSynchronize'); launch(f, stream=b); wait(b)",
+        "launch(f, through=cuda.cuLaunchKernel_ptsz); cuda.cuStreamSynchronize_ptsz(None)",
+        "call('cuGraphLaunch', instantiate(graph_of(f)[0]), a); wait(a)",
+        # More streams than are told apart at once.
+        "for s in [make('cuStreamCreate', 0) for _ in range(100)]:\n"
+        "    launch(f, stream=s); wait(s); call('cuStreamDestroy_v2', s)",
+    ],
+)
+def test_a_server_that_waited_for_its_streams_may_be_killed(learn, steps):
+    assert learn(f"{STREAMS}{steps}\n{KILL}").report["verdict"] == "pass"
+
+
+@pytest.mark.parametrize(
+    "steps",
+    [
+        "launch(f, stream=a); launch(f, stream=b); wait(a)",
+        "launch(f); cuda.cuStreamSynchronize_ptsz(None)",
+        "launch(f); context(); launch(function(module())); wait(None)",
+        "launch(f, lambda ring: wait(a), stream=a)",
+        "launch(f, stream=mine); in_thread(lambda: (call('cuCtxPushCurrent_v2', own), wait(mine)))",
+        "launch(f, stream=a); call('cuStreamDestroy_v2', a); c = make('cuStreamCreate', 0)\n"
+        "assert c.value == a.value; launch(f, stream=c); wait(c)",
+        "many = [make('cuStreamCreate', 0) for _ in range(100)]\n"
+        "for s in many: launch(f, stream=s)\n"
+        "for s in many[:-1]: wait(s)",
+    ],
+)
+def test_waiting_for_a_stream_says_nothing_of_another(learn, steps):
+    outcome = learn(f"{STREAMS}{steps}\n{KILL}")
+    assert (outcome.status, "no sign" in only_gap(outcome)) == (128 + 9, True)
+
+
+def test_waiting_for_a_stream_shows_a_crash(learn):
+    assert "crashed" in only_gap(learn(START + CRASH + "cuda.cuStreamSynchronize(None); " + KILL))
+
+
+@pytest.mark.parametrize("before", ["", "launch(f); call('cuCtxSynchronize')"])
+def test_a_launch_with_no_context_leaves_nothing_to_wait_for(learn, before):
+    source = (
+        f"context(); f = kernel(library())\n{before}\nmake('cuCtxPopCurrent_v2'); assert launch(f, blocks=0)"
+    )
+    learn(source).expect("pass", bool(before))
+
+
 def test_a_healthy_context_does_not_hide_one_that_crashed(learn):
     source = (
         START + CRASH + "call('cuCtxDestroy_v2', own)\n" + START + "call('cuCtxSynchronize'); say_launches()"
