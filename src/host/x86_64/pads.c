@@ -22,19 +22,29 @@ struct room {
 	uint32_t size;
 };
 
+static bool is_called(const struct host_graph *graph, uint64_t offset)
+{
+	for (size_t i = 0; i < graph->nodes.count; i++)
+		if (graph->nodes.items[i].kind == NODE_CALL && graph->nodes.items[i].target == offset &&
+		    graph->bytes[graph->nodes.items[i].offset] & BYTE_CERTAIN)
+			return true;
+	return false;
+}
+
+/* .init runs natively, for the runtime may install the twin from inside it. But a program from before glibc
+ * 2.34 calls its own, long after that. */
 static void mark_section(const struct host_graph *graph, const struct elf_section *section, bool *is_free)
 {
 	uint64_t begin = section->header.sh_addr - graph->code_address;
-	bool is_init = strcmp(section->name, ".init") == 0;
+	bool is_native = strcmp(section->name, ".init") == 0 && !is_called(graph, begin);
 
 	if (!(section->header.sh_flags & SHF_ALLOC))
 		return;
 	for (uint64_t at = begin; at < graph->code_size && at - begin < section->bytes.size; at++)
-		is_free[at] = !is_init && graph->bytes[at] & BYTE_CERTAIN;
+		is_free[at] = !is_native && graph->bytes[at] & BYTE_CERTAIN;
 }
 
-/* What is certain to be code, and the gaps between sections. But .init runs natively, for the runtime may
- * install the twin from inside it. */
+/* What is certain to be code, and the gaps between sections. */
 static void find_free_bytes(const struct analysed_module *module, bool *is_free)
 {
 	struct error ignored;
