@@ -10,13 +10,16 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "agent/cache.h"
 #include "agent/drain.h"
 #include "agent/escapes.h"
 #include "agent/keeper.h"
 #include "agent/memfd.h"
 #include "agent/process.h"
+#include "agent/program.h"
 #include "agent/recorder.h"
 #include "agent/server.h"
+#include "agent/tracee.h"
 
 enum {
 	DRAIN_INTERVAL_MS = 5,
@@ -48,6 +51,7 @@ static struct lifeline *hold_lifeline(struct agent *agent, struct error *err)
 	if (agent->lifeline < 0)
 		return NULL;
 	lifeline = memory;
+	agent->doorbell = &lifeline->doorbell;
 	(void)pthread_mutexattr_init(&attributes);
 	(void)pthread_mutexattr_setpshared(&attributes, PTHREAD_PROCESS_SHARED);
 	(void)pthread_mutexattr_setrobust(&attributes, PTHREAD_MUTEX_ROBUST);
@@ -55,6 +59,23 @@ static struct lifeline *hold_lifeline(struct agent *agent, struct error *err)
 		return lifeline;
 	error_set(err, "this kernel has no robust mutexes");
 	return NULL;
+}
+
+static void note_start(struct agent *agent, int pid)
+{
+	char path[PATH_MAX];
+	struct error reason;
+
+	run_report_start(agent->report, pid);
+	if (!agent->host)
+		return;
+	agent->host->command_pid = pid;
+	if (agent->options->learns && program_find(agent->options->command[0], path) &&
+	    !program_takes_runtime(path, &reason)) {
+		host_foretell(agent->host, pid, path, reason.cause);
+		(void)program_refuse(path, &reason);
+		run_report_warning(agent->report, "%s", reason.cause);
+	}
 }
 
 static void read_news(struct run *run)
@@ -67,7 +88,7 @@ static void read_news(struct run *run)
 		if (news.kind == NEWS_NONE)
 			return;
 		if (news.kind == NEWS_STARTED)
-			run_report_start(report, news.value);
+			note_start(&run->agent, news.value);
 		if (news.kind == NEWS_CANNOT_EXECUTE)
 			run->exec_error = news.value;
 		if (news.kind == NEWS_CANNOT_START)
@@ -100,6 +121,25 @@ static void read_signals(struct run *run)
 	}
 }
 
+/* A tracee ends after its client. With `all`, so do those that still run. Needs the lock. */
+static void end_processes(struct agent *agent, bool all)
+{
+	for (struct client *client = agent->clients, *next; client; client = next) {
+		next = client->next;
+		if (all || !process_lives(client->pid, client->start_time))
+			client_end(agent, client);
+	}
+	for (struct tracee *tracee = agent->host ? agent->host->tracees : NULL, *next; tracee;
+	     tracee = next) {
+		bool lives =
+			client_find(agent, tracee->session) || process_lives(tracee->pid, tracee->start_time);
+
+		next = tracee->next;
+		if (all || !lives)
+			tracee_end(tracee, lives);
+	}
+}
+
 static void sweep(struct run *run)
 {
 	struct agent *agent = &run->agent;
@@ -109,11 +149,7 @@ static void sweep(struct run *run)
 	process_scan(&run->processes, run->keeper.pid);
 	escapes_look(agent, &run->processes);
 	(void)pthread_mutex_lock(&agent->lock);
-	for (struct client *client = agent->clients, *next; client; client = next) {
-		next = client->next;
-		if (!process_lives(client->pid, client->start_time))
-			client_end(agent, client);
-	}
+	end_processes(agent, false);
 	(void)pthread_mutex_unlock(&agent->lock);
 	pause = (milliseconds_now() - start) * SWEEP_COST_FACTOR;
 	pause = pause < SWEEP_INTERVAL_MS ? SWEEP_INTERVAL_MS : pause;
@@ -216,6 +252,12 @@ static struct server *start_serving(struct run *run, struct error *err)
 	if (!hold_lifeline(agent, err) ||
 	    (agent->options->level && !(agent->recorder = recorder_start(agent, err))))
 		return NULL;
+	if (agent->host) { /* which must know the command's process from its first request */
+		(void)poll(&(struct pollfd){run->keeper.channel, POLLIN, 0}, 1, -1);
+		(void)pthread_mutex_lock(&agent->lock);
+		read_news(run);
+		(void)pthread_mutex_unlock(&agent->lock);
+	}
 	return server_new(agent, run->home.listener, err);
 }
 
@@ -232,8 +274,9 @@ static void run_workload(struct run *run)
 	supervise(run);
 	server_free(server);
 	(void)pthread_mutex_lock(&agent->lock);
-	while (agent->clients)
-		client_end(agent, agent->clients);
+	end_processes(agent, true);
+	if (agent->host && agent->report->workload_exit >= 0)
+		host_warn_of_unloaded(agent->host);
 	if (run->exec_error)
 		run_report_failure(agent->report, "cannot execute %s: %s", agent->options->command[0],
 		                   strerror(run->exec_error));
@@ -248,21 +291,36 @@ static void run_workload(struct run *run)
 	free(run->processes.items);
 }
 
+static bool run_in_home(struct run *run, struct error *err)
+{
+	const struct agent_options *options = run->agent.options;
+	bool started;
+
+	if (!home_open(&run->home, err))
+		return false;
+	if (options->host.is_on)
+		run->home.host_mode = options->learns ? WIRE_HOST_LEARN : WIRE_HOST_TRACE;
+	started = keeper_start(&run->keeper, &run->home, options->command, err);
+	if (started) {
+		run_workload(run);
+		keeper_dismiss(&run->keeper);
+	}
+	home_close(&run->home);
+	return started;
+}
+
 int agent_run(const struct agent_options *options, struct run_report *report)
 {
-	struct run run = {.agent = {options, .lock = PTHREAD_MUTEX_INITIALIZER, .report = report}};
+	char *users_cache = cache_default_folder();
+	struct run run = {.agent = {options, options->cache_dir ? options->cache_dir : users_cache,
+	                            .lock = PTHREAD_MUTEX_INITIALIZER, .report = report}};
 	struct error err;
 
-	if (!process_check_proc(&err) || !home_open(&run.home, &err)) {
+	if (!process_check_proc(&err) ||
+	    (options->host.is_on && !(run.agent.host = host_new(&run.agent, &err))) ||
+	    !run_in_home(&run, &err))
 		run_report_failure(report, "%s", err.cause);
-		return 0;
-	}
-	if (keeper_start(&run.keeper, &run.home, options->command, &err)) {
-		run_workload(&run);
-		keeper_dismiss(&run.keeper);
-	} else {
-		run_report_failure(report, "%s", err.cause);
-	}
-	home_close(&run.home);
+	host_free(run.agent.host);
+	free(users_cache);
 	return run.exec_error;
 }

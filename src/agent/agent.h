@@ -8,6 +8,13 @@
 #include "model/model.h"
 #include "report/run_report.h"
 
+struct host_options {
+	bool is_on;
+	const char *const *names; /* of the modules to trace besides the programs */
+	size_t name_count;
+	struct sightings *sightings; /* to fill, if the run is learned */
+};
+
 struct agent_options {
 	char **command;
 	enum mode mode;
@@ -28,6 +35,7 @@ struct agent_options {
 	struct evidence_file *evidence; /* NULL unless the run is saved; it is committed once it is whole */
 	const struct key *key;
 	struct slice nonce;
+	struct host_options host; /* needs a level */
 };
 
 /* All that happens goes into the report, our own failure too. Returns 0, or the errno for which the command

@@ -1,4 +1,4 @@
-/* An entry is a header, the cubin and the compiler's log. Keys and ring addresses never come here: they
+/* An entry is a header, the code and the compiler's log, if any. Keys and addresses never come here: they
  * are put in afterwards. When the folder outgrows its bound, the entries written longest ago go. */
 #include "agent/cache.h"
 
@@ -15,17 +15,18 @@
 #include "base/folder.h"
 
 #define MAGIC "wgptx/1"
-#define SUFFIX ".wgptx"
 #define FOLDER_LIMIT (INT64_C(4) << 30)
 
-enum { NAME_SIZE = SHA256_HEX_SIZE + sizeof(SUFFIX) - 1, WRITES_BETWEEN_TRIMS = 256 };
+static const char suffixes[CACHE_KIND_COUNT][sizeof(".wgptx")] = {".wgptx", ".wgtwn"};
+
+enum { NAME_SIZE = SHA256_HEX_SIZE + sizeof(*suffixes) - 1, WRITES_BETWEEN_TRIMS = 256 };
 
 struct header {
 	char magic[sizeof(MAGIC)];
 	struct sha256 key;
-	struct sha256 cubin;
+	struct sha256 code;
 	struct sha256 log;
-	uint64_t cubin_size;
+	uint64_t code_size;
 };
 
 char *cache_default_folder(void)
@@ -43,39 +44,39 @@ bool cache_prepare(const char *folder, struct error *err)
 	       (access(folder, W_OK | X_OK) == 0 || FAIL(err, "%s: %s", folder, strerror(errno)));
 }
 
-static bool entry_path(const char *folder, const struct sha256 *key, char path[PATH_MAX])
+static bool entry_path(const char *folder, const struct cache_key *key, char path[PATH_MAX])
 {
 	char hex[SHA256_HEX_SIZE];
 
-	sha256_hex(key, hex);
-	return folder && snprintf(path, PATH_MAX, "%s/%s" SUFFIX, folder, hex) < PATH_MAX;
+	sha256_hex(&key->digest, hex);
+	return folder && snprintf(path, PATH_MAX, "%s/%s%s", folder, hex, suffixes[key->kind]) < PATH_MAX;
 }
 
-static struct header header_of(const struct sha256 *key, struct slice cubin, struct slice log)
+static struct header header_of(const struct cache_key *key, struct slice code, struct slice log)
 {
-	return (struct header){MAGIC, *key, sha256_of(cubin), sha256_of(log), cubin.size};
+	return (struct header){MAGIC, key->digest, sha256_of(code), sha256_of(log), code.size};
 }
 
-static bool parse(struct slice entry, const struct sha256 *key, struct buffer *cubin, struct buffer *log)
+static bool parse(struct slice entry, const struct cache_key *key, struct buffer *code, struct buffer *log)
 {
 	struct header stored;
 	struct header expected;
-	struct slice code;
+	struct slice body;
 	struct slice text;
 
 	if (!slice_read(entry, 0, &stored, sizeof(stored)) ||
-	    !slice_part(entry, sizeof(stored), stored.cubin_size, &code) ||
-	    !slice_part(entry, sizeof(stored) + code.size, entry.size - sizeof(stored) - code.size, &text))
+	    !slice_part(entry, sizeof(stored), stored.code_size, &body) ||
+	    !slice_part(entry, sizeof(stored) + body.size, entry.size - sizeof(stored) - body.size, &text))
 		return false;
-	expected = header_of(key, code, text);
+	expected = header_of(key, body, text);
 	if (memcmp(&stored, &expected, sizeof(stored)) != 0)
 		return false;
-	buffer_append(cubin, code.data, code.size);
+	buffer_append(code, body.data, body.size);
 	buffer_append(log, text.data, text.size);
-	return !cubin->failed && !log->failed;
+	return !code->failed && !log->failed;
 }
 
-bool cache_read(const char *folder, const struct sha256 *key, struct buffer *cubin, struct buffer *log)
+bool cache_read(const char *folder, const struct cache_key *key, struct buffer *code, struct buffer *log)
 {
 	char path[PATH_MAX];
 	struct slice entry = {0};
@@ -90,7 +91,7 @@ bool cache_read(const char *folder, const struct sha256 *key, struct buffer *cub
 	/* What is read here will run, so no one else may have written it. */
 	valid = fstat(fd, &status) == 0 && (status.st_uid == geteuid() || status.st_uid == 0) &&
 	        !(status.st_mode & (S_IWGRP | S_IWOTH)) && file_map_fd(fd, &entry, &ignored) &&
-	        parse(entry, key, cubin, log);
+	        parse(entry, key, code, log);
 	file_unmap(&entry);
 	(void)close(fd);
 	return valid;
@@ -107,6 +108,14 @@ static int newest_first(const void *a, const void *b)
 	return COMPARE(((const struct listed *)b)->written, ((const struct listed *)a)->written);
 }
 
+static bool is_entry(const char *name)
+{
+	for (size_t i = 0; strlen(name) == NAME_SIZE - 1 && i < CACHE_KIND_COUNT; i++)
+		if (strcmp(name + SHA256_HEX_SIZE - 1, suffixes[i]) == 0)
+			return true;
+	return false;
+}
+
 static void trim(const char *folder)
 {
 	ARRAY_OF(struct listed) entries = {0};
@@ -119,8 +128,7 @@ static void trim(const char *folder)
 		struct listed entry;
 		struct stat status;
 
-		if (strlen(file->d_name) != NAME_SIZE - 1 ||
-		    strcmp(file->d_name + SHA256_HEX_SIZE - 1, SUFFIX) != 0 ||
+		if (!is_entry(file->d_name) ||
 		    fstatat(dirfd(listing), file->d_name, &status, AT_SYMLINK_NOFOLLOW) != 0)
 			continue;
 		entry = (struct listed){.written = status.st_mtime, .size = status.st_size};
@@ -138,11 +146,11 @@ static void trim(const char *folder)
 	(void)closedir(listing);
 }
 
-bool cache_write(const char *folder, const struct sha256 *key, struct slice cubin, struct slice log,
+bool cache_write(const char *folder, const struct cache_key *key, struct slice code, struct slice log,
                  struct error *err)
 {
 	static _Atomic unsigned writes;
-	struct header header = header_of(key, cubin, log);
+	struct header header = header_of(key, code, log);
 	struct output output;
 	char path[PATH_MAX];
 
@@ -152,7 +160,7 @@ bool cache_write(const char *folder, const struct sha256 *key, struct slice cubi
 	if (output_open(&output, path, err)) {
 		(void)fchmod(fileno(output.stream), 0600);
 		(void)fwrite(&header, sizeof(header), 1, output.stream);
-		(void)fwrite(cubin.data, 1, cubin.size, output.stream);
+		(void)fwrite(code.data, 1, code.size, output.stream);
 		if (log.size)
 			(void)fwrite(log.data, 1, log.size, output.stream);
 		if (output_commit(&output, err)) {

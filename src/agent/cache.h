@@ -1,10 +1,17 @@
-/* Cubins that ptxas made, kept on disk under a digest of all that went into them. */
+/* Cubins that ptxas made, and twins, kept on disk under a digest of all that went into them. */
 #ifndef WARPGUARD_AGENT_CACHE_H
 #define WARPGUARD_AGENT_CACHE_H
 
 #include "base/buffer.h"
 #include "base/error.h"
 #include "base/sha256.h"
+
+enum cache_kind { CACHED_CUBIN, CACHED_TWIN, CACHE_KIND_COUNT };
+
+struct cache_key {
+	enum cache_kind kind;
+	struct sha256 digest;
+};
 
 /* $XDG_CACHE_HOME/warpguard or ~/.cache/warpguard, to free; NULL if neither variable is set. */
 char *cache_default_folder(void);
@@ -13,8 +20,8 @@ char *cache_default_folder(void);
 bool cache_prepare(const char *folder, struct error *err);
 
 /* False for an entry that is missing, damaged, of another version, or not the user's own. */
-bool cache_read(const char *folder, const struct sha256 *key, struct buffer *cubin, struct buffer *log);
-bool cache_write(const char *folder, const struct sha256 *key, struct slice cubin, struct slice log,
+bool cache_read(const char *folder, const struct cache_key *key, struct buffer *code, struct buffer *log);
+bool cache_write(const char *folder, const struct cache_key *key, struct slice code, struct slice log,
                  struct error *err);
 
 #endif

@@ -11,6 +11,7 @@
 #include "agent/process.h"
 #include "agent/recorder.h"
 #include "agent/roster.h"
+#include "agent/tracee.h"
 
 static bool attach(struct attachments *sent, int fd)
 {
@@ -33,7 +34,8 @@ static bool set_up(struct agent *agent, struct client *client, const char *name,
 	return !agent->options->model || attach(sent, admission_open(client, err));
 }
 
-struct client *client_new(struct agent *agent, int pid, struct attachments *sent, struct error *err)
+struct client *client_new(struct agent *agent, int pid, struct tracee *tracee, struct attachments *sent,
+                          struct error *err)
 {
 	struct client *client = calloc(1, sizeof(*client));
 	struct process process;
@@ -48,11 +50,20 @@ struct client *client_new(struct agent *agent, int pid, struct attachments *sent
 		return NULL;
 	}
 	(void)process_read(pid, &process);
-	*client = (struct client){agent->clients, ++agent->last_session, pid, process.start_time,
-	                          memory,         .next_image = 1};
+	*client = (struct client){agent->clients,
+	                          tracee ? tracee->session : ++agent->last_session,
+	                          pid,
+	                          process.start_time,
+	                          memory,
+	                          .next_image = 1};
 	agent->clients = client;
-	if (set_up(agent, client, process.name, sent, err))
+	client->process = tracee ? tracee->process : 0;
+	client->is_traced = client->process != 0;
+	if (set_up(agent, client, process.name, sent, err)) {
+		if (client->is_traced)
+			tracee->has_rings = true;
 		return client;
+	}
 	client_end(agent, client);
 	return NULL;
 }
@@ -163,7 +174,7 @@ void client_end(struct agent *agent, struct client *client)
 	struct client **link = &agent->clients;
 
 	drain_last(agent, client);
-	if (client->process)
+	if (client->process && !client->is_traced)
 		recorder_end_process(agent->recorder, client->process);
 	while (client->loads)
 		client_unload(agent, client, client->loads);

@@ -49,12 +49,17 @@ struct client {
 	/* Under a model. */
 	struct sites sites;
 	uint32_t process;         /* the recorder's number for it; 0 if it has none */
+	bool is_traced;           /* then that is its tracee's, and ends with that */
 	struct rule_table *rules; /* NULL in a recorded run */
 	uint32_t identified;      /* kernels so far */
 };
 
-/* Adds it to the agent's list. `sent` gets the descriptors of a hello, even if it fails. */
-struct client *client_new(struct agent *agent, int pid, struct attachments *sent, struct error *err);
+struct tracee;
+
+/* Adds it to the agent's list. `tracee` is NULL if the host is off. `sent` gets the descriptors of a hello,
+ * even if it fails. */
+struct client *client_new(struct agent *agent, int pid, struct tracee *tracee, struct attachments *sent,
+                          struct error *err);
 struct client *client_find(const struct agent *agent, uint64_t session);
 /* Reads its ring and its counts for the last time, and frees it. */
 void client_end(struct agent *agent, struct client *client);

@@ -3,7 +3,11 @@
  * each descendant maps, more often than CUDA can start. */
 #include "agent/escapes.h"
 
+#include <unistd.h>
+
 #include "agent/client.h"
+#include "agent/program.h"
+#include "agent/tracee.h"
 
 static bool is_client(const struct agent *agent, const struct process *process)
 {
@@ -13,12 +17,17 @@ static bool is_client(const struct agent *agent, const struct process *process)
 	return false;
 }
 
+static unsigned gpu_mapping(int pid)
+{
+	return process_mapping(pid) & ~(unsigned)MAPS_LIBC;
+}
+
 static void judge_process(struct agent *agent, struct process *process)
 {
-	unsigned mapping = process_mapping(process->pid);
+	unsigned mapping = gpu_mapping(process->pid);
 
 	/* A list that was read across an exec or an exit is cut short. */
-	if (!mapping || (!(mapping & MAPS_RUNTIME) && process_mapping(process->pid) != mapping))
+	if (!mapping || (!(mapping & MAPS_RUNTIME) && gpu_mapping(process->pid) != mapping))
 		return;
 	process->judged = true;
 	(void)pthread_mutex_lock(&agent->lock);
@@ -28,6 +37,39 @@ static void judge_process(struct agent *agent, struct process *process)
 	else if (mapping == MAPS_HIDDEN && !is_client(agent, process))
 		agent_gap(agent, process->pid, "process %d (%s) is privileged, and cannot be followed",
 		          process->pid, process->name);
+	(void)pthread_mutex_unlock(&agent->lock);
+}
+
+/* The loader maps what is preloaded before the C library. Until it has, the process may yet get the runtime.
+ */
+static bool runs_without_runtime(int pid, const char *path, unsigned mapping, struct error *reason)
+{
+	char again[PATH_MAX];
+
+	if (mapping & MAPS_LIBC)
+		error_set(reason, "it was started without WarpGuard's runtime");
+	else if (access(path, R_OK) != 0 || program_takes_runtime(path, reason))
+		return false;
+	return process_mapping(pid) == mapping && process_program(pid, again) && strcmp(path, again) == 0;
+}
+
+/* Finds the programs that never report to the host's side. The keeper's child is still ours until it has
+ * executed the command. */
+static void place_process(struct agent *agent, struct process *process)
+{
+	char path[PATH_MAX];
+	char own[PATH_MAX];
+	bool has_program = process_program(process->pid, path);
+	unsigned mapping = process_mapping(process->pid);
+	struct error reason;
+
+	process->placed = mapping & (MAPS_RUNTIME | MAPS_HIDDEN);
+	if (process->placed || !has_program || (process_program(getpid(), own) && strcmp(path, own) == 0) ||
+	    !runs_without_runtime(process->pid, path, mapping, &reason))
+		return;
+	process->placed = true;
+	(void)pthread_mutex_lock(&agent->lock);
+	host_note_silent(agent->host, process->pid, path, reason.cause);
 	(void)pthread_mutex_unlock(&agent->lock);
 }
 
@@ -66,8 +108,12 @@ void escapes_look(struct agent *agent, process_list *processes)
 	for (size_t i = 0; i < processes->count; i++) {
 		struct process *process = &processes->items[i];
 
-		if (process->kinship == KIN_DESCENDANT && process->alive && !process->judged)
+		if (process->kinship != KIN_DESCENDANT || !process->alive)
+			continue;
+		if (!process->judged)
 			judge_process(agent, process);
+		if (agent->host && !process->placed)
+			place_process(agent, process);
 	}
 	(void)pthread_mutex_lock(&agent->lock);
 	for (size_t i = 0; i < agent->suspects.count; i++)

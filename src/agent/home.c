@@ -112,7 +112,9 @@ static bool calm_sanitizer(void)
 bool home_set_environment(const struct home *home)
 {
 	return set_preload(home->link[0] ? home->link : home->runtime) && calm_sanitizer() &&
-	       setenv(WIRE_SOCKET_VARIABLE, home->address.sun_path, 1) == 0;
+	       setenv(WIRE_SOCKET_VARIABLE, home->address.sun_path, 1) == 0 &&
+	       (home->host_mode ? setenv(WIRE_HOST_VARIABLE, home->host_mode, 1)
+	                        : unsetenv(WIRE_HOST_VARIABLE)) == 0;
 }
 
 void home_remove(const struct home *home)

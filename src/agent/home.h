@@ -12,6 +12,7 @@ struct home {
 	struct sockaddr_un address;
 	char link[128]; /* to the runtime, when LD_PRELOAD cannot spell its path */
 	char runtime[PATH_MAX];
+	const char *host_mode; /* for WIRE_HOST_VARIABLE; or NULL */
 	int listener;
 };
 

@@ -9,6 +9,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "agent/maps.h"
 #include "agent/state.h"
 #include "wire/message.h"
 
@@ -123,11 +124,13 @@ static bool refresh(const process_list *list, int pid, struct process *process)
 	if (!process_read(pid, process))
 		return false;
 	if (known && known->start_time == process->start_time) {
-		process->kinship = known->kinship;
 		/* A process that forbids core dumps hides its stack, with no exec. */
-		process->judged = known->judged &&
-		                  (known->start_stack == process->start_stack || !process->start_stack) &&
-		                  strcmp(known->name, process->name) == 0;
+		bool is_same = (known->start_stack == process->start_stack || !process->start_stack) &&
+		               strcmp(known->name, process->name) == 0;
+
+		process->kinship = known->kinship;
+		process->judged = known->judged && is_same;
+		process->placed = known->placed && known->start_stack == process->start_stack;
 	}
 	return true;
 }
@@ -172,6 +175,26 @@ void process_kill_descendants(int root)
 	free(list.items);
 }
 
+bool process_program(int pid, char path[PATH_MAX])
+{
+	char link[32];
+	ssize_t length;
+
+	(void)snprintf(link, sizeof(link), "/proc/%d/exe", pid);
+	length = readlink(link, path, PATH_MAX - 1);
+	path[length > 0 ? length : 0] = '\0';
+	maps_trim_path(path);
+	return length > 0;
+}
+
+int process_open_program(int pid, char path[PATH_MAX])
+{
+	char link[32];
+
+	(void)snprintf(link, sizeof(link), "/proc/%d/exe", pid);
+	return process_program(pid, path) ? open(link, O_RDONLY | O_CLOEXEC) : -1;
+}
+
 unsigned process_mapping(int pid)
 {
 	unsigned mapping = 0;
@@ -189,6 +212,8 @@ unsigned process_mapping(int pid)
 			mapping |= MAPS_RUNTIME;
 		else if (strstr(line, "/libcuda.so"))
 			mapping |= MAPS_DRIVER;
+		else if (strstr(line, "/libc.so") || strstr(line, "/libc-2."))
+			mapping |= MAPS_LIBC;
 	}
 	free(line);
 	(void)fclose(maps);

@@ -2,6 +2,7 @@
 #ifndef WARPGUARD_AGENT_PROCESS_H
 #define WARPGUARD_AGENT_PROCESS_H
 
+#include <limits.h>
 #include <stdint.h>
 
 #include "base/array.h"
@@ -18,6 +19,7 @@ struct process {
 	char name[16];
 	enum kinship kinship;
 	bool judged; /* the caller's mark, which lasts until an exec */
+	bool placed; /* and another */
 };
 
 /* All processes, by number. A zeroed one is empty; free(family.items) releases it. */
@@ -34,7 +36,12 @@ void process_scan(process_list *list, int root);
 /* Kills the descendants of `root`, and waits a while for them to die. */
 void process_kill_descendants(int root);
 
-enum { MAPS_RUNTIME = 1, MAPS_DRIVER = 2, MAPS_HIDDEN = 4 };
+/* False, with an empty path, if it is hidden or gone. */
+bool process_program(int pid, char path[PATH_MAX]);
+/* Also gives a descriptor of it, or -1. */
+int process_open_program(int pid, char path[PATH_MAX]);
+
+enum { MAPS_RUNTIME = 1, MAPS_DRIVER = 2, MAPS_HIDDEN = 4, MAPS_LIBC = 8 };
 
 /* Any of those bits. */
 unsigned process_mapping(int pid);

@@ -1,5 +1,6 @@
 /* A record in a trace ring follows from a launch, and a launch from the events that name its site and kernel.
- * So a round reads the three in that order, and emits them in the reverse.
+ * So a round reads the three in that order, and emits them in the reverse. The host's journal, which may name
+ * any of those, is taken first of all.
  *
  * Nothing is read while frames are emitted: a slow verifier or disk fills the rings, and the workload waits.
  * The heartbeat has a thread of its own, which tells the waiting warps that we are still there. */
@@ -8,6 +9,7 @@
 #include <sched.h>
 #include <stdlib.h>
 
+#include "agent/collector.h"
 #include "agent/recorder_inbox.h"
 #include "agent/recorder_outlet.h"
 
@@ -41,6 +43,7 @@ struct rounds {
 	struct event_batch events;
 	struct event_batch launches;
 	struct event_batch closings;
+	struct journal journal;
 	struct frame_list frames;
 };
 
@@ -142,6 +145,8 @@ static bool play_round(struct recorder *recorder, struct rounds *rounds)
 	for (size_t i = 0; i < rounds->sources.count; i++)
 		if (!source_begin_round(rounds->sources.items[i], rounds->clock / 1000))
 			rounds->frames.failure = "out of memory";
+	if (recorder->collector)
+		collector_take(recorder->collector, &rounds->journal);
 	gather_records(rounds);
 	pressed = rounds->vigil_until > now;
 	for (size_t i = 0; i < rounds->sources.count; i++)
@@ -153,11 +158,13 @@ static bool play_round(struct recorder *recorder, struct rounds *rounds)
 	event_batch_list(&rounds->launches, &rounds->frames);
 	for (size_t i = 0; i < rounds->sources.count; i++)
 		source_end_round(rounds->sources.items[i], &rounds->frames, &rounds->closings);
+	journal_list(&rounds->journal, &rounds->frames);
 	event_batch_list(&rounds->closings, &rounds->frames);
 	outlet_emit(&rounds->outlet, &rounds->frames);
 	event_batch_clear(&rounds->events);
 	event_batch_clear(&rounds->launches);
 	event_batch_clear(&rounds->closings);
+	journal_clear(&rounds->journal);
 	return pressed;
 }
 
@@ -167,10 +174,11 @@ static void rest(struct recorder *recorder, struct rounds *rounds, bool pressed)
 {
 	rounds->pause = pressed ? 0 : rounds->pause < LEAST_PAUSE ? LEAST_PAUSE : 2 * rounds->pause;
 	rounds->pause = rounds->pause < rounds->longest_pause ? rounds->pause : rounds->longest_pause;
-	if (rounds->pause && !recorder->stopping)
+	if (rounds->pause && !recorder->stopping && !recorder->has_journal)
 		wait_for(&recorder->changed, &recorder->lock,
 		         recorder->sources.count || recorder->events.bytes.size ? rounds->pause
 		                                                                : UNUSED_PAUSE);
+	recorder->has_journal = false;
 }
 
 /* Frees the sources that have finished, and lists the others for the next round. Needs the lock. */
@@ -220,6 +228,14 @@ static void stop_heart(struct recorder *recorder)
 	(void)pthread_join(recorder->rounds->heart, NULL);
 }
 
+static bool start_collector(struct recorder *recorder, const struct agent *agent, struct error *err)
+{
+	if (!agent->host || agent->options->learns)
+		return true;
+	recorder->collector = collector_start(agent->doorbell, inbox_hear_of_journal, recorder, err);
+	return recorder->collector != NULL;
+}
+
 static bool start_threads(struct recorder *recorder, struct error *err)
 {
 	int cause = pthread_create(&recorder->rounds->heart, NULL, beat, recorder);
@@ -233,6 +249,8 @@ static void recorder_free(struct recorder *recorder)
 {
 	struct rounds *rounds = recorder->rounds;
 
+	collector_free(recorder->collector);
+	journal_free(&rounds->journal);
 	outlet_free(&rounds->outlet);
 	crew_free(rounds->crew);
 	free(rounds->sources.items);
@@ -263,7 +281,8 @@ struct recorder *recorder_start(struct agent *agent, struct error *err)
 	*rounds = (struct rounds){.halt = PTHREAD_COND_INITIALIZER,
 	                          .crew = crew_new(0),
 	                          .longest_pause = agent->options->flush_interval * INT64_C(1000)};
-	if (outlet_open(&rounds->outlet, agent, rounds->crew, err) && start_threads(recorder, err))
+	if (outlet_open(&rounds->outlet, agent, rounds->crew, err) && start_collector(recorder, agent, err) &&
+	    start_threads(recorder, err))
 		return recorder;
 	recorder_free(recorder);
 	return NULL;

@@ -7,6 +7,7 @@
 #include "evidence/event.h"
 
 struct agent;
+struct collector;
 struct recorder;
 
 /* Starts its threads. From here on its failures go into the agent's report. */
@@ -14,7 +15,12 @@ struct recorder *recorder_start(struct agent *agent, struct error *err);
 /* Reads what is left, closes the evidence, and frees it. This call waits, and takes the agent's lock. */
 void recorder_stop(struct recorder *recorder);
 
-/* Gives the process its number, and `*memory_fd`: a struct recording_memory, the caller's to close. */
+/* NULL unless the host is traced. */
+struct collector *recorder_collector(const struct recorder *recorder);
+/* For a process that has no rings yet. If it never gets any, its end is the caller's to note. */
+uint32_t recorder_number_process(struct recorder *recorder, int pid, const char *name);
+/* Gives the process its number if it has none, and `*memory_fd`: a struct recording_memory, the caller's to
+ * close. */
 bool recorder_add_process(struct recorder *recorder, int pid, const char *name, uint32_t *process,
                           int *memory_fd, struct error *err);
 /* It is about to load an image with stubs. Until then its trace rings are not read. */

@@ -16,6 +16,39 @@ static void add_closing(struct recorder *recorder, struct source *source, const 
 		recorder->exhausted = true;
 }
 
+struct collector *recorder_collector(const struct recorder *recorder)
+{
+	return recorder->collector;
+}
+
+void inbox_hear_of_journal(void *context)
+{
+	struct recorder *recorder = context;
+
+	(void)pthread_mutex_lock(&recorder->lock);
+	recorder->has_journal = true;
+	(void)pthread_mutex_unlock(&recorder->lock);
+	(void)pthread_cond_broadcast(&recorder->changed);
+}
+
+/* Needs the lock. */
+static uint32_t number_process(struct recorder *recorder, int pid, const char *name)
+{
+	event_batch_add(&recorder->events,
+	                &(struct event){EVENT_PROCESS, ++recorder->last_process, .started = {pid, name}});
+	return recorder->last_process;
+}
+
+uint32_t recorder_number_process(struct recorder *recorder, int pid, const char *name)
+{
+	uint32_t process;
+
+	(void)pthread_mutex_lock(&recorder->lock);
+	process = number_process(recorder, pid, name);
+	(void)pthread_mutex_unlock(&recorder->lock);
+	return process;
+}
+
 bool recorder_add_process(struct recorder *recorder, int pid, const char *name, uint32_t *process,
                           int *memory_fd, struct error *err)
 {
@@ -28,9 +61,7 @@ bool recorder_add_process(struct recorder *recorder, int pid, const char *name, 
 	/* NOLINTNEXTLINE(bugprone-sizeof-expression): an array of pointers */
 	added = ARRAY_PUSH(&recorder->sources, source);
 	if (added) {
-		*process = source->number = ++recorder->last_process;
-		event_batch_add(&recorder->events,
-		                &(struct event){EVENT_PROCESS, *process, .started = {pid, name}});
+		*process = source->number = *process ? *process : number_process(recorder, pid, name);
 		(void)pthread_cond_broadcast(&recorder->changed);
 	}
 	(void)pthread_mutex_unlock(&recorder->lock);

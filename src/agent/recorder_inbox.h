@@ -11,16 +11,19 @@
 struct recorder {
 	uint32_t ring_size;
 	struct rounds *rounds;
+	struct collector *collector;
 
 	pthread_mutex_t lock;   /* of all below */
-	pthread_cond_t changed; /* there is a first process, a gap, or the end */
+	pthread_cond_t changed; /* there is a first process, a gap, a journal, or the end */
 	ARRAY_OF(struct source *) sources;
 	struct event_batch events;
 	uint32_t last_process;
-	bool exhausted; /* a closing was lost for want of memory */
+	bool has_journal; /* the collector's is not empty */
+	bool exhausted;   /* a closing was lost for want of memory */
 	bool stopping;
 };
 
+void inbox_hear_of_journal(void *context);
 /* Needs the lock. */
 void inbox_end_source(struct recorder *recorder, struct source *source);
 

@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+#include "agent/host.h"
+
 enum { CHECKPOINT_INTERVAL_MS = 1000 };
 
 static void report_failure(const struct outlet *outlet, const char *what, const char *cause)
@@ -65,11 +67,28 @@ static void emit_event(struct outlet *outlet, const struct event *event)
 	free(list.frames.items);
 }
 
+static void emit_beginning(struct outlet *outlet)
+{
+	const struct agent_options *options = outlet->agent->options;
+	const struct host *host = options->learns ? NULL : outlet->agent->host;
+	struct begin_event begin = {options->level, WARPGUARD_VERSION,
+	                            .arguments = (const char *const *)options->command};
+
+	while (options->command[begin.argument_count])
+		begin.argument_count++;
+	if (host && host->program.facts.name) {
+		begin.host_module_count = 1;
+		begin.host_modules = &host->program;
+	}
+	emit_event(outlet, &(struct event){EVENT_BEGIN, .begin = begin});
+	if (host)
+		emit_event(outlet, &(struct event){EVENT_HOST_BEGIN, .host_begin = {options->host.name_count,
+		                                                                    options->host.names}});
+}
+
 bool outlet_open(struct outlet *outlet, struct agent *agent, struct crew *crew, struct error *err)
 {
 	const struct agent_options *options = agent->options;
-	struct begin_event begin = {options->level, WARPGUARD_VERSION,
-	                            .arguments = (const char *const *)options->command};
 
 	*outlet = (struct outlet){agent, .checkpoint_at = milliseconds_now() + CHECKPOINT_INTERVAL_MS};
 	outlet->verifier = verifier_new(&(struct verifier_options){.model = options->model,
@@ -87,9 +106,7 @@ bool outlet_open(struct outlet *outlet, struct agent *agent, struct crew *crew, 
 		error_add_context(err, "the evidence cannot be saved");
 		return false;
 	}
-	while (options->command[begin.argument_count])
-		begin.argument_count++;
-	emit_event(outlet, &(struct event){EVENT_BEGIN, .begin = begin});
+	emit_beginning(outlet);
 	return true;
 }
 

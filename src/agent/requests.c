@@ -6,22 +6,54 @@
 #include "agent/admission.h"
 #include "agent/drain.h"
 #include "agent/escapes.h"
+#include "agent/host_requests.h"
 #include "agent/memfd.h"
 #include "agent/roster.h"
 #include "base/file.h"
 
-static bool greet(struct agent *agent, struct exchange *exchange, struct error *err)
+/* An earlier process with this number has exited, or has executed this one. */
+static void end_predecessor(struct agent *agent, int pid)
 {
-	struct client *client;
+	struct tracee *tracee = tracee_of_pid(agent->host, pid);
+	struct client *client = agent->clients;
 
-	/* An earlier client with this number has exited, or has executed this one. */
-	for (client = agent->clients; client && client->pid != exchange->pid;)
+	while (client && client->pid != pid)
 		client = client->next;
 	if (client)
 		client_end(agent, client);
-	client = client_new(agent, exchange->pid, &exchange->sent, err);
+	if (tracee)
+		tracee_end(tracee, false);
+}
+
+/* With the host on, every client is a tracee. NULL and no error if the process died meanwhile. */
+static bool make_client(struct agent *agent, struct exchange *exchange, struct client **client,
+                        struct error *err)
+{
+	struct tracee *tracee = tracee_find(agent->host, exchange->request.session);
+	bool made;
+
+	if (!tracee || client_find(agent, tracee->session)) {
+		end_predecessor(agent, exchange->pid);
+		if (!agent->host)
+			return (*client = client_new(agent, exchange->pid, NULL, &exchange->sent, err)) !=
+			       NULL;
+		if (!(tracee = tracee_new(agent->host, exchange->pid, err)))
+			return false;
+	}
+	tracee_hold(tracee);
+	made = host_note_gpu(tracee, err) &&
+	       (tracee->ended || (*client = client_new(agent, tracee->pid, tracee, &exchange->sent, err)));
+	tracee_release(tracee);
+	return made;
+}
+
+static bool greet(struct agent *agent, struct exchange *exchange, struct error *err)
+{
+	struct client *client = NULL;
+	bool made = make_client(agent, exchange, &client, err);
+
 	if (!client)
-		return false;
+		return made;
 	exchange->reply.session = client->session;
 	exchange->reply.flags = (agent->options->strict ? REPLY_STRICT : 0) |
 	                        (agent->recorder ? REPLY_RECORDED : 0) | (client->rules ? REPLY_JUDGED : 0);
@@ -225,12 +257,6 @@ static bool serve_client(struct agent *agent, struct client *client, struct exch
 	case REQUEST_UNCOVERED:
 		note_uncovered(agent, client, exchange->request.slot);
 		return true;
-	case REQUEST_GAP:
-		agent_gap(agent, client->pid, "%s", exchange->received.text);
-		return true;
-	case REQUEST_WARNING:
-		run_report_warning(agent->report, "%s", exchange->received.text);
-		return true;
 	case REQUEST_MODULE:
 		return sites_add_module(agent, client, exchange->received.text, &exchange->reply.module, err);
 	case REQUEST_SITE:
@@ -246,6 +272,7 @@ static bool serve(struct agent *agent, struct exchange *exchange, struct error *
 {
 	const struct request *request = &exchange->request;
 	struct client *client = client_find(agent, request->session);
+	struct tracee *tracee = tracee_find(agent->host, request->session);
 
 	if (request->version != WIRE_VERSION)
 		return FAIL(err, "its " WIRE_RUNTIME_NAME " is of another version");
@@ -253,9 +280,28 @@ static bool serve(struct agent *agent, struct exchange *exchange, struct error *
 		return FAIL(err, "%s", exchange->received.text);
 	if (request->kind == REQUEST_DEEP_BIND)
 		return escapes_suspect(agent, exchange->pid, exchange->received.text, err);
+	if (request->kind == REQUEST_PROGRAM && agent->host) {
+		host_take_program(agent->host, exchange->pid, exchange->received.text);
+		return true;
+	}
 	if (request->kind == REQUEST_HELLO)
 		return greet(agent, exchange, err);
+	if (request->kind == REQUEST_HOST_HELLO) {
+		end_predecessor(agent, exchange->pid);
+		return agent->host ? host_greet(agent->host, exchange, err)
+		                   : FAIL(err, WIRE_HOST_VARIABLE " is set in it, but the host is off");
+	}
 	/* A request can outlive its sender. It is not accepted, and that is no failure. */
+	if (!client && !tracee)
+		return true;
+	if (request->kind == REQUEST_GAP)
+		agent_gap(agent, client ? client->pid : tracee->pid, "%s", exchange->received.text);
+	if (request->kind == REQUEST_WARNING)
+		run_report_warning(agent->report, "%s", exchange->received.text);
+	if (request->kind == REQUEST_GAP || request->kind == REQUEST_WARNING)
+		return true;
+	if (request->kind > REQUEST_HOST_HELLO)
+		return !tracee || host_serve(tracee, exchange, err);
 	return !client || serve_client(agent, client, exchange, err);
 }
 
@@ -275,7 +321,9 @@ void request_answer(struct agent *agent, struct exchange *exchange)
 		run_report_failure(report, "process %d cannot be protected: %s", exchange->pid, err.cause);
 	if (agent->options->strict && run_report_is_incomplete(report))
 		run_report_failure(report, "--strict ends a run that is not covered");
-	exchange->reply.accepted = !report->failed && !refuses_launches(agent) &&
-	                           (exchange->reply.session || client_find(agent, exchange->request.session));
+	exchange->reply.accepted =
+		!report->failed && !refuses_launches(agent) &&
+		(exchange->reply.session || client_find(agent, exchange->request.session) ||
+	         tracee_find(agent->host, exchange->request.session));
 	(void)pthread_mutex_unlock(&agent->lock);
 }

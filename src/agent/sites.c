@@ -11,7 +11,7 @@ enum { MOST_MODULES = 1 << 14, MOST_SITES = 1 << 18, MOST_MODULE_TEXT = 2 * PATH
 
 _Static_assert((int)WIRE_SITE_DEPTH == (int)SITE_DEPTH, "a chain becomes a site's facts");
 
-static bool split(char *text, struct module_facts *facts)
+bool sites_split_module(char *text, struct module_facts *facts)
 {
 	facts->build = strsep(&text, "/");
 	facts->name = strsep(&text, "/");
@@ -27,12 +27,10 @@ static bool is_same(const struct module_facts *a, const struct module_facts *b)
 static void warn_of_other_build(struct agent *agent, const struct module_facts *module)
 {
 	const struct agent_options *options = agent->options;
-	uint64_t hash = 0;
+	uint64_t hash = mix_text(module->name);
 
 	if (!options->model || options->learns || !model_has_other_build(options->model, module))
 		return;
-	for (const char *letter = module->name; *letter; letter++)
-		hash = mix(hash, (unsigned char)*letter);
 	for (size_t i = 0; i < agent->other_builds.count; i++)
 		if (agent->other_builds.items[i] == hash)
 			return;
@@ -58,7 +56,7 @@ bool sites_add_module(struct agent *agent, struct client *client, const char *te
 {
 	struct sites *sites = &client->sites;
 	struct known_module module = {.text = strndup(text, MOST_MODULE_TEXT)};
-	bool well_formed = module.text && split(module.text, &module.facts);
+	bool well_formed = module.text && sites_split_module(module.text, &module.facts);
 
 	*number = well_formed ? find_module(sites, &module.facts) : 0;
 	if (well_formed && !*number && sites->modules.count < MOST_MODULES &&

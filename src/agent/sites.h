@@ -24,6 +24,9 @@ struct sites {
 
 struct client;
 
+/* Cuts up a request's text, which the facts then borrow. False if it is malformed. */
+bool sites_split_module(char *text, struct module_facts *facts);
+
 /* Both give the number that it had, if the process tells of it again. */
 bool sites_add_module(struct agent *agent, struct client *client, const char *text, uint32_t *number,
                       struct error *err);

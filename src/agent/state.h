@@ -17,9 +17,12 @@ struct suspect {
 
 struct agent {
 	const struct agent_options *options;
+	const char *cache_folder; /* NULL if the user has none */
 	struct store *store;
 	struct recorder *recorder; /* NULL unless the run is recorded */
+	struct host *host;         /* NULL if the host is off */
 	int lifeline;
+	struct doorbell *doorbell; /* the lifeline's */
 	atomic_bool stopping;
 
 	pthread_mutex_t lock; /* of all below; never held while an image is worked on */

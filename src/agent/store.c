@@ -10,8 +10,6 @@ enum { IDLE_ENTRIES = 256, IDLE_BYTES = 64 << 20, BYTES_PER_FUNCTION = 512 };
 
 struct store {
 	struct agent *agent;
-	char *default_folder;
-	const char *folder;
 	atomic_bool warned;
 
 	pthread_mutex_t lock;
@@ -34,8 +32,6 @@ struct store *store_new(struct agent *agent)
 	if (!store)
 		return NULL;
 	store->agent = agent;
-	store->default_folder = cache_default_folder();
-	store->folder = agent->options->cache_dir ? agent->options->cache_dir : store->default_folder;
 	(void)pthread_mutex_init(&store->lock, NULL);
 	(void)pthread_cond_init(&store->made, NULL);
 	return store;
@@ -59,7 +55,6 @@ void store_free(struct store *store)
 		stored_free(stored);
 	}
 	ptxas_list_free(&store->compilers);
-	free(store->default_folder);
 	free(store);
 }
 
@@ -107,12 +102,12 @@ static struct rewrite *rewrite_as_wanted(const struct agent_options *wanted, str
 	return rewrite_new(cubin, &options, &stored->failure);
 }
 
-static void remember(struct store *store, const struct sha256 *key, const struct stored *stored)
+static void remember(struct store *store, const struct cache_key *key, const struct stored *stored)
 {
 	struct error err;
 
-	if (cache_write(store->folder, key, buffer_slice(&stored->compiled), buffer_slice(&stored->log),
-	                &err) ||
+	if (cache_write(store->agent->cache_folder, key, buffer_slice(&stored->compiled),
+	                buffer_slice(&stored->log), &err) ||
 	    atomic_exchange(&store->warned, true))
 		return;
 	(void)pthread_mutex_lock(&store->agent->lock);
@@ -132,10 +127,10 @@ static bool compile(struct store *store, const struct ptxas_job *job, struct sto
 	          "its image is PTX, and no ptxas was found to compile it; put one on PATH");
 	for (size_t i = 0; i < store->compilers.count; i++) {
 		const char *path = store->compilers.items[i];
-		struct sha256 key = ptxas_cache_key(path, job);
+		struct cache_key key = {CACHED_CUBIN, ptxas_cache_key(path, job)};
 		struct error err;
 
-		if (cache_read(store->folder, &key, &stored->compiled, &stored->log))
+		if (cache_read(store->agent->cache_folder, &key, &stored->compiled, &stored->log))
 			return true;
 		if (ptxas_run(path, job, &store->agent->stopping, &stored->compiled, &stored->log, &err)) {
 			remember(store, &key, stored);

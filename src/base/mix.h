@@ -12,4 +12,13 @@ static inline uint64_t mix(uint64_t hash, uint64_t value)
 	return (hash ^ hash >> 32) + 1;
 }
 
+static inline uint64_t mix_text(const char *text)
+{
+	uint64_t hash = 0;
+
+	for (; *text; text++)
+		hash = mix(hash, (unsigned char)*text);
+	return hash;
+}
+
 #endif

@@ -6,12 +6,13 @@
 static const char usage[] =
 	"usage: warpguard attest --model DIR [OPTION...] -- COMMAND [ARGUMENT...]\n"
 	"\n"
-	"Runs a CUDA program to its end, records its launches and its GPU control flow, and verifies them\n"
-	"against a model that 'warpguard learn' made.\n"
+	"Runs a CUDA program to its end, records its launches and its control flow on the host and the GPU,\n"
+	"and verifies them against a model that 'warpguard learn' made.\n"
 	"\n"
 	"  --model DIR                  the model\n"
 	"  --level function|block       record calls, returns and jumps (default), or each branch too\n"
-	"  --host off                   do not trace the host; this version never does\n"
+	"  --host MODULE[,...]          trace these libraries as well as the program, such as libfoo\n"
+	"  --host off                   do not trace the host\n"
 	"  --save FILE                  also write signed evidence, for 'warpguard verify'\n"
 	"  --save-limit SIZE            go on in FILE.1, FILE.2 and so on after this size, such as 500M\n"
 	"  --nonce HEX                  the verifier's challenge, which shows that the evidence is fresh\n"
@@ -26,7 +27,6 @@ static const char usage[] =
 
 enum {
 	OPTION_LEVEL = OPTION_OWN,
-	OPTION_HOST,
 	OPTION_SAVE,
 	OPTION_SAVE_LIMIT,
 	OPTION_NONCE,
@@ -39,7 +39,6 @@ enum {
 static const struct option options[] = {
 	{"model", required_argument, NULL, OPTION_MODEL},
 	{"level", required_argument, NULL, OPTION_LEVEL},
-	{"host", required_argument, NULL, OPTION_HOST},
 	{"save", required_argument, NULL, OPTION_SAVE},
 	{"save-limit", required_argument, NULL, OPTION_SAVE_LIMIT},
 	{"nonce", required_argument, NULL, OPTION_NONCE},
@@ -84,10 +83,6 @@ static bool take_option(struct workload *workload, void *own, int option, const 
 	switch (option) {
 	case OPTION_LEVEL:
 		return option_choice("--level", value, levels, &attestation->level, err);
-	case OPTION_HOST:
-		return strcmp(value, "off") == 0 ||
-		       FAIL(err, "this version cannot trace the host, so --host takes only 'off', not '%s'",
-		            value);
 	case OPTION_SAVE:
 		return option_path("--save", value, &attestation->save_path, err);
 	case OPTION_SAVE_LIMIT:
@@ -162,12 +157,15 @@ static int perform(struct workload *workload, void *own)
 	struct key *key = NULL;
 	struct error err;
 
-	if (!open_key(attestation, &key, &err)) {
+	workload->host.is_off |= !workload->host.names.count;
+	if (!host_option_check(&workload->host, agent->model, agent->command[0], &err) ||
+	    !open_key(attestation, &key, &err)) {
 		complain(NULL, err.cause);
 		key_free(key);
 		return EXIT_USAGE;
 	}
 	agent->level = LEVEL_FUNCTION + attestation->level;
+	agent->host = host_option_for_agent(&workload->host);
 	agent->key = key;
 	agent->nonce = nonce_slice(&attestation->nonce);
 	if (attestation->save_path &&

@@ -2,6 +2,7 @@
 #include <signal.h>
 #include <stdlib.h>
 
+#include "cli/learn_host.h"
 #include "cli/workload.h"
 #include "model/add.h"
 
@@ -9,14 +10,16 @@
 static const char usage[] =
 	"usage: warpguard learn -o DIR [OPTION...] [-- COMMAND [ARGUMENT...]]\n"
 	"\n"
-	"Runs a CUDA program that you trust, and adds its kernels and launches to a model.\n"
+	"Runs a CUDA program that you trust, and adds its host code, kernels and launches to a model.\n"
 	"\n"
 	"  -o, --output DIR             the model; one that is there is added to\n"
 	"  --generalize exact           allow the launches that were seen (default)\n"
 	"  --generalize ranges          and the sizes between them\n"
 	"  --generalize module          allow any launch of the modules that were seen\n"
-	"  --add FILE                   add a file's kernels without running it; may be repeated\n"
+	"  --add FILE                   add a file's code without running it; may be repeated\n"
 	"  --arch sm_90[,...]           the GPUs for --add; by default those of the model, or all\n"
+	"  --host MODULE[,...]          add the host code of these too, however large, by name or path\n"
+	"  --host off                   add no host code\n"
 	RECORDING_USAGE
 	WORKLOAD_USAGE
 	"\n"
@@ -41,6 +44,7 @@ struct lesson {
 	struct gpu_list gpus;
 	size_t files_added;
 	size_t kernels_added;
+	struct sightings sightings;
 };
 
 static bool take_option(struct workload *workload, void *own, int option, const char *value,
@@ -79,9 +83,19 @@ static bool can_read(const char *path, struct error *err)
 	return true;
 }
 
+/* A module that is named by its path need not be loaded. */
+static bool sight_named_files(const struct host_option *host, struct lesson *lesson, struct error *err)
+{
+	for (size_t i = 0; i < host->names.count; i++)
+		if (strchr(host->names.items[i], '/') &&
+		    !learn_host_file(&lesson->sightings, host->names.items[i], true, err))
+			return false;
+	return true;
+}
+
 static bool check(struct workload *workload, void *own, struct error *err)
 {
-	const struct lesson *lesson = own;
+	struct lesson *lesson = own;
 
 	if (!workload->model_path)
 		return FAIL(err, "-o is needed, to name the model's folder");
@@ -90,11 +104,18 @@ static bool check(struct workload *workload, void *own, struct error *err)
 	for (size_t i = 0; i < lesson->files.count; i++)
 		if (!can_read(lesson->files.items[i], err))
 			return false;
+	if (!sight_named_files(&workload->host, lesson, err))
+		return false;
 	if (workload->agent.command[0])
 		return true;
 	if (workload->report_path || workload->events_path)
 		return FAIL(err, "--report and --events need a command");
-	return lesson->files.count || FAIL(err, "give a command, or a file with --add");
+	for (size_t i = 0; i < workload->host.names.count; i++)
+		if (!strchr(workload->host.names.items[i], '/'))
+			return FAIL(err, "with no command, --host takes paths, such as ./%.200s",
+			            workload->host.names.items[i]);
+	return lesson->files.count || workload->host.names.count ||
+	       FAIL(err, "give a command, or a file with --add");
 }
 
 static void count_file(void *context, const char *path, const struct add_tally *tally)
@@ -112,19 +133,33 @@ static void count_file(void *context, const char *path, const struct add_tally *
 }
 
 /* False if one could not be added. The others are. */
-static bool add_files(const struct workload *workload, const struct lesson *lesson)
+static bool add_files(const struct workload *workload, struct lesson *lesson)
 {
 	bool added = true;
 	struct error err;
 
 	for (size_t i = 0; i < lesson->files.count; i++) {
 		if (model_add_file(workload->agent.model, lesson->files.items[i], lesson->gpus.sms,
-		                   lesson->gpus.count, workload->agent.how, &err))
+		                   lesson->gpus.count, workload->agent.how, &err) &&
+		    (workload->host.is_off ||
+		     learn_host_file(&lesson->sightings, lesson->files.items[i], false, &err)))
 			continue;
 		complain(NULL, err.cause);
 		added = false;
 	}
 	return added;
+}
+
+static bool save(const struct workload *workload, struct lesson *lesson, struct error *err)
+{
+	return sightings_teach(&lesson->sightings, workload->agent.model, err) &&
+	       model_save(workload->agent.model, err);
+}
+
+static void warn_directly(const char *text, void *unused)
+{
+	(void)unused;
+	complain("warning", text);
 }
 
 static const char *plural(uint64_t count, const char *ending)
@@ -151,7 +186,9 @@ static void tell_learned(const struct workload *workload, const struct lesson *l
 		          plural(report->launches, "es"), kernels, plural(kernels, "s"), files);
 	else
 		error_set(&line, "learned %s", files);
-	complain(workload->model_path, line.cause);
+	learn_host_tell(&lesson->sightings, workload->model_path);
+	if (ran || lesson->files_added)
+		complain(workload->model_path, line.cause);
 }
 
 static int learn_files(struct workload *workload, struct lesson *lesson)
@@ -159,14 +196,16 @@ static int learn_files(struct workload *workload, struct lesson *lesson)
 	int status = add_files(workload, lesson) ? EXIT_PASSED : EXIT_USAGE;
 	struct error err;
 
-	if (status == EXIT_PASSED && !model_save(workload->agent.model, &err)) {
+	if (status == EXIT_PASSED && !save(workload, lesson, &err)) {
 		complain(NULL, err.cause);
 		status = EXIT_TOOL_FAILED;
 	}
-	if (status == EXIT_PASSED)
-		tell_learned(workload, lesson);
-	else
+	if (status != EXIT_PASSED) {
 		complain(workload->model_path, "the model was not changed");
+		return status;
+	}
+	learn_host_warn(&lesson->sightings, warn_directly, NULL);
+	tell_learned(workload, lesson);
 	return status;
 }
 
@@ -206,14 +245,17 @@ static int learn_run(struct workload *workload, struct lesson *lesson)
 	if (!workload_run(workload))
 		return EXIT_TOOL_FAILED;
 	if (!report->violation_count && !report->failed) {
-		if (lesson->files.count || workload->agent.how == GENERALISE_MODULE)
+		if (lesson->files.count || workload->host.names.count ||
+		    workload->agent.how == GENERALISE_MODULE)
 			allow_interruption();
 		added = add_files(workload, lesson);
-		saved = model_save(workload->agent.model, &err);
-		if (saved)
+		saved = save(workload, lesson, &err);
+		if (saved) {
+			learn_host_warn(&lesson->sightings, workload_warn, report);
 			warn_of_part(report);
-		else
+		} else {
 			run_report_failure(report, "%s", err.cause);
+		}
 	}
 	status = workload_end(workload);
 	if (saved)
@@ -228,6 +270,8 @@ static int perform(struct workload *workload, void *own)
 	const struct add_watcher watcher = {.on_added = count_file, .context = own};
 
 	workload->agent.level = LEVEL_FUNCTION;
+	workload->agent.host = host_option_for_agent(&workload->host);
+	workload->agent.host.sightings = &((struct lesson *)own)->sightings;
 	model_watch(workload->agent.model, &watcher);
 	return workload->agent.command[0] ? learn_run(workload, own) : learn_files(workload, own);
 }
@@ -239,6 +283,7 @@ int command_learn(int argc, char **argv)
 	struct lesson lesson = {0};
 	int status = workload_main(&learn, &lesson, argc, argv);
 
+	sightings_free(&lesson.sightings);
 	free(lesson.files.items);
 	return status;
 }

@@ -49,7 +49,7 @@ static bool open_outputs(struct workload *workload, FILE **events)
 	return true;
 }
 
-static void warn(const char *text, void *report)
+void workload_warn(const char *text, void *report)
 {
 	run_report_warning(report, "%s", text);
 }
@@ -74,7 +74,7 @@ bool workload_run(struct workload *workload)
 	if (options->model && !options->learns) {
 		report->has_policy = true;
 		report->policy = model_digest(options->model);
-		model_check_builds(options->model, warn, report);
+		model_check_builds(options->model, workload_warn, report);
 	}
 	workload->exec_error = agent_run(options, report);
 	return true;

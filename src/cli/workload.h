@@ -7,6 +7,7 @@
 #include "agent/agent.h"
 #include "base/file.h"
 #include "cli/command.h"
+#include "cli/host_option.h"
 #include "cli/named_files.h"
 #include "cli/options.h"
 
@@ -19,6 +20,7 @@ enum {
 	OPTION_MODEL,
 	OPTION_RING_SIZE,
 	OPTION_FLUSH_INTERVAL,
+	OPTION_HOST,
 	OPTION_OWN, /* the first code of a command's own */
 };
 
@@ -35,10 +37,11 @@ enum {
 	"  --kernel-name-exclude REGEX  leave these kernels unchecked; may be repeated\n" \
 	"  --report FILE                write the report as JSON\n" \
 	"  --events FILE                write events as JSON lines, as they happen\n" \
-	"  --cache-dir DIR              keep compiled PTX here (default ~/.cache/warpguard)\n" \
+	"  --cache-dir DIR              keep compiled code here (default ~/.cache/warpguard)\n" \
 	"  --error-exitcode N           the exit status after a violation (default 86)\n"
 
 #define RECORDING_OPTIONS \
+	{"host", required_argument, NULL, OPTION_HOST}, \
 	{"ring-size", required_argument, NULL, OPTION_RING_SIZE}, \
 	{"flush-interval", required_argument, NULL, OPTION_FLUSH_INTERVAL}
 
@@ -50,6 +53,7 @@ enum {
 struct workload {
 	struct agent_options agent;
 	ARRAY_OF(regex_t) exclusions;
+	struct host_option host;
 	const char *model_path;
 	const char *report_path;
 	const char *events_path;
@@ -78,6 +82,9 @@ struct workload_command {
 };
 
 int workload_main(const struct workload_command *command, void *own, int argc, char **argv);
+
+/* A callback that warns through a struct run_report. */
+void workload_warn(const char *text, void *report);
 
 /* Opens the outputs, and runs the command. False if it did not get that far, and then it has said why. */
 bool workload_run(struct workload *workload);

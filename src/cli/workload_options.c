@@ -58,6 +58,8 @@ static bool take_option(const struct workload_command *command, struct workload 
 	case OPTION_FLUSH_INTERVAL:
 		return option_number("--flush-interval", value, 1, MOST_FLUSH_INTERVAL,
 		                     &workload->agent.flush_interval, err);
+	case OPTION_HOST:
+		return host_option_take(&workload->host, value, err);
 	case 'h':
 		workload->help = true;
 		return true;
@@ -149,6 +151,7 @@ int workload_main(const struct workload_command *command, void *own, int argc, c
 	for (size_t i = 0; i < workload.exclusions.count; i++)
 		regfree(&workload.exclusions.items[i]);
 	free(workload.exclusions.items);
+	host_option_free(&workload.host);
 	named_files_free(&workload.files);
 	run_report_free(&workload.report);
 	return status;

@@ -12,7 +12,7 @@
 #define BATCH_BYTES (UINT64_C(256) << 20)
 
 /* From the segments, as a process sees it: a stripped file may have no sections. */
-static void read_build(struct slice bytes, char *build)
+void module_file_read_build(struct slice bytes, char build[BUILD_ID_HEX_SIZE])
 {
 	Elf64_Ehdr header;
 	Elf64_Phdr segment;
@@ -32,7 +32,7 @@ bool module_file_open(struct module_file *file, const char *path, struct error *
 {
 	if (!file_map(path, &file->bytes, err))
 		return false;
-	read_build(file->bytes, file->build);
+	module_file_read_build(file->bytes, file->build);
 	return true;
 }
 

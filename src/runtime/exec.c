@@ -5,6 +5,7 @@
  */
 #include <alloca.h>
 #include <dlfcn.h>
+#include <fcntl.h>
 #include <spawn.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -13,6 +14,7 @@
 #include <unistd.h>
 
 #include "runtime/driver_api.h"
+#include "runtime/foretell.h"
 #include "runtime/host.h"
 #include "runtime/loader.h"
 #include "runtime/session.h"
@@ -139,6 +141,8 @@ static int start(const struct start *s)
 	char **envp;
 	char *end;
 
+	foretell_program(s->starter == FEXECVE || s->starter == EXECVEAT ? s->fd : AT_FDCWD,
+	                 s->path ? s->path : "", s->starter == EXECVPE || s->starter == SPAWNP);
 	if (s->starter < SPAWN) {
 		host_commit();
 		settle_process();

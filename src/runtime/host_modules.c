@@ -15,6 +15,7 @@
 #include "runtime/loader.h"
 #include "runtime/machine.h"
 #include "runtime/module_file.h"
+#include "runtime/module_role.h"
 #include "runtime/session.h"
 
 enum { MOST_MODULES = 1 << 14 };
@@ -198,7 +199,9 @@ static int note_new(struct dl_phdr_info *info, size_t size, void *have_run)
 		return 0;
 	known = free_entry();
 	*known = (struct known){hash_name(module.path),
-	                        .facts = {.bias = module.bias, .is_program = !module.path[0]}};
+	                        .facts = {.bias = module.bias,
+	                                  .is_program = !module.path[0],
+	                                  .is_generated = module_is_generated(&module)}};
 	quiet_with_descriptors(welcome, &(struct arrival){known, &module, *(const bool *)have_run});
 	return 0;
 }

@@ -178,7 +178,7 @@ void session_hint(enum request_kind kind, const char *text)
 
 	if (session_socket_path()[0])
 		(void)exchange(&(struct request){.kind = kind}, &(struct attachments){.text = (char *)text},
-		               &reply, &received, message_receive);
+		               &reply, &received, message_receive_bare);
 	attachments_free(&received);
 }
 

@@ -40,6 +40,7 @@ enum request_kind {
 	REQUEST_MODULE,    /* text: its build id in hex, "/", its name, "/", its path -> module */
 	REQUEST_SITE,      /* chain -> site */
 	REQUEST_JUDGE,     /* site, slot, kernel, shape: the launch is not in the rule table */
+	REQUEST_PROGRAM,   /* text: a file about to be executed, from / or from /proc/PID. Needs no session */
 
 	/* -> session, host.process, and the lifeline as the only descriptor. It is the first request of each
 	 * program, and of a forked child that has anything to say. If the process later uses the GPU, its
@@ -117,9 +118,10 @@ struct host_request {
 	uint64_t address;
 	struct twin_binding binding;
 	uint32_t is_program;
-	uint32_t thread; /* its id in the operating system */
-	uint32_t parent; /* for a forked child's first thread: the parent's host.process; else 0 */
-	uint32_t fork;   /* and the number in its MARK_FORK */
+	uint32_t is_generated; /* a library that was compiled at run time */
+	uint32_t thread;       /* its id in the operating system */
+	uint32_t parent;       /* for a forked child's first thread: the parent's host.process; else 0 */
+	uint32_t fork;         /* and the number in its MARK_FORK */
 };
 
 struct host_reply {

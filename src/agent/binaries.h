@@ -1,0 +1,66 @@
+/* The files of host modules, shared by all processes, with what has been worked out from them. A file is
+ * known by its identity and change time. Any thread may call these; whoever asks for what is being made
+ * waits. */
+#ifndef WARPGUARD_AGENT_BINARIES_H
+#define WARPGUARD_AGENT_BINARIES_H
+
+#include <pthread.h>
+#include <sys/stat.h>
+
+#include "base/build_id.h"
+#include "host/twin.h"
+
+/* Something that is made at most once. */
+struct attempt {
+	pthread_mutex_t lock;
+	bool tried;
+	bool made;
+	struct error failure;
+};
+
+struct binary {
+	struct slice bytes;
+	char build[BUILD_ID_HEX_SIZE];
+	uint64_t serial; /* no other has had it */
+	struct attempt twinning;
+	struct twin twin;
+
+	/* The collection's own. */
+	struct binaries *owner;
+	struct binary *next;
+	struct stat identity;
+	struct buffer copy; /* holds the bytes, if no file does */
+	size_t users;
+	struct attempt measuring;
+	struct sha256 digest;
+	struct attempt outlining;
+	struct outline *outline;
+};
+
+struct binaries {
+	pthread_mutex_t lock;
+	struct binary *list; /* the one released last comes first */
+	uint64_t last_serial;
+};
+
+void binaries_free(struct binaries *binaries);
+
+/* Closes the descriptor. */
+struct binary *binaries_open(struct binaries *binaries, int fd, struct error *err);
+struct binary *binaries_open_path(struct binaries *binaries, const char *path, struct error *err);
+/* Takes over the bytes. It is not shared. NULL when memory ran out. */
+struct binary *binaries_adopt(struct binaries *binaries, struct buffer *bytes);
+/* Gives it one more user. */
+struct binary *binary_hold(struct binary *binary);
+void binary_release(struct binary *binary);
+
+/* NULL, with the reason, if it has none. */
+const struct sha256 *binary_digest(struct binary *binary, struct error *err);
+/* NULL unless it is a module. */
+const struct outline *binary_outline(struct binary *binary);
+
+/* True if the caller is to make it now, and set `made` or `failure`. Either way attempt_end() follows. */
+bool attempt_begin(struct attempt *attempt);
+bool attempt_end(struct attempt *attempt, struct error *err);
+
+#endif
