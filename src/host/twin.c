@@ -3,11 +3,13 @@
 #include <stdlib.h>
 
 #include "host/twin_machine.h"
+#include "image/elf.h"
 
 enum { DISTANCE_ALIGNMENT = 1 << 16 };
 
 static const struct twin_machine *const machines[] = {
 	&twin_machine_x86_64,
+	&twin_machine_arm64,
 	NULL,
 };
 
@@ -66,6 +68,43 @@ bool twin_lay_out(struct twin *twin, const struct analysed_module *module, const
 	layout->patch_address = module->graph.code_address - lead;
 	layout->patch_size = round_up(lead + module->graph.code_size, parts->patch_page_size);
 	return append_patch(twin, module, err);
+}
+
+static bool is_called(const struct host_graph *graph, uint64_t offset)
+{
+	for (size_t i = 0; i < graph->nodes.count; i++)
+		if (graph->nodes.items[i].kind == NODE_CALL && graph->nodes.items[i].target == offset &&
+		    graph->bytes[graph->nodes.items[i].offset] & BYTE_CERTAIN)
+			return true;
+	return false;
+}
+
+/* .init runs natively, for the runtime may install the twin from inside it. But a program from before glibc
+ * 2.34 calls its own, long after that. */
+static void mark_section(const struct host_graph *graph, const struct elf_section *section, bool *is_free)
+{
+	uint64_t begin = section->header.sh_addr - graph->code_address;
+	bool is_native = strcmp(section->name, ".init") == 0 && !is_called(graph, begin);
+
+	if (!(section->header.sh_flags & SHF_ALLOC))
+		return;
+	for (uint64_t at = begin; at < graph->code_size && at - begin < section->bytes.size; at++)
+		is_free[at] = !is_native && graph->bytes[at] & BYTE_CERTAIN;
+}
+
+void twin_find_free_bytes(const struct analysed_module *module, bool *is_free)
+{
+	struct error ignored;
+	struct elf elf;
+	bool has_sections = elf_open(&elf, module->file, &ignored);
+
+	for (uint32_t at = 0; at < module->graph.code_size; at++)
+		is_free[at] = has_sections || module->graph.bytes[at] & BYTE_CERTAIN;
+	if (!has_sections)
+		return;
+	for (uint32_t i = 0; i < elf.section_count; i++)
+		mark_section(&module->graph, &elf.sections[i], is_free);
+	elf_close(&elf);
 }
 
 bool twin_build(struct twin *twin, const struct analysed_module *module, enum level level, struct error *err)

@@ -16,6 +16,14 @@ struct twin_machine {
 };
 
 extern const struct twin_machine twin_machine_x86_64;
+extern const struct twin_machine twin_machine_arm64;
+
+/* The caches: first the outside targets that are known to be functions, by hash; then each import's. */
+enum { KNOWN_TARGET_BITS = 12, KNOWN_TARGETS_SIZE = 8 << KNOWN_TARGET_BITS };
+#define KNOWN_TARGET_FACTOR UINT32_C(0x9e3779b1)
+
+/* Sets a flag for each byte that a patch may overwrite: certain code, and the gaps between sections. */
+void twin_find_free_bytes(const struct analysed_module *module, bool *is_free);
 
 struct twin_parts {
 	uint64_t page_size;       /* that the twin's parts are aligned to, and the patch's offset */

@@ -217,7 +217,7 @@ static void write_head_last(volatile uint32_t *at, uint32_t head, const uint32_t
 {
 	for (size_t i = 0; i < count; i++)
 		at[i + 1] = words[i];
-	at[0] = head;
+	__atomic_store_n(at, head, __ATOMIC_RELEASE);
 }
 
 /* It does as a stub does, so a signal may come anywhere. */

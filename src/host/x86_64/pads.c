@@ -7,7 +7,6 @@
 
 #include "host/twin_machine.h"
 #include "host/x86_64/sites.h"
-#include "image/elf.h"
 
 enum { LONG_JUMP = 0xe9, SHORT_JUMP = 0xeb, TRAP = 0xcc, LONG_SIZE = 5, SHORT_SIZE = 2 };
 enum { FIRST_REX = 0x40, LAST_REX = 0x4f, MOST_HOPS = 32 };
@@ -21,44 +20,6 @@ struct room {
 	bool *is_free;
 	uint32_t size;
 };
-
-static bool is_called(const struct host_graph *graph, uint64_t offset)
-{
-	for (size_t i = 0; i < graph->nodes.count; i++)
-		if (graph->nodes.items[i].kind == NODE_CALL && graph->nodes.items[i].target == offset &&
-		    graph->bytes[graph->nodes.items[i].offset] & BYTE_CERTAIN)
-			return true;
-	return false;
-}
-
-/* .init runs natively, for the runtime may install the twin from inside it. But a program from before glibc
- * 2.34 calls its own, long after that. */
-static void mark_section(const struct host_graph *graph, const struct elf_section *section, bool *is_free)
-{
-	uint64_t begin = section->header.sh_addr - graph->code_address;
-	bool is_native = strcmp(section->name, ".init") == 0 && !is_called(graph, begin);
-
-	if (!(section->header.sh_flags & SHF_ALLOC))
-		return;
-	for (uint64_t at = begin; at < graph->code_size && at - begin < section->bytes.size; at++)
-		is_free[at] = !is_native && graph->bytes[at] & BYTE_CERTAIN;
-}
-
-/* What is certain to be code, and the gaps between sections. */
-static void find_free_bytes(const struct analysed_module *module, bool *is_free)
-{
-	struct error ignored;
-	struct elf elf;
-	bool has_sections = elf_open(&elf, module->file, &ignored);
-
-	for (uint32_t at = 0; at < module->graph.code_size; at++)
-		is_free[at] = has_sections || module->graph.bytes[at] & BYTE_CERTAIN;
-	if (!has_sections)
-		return;
-	for (uint32_t i = 0; i < elf.section_count; i++)
-		mark_section(&module->graph, &elf.sections[i], is_free);
-	elf_close(&elf);
-}
 
 static bool has_room(const struct room *room, int64_t at, uint32_t size)
 {
@@ -231,7 +192,7 @@ bool x86_plan_pads(struct writer *writer, struct pads *pads, struct error *err)
 
 	pads->code = room.code;
 	if (ok)
-		find_free_bytes(writer->module, room.is_free);
+		twin_find_free_bytes(writer->module, room.is_free);
 	ok = ok && list_pads(writer, &room, pads);
 	if (ok && pads->all.count)
 		find_room(&room, pads->all.items, pads->all.count);

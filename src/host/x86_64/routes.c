@@ -4,8 +4,6 @@
 enum { SITE = SAVED_SIZE, DETAIL = SITE + 8, RETURN_OFFSET = DETAIL + 8, ARGUMENT_COUNT = 3 };
 enum { RETURN_SLOT = SITE + ARGUMENT_COUNT * 8 + RED_ZONE };
 
-#define HASH_FACTOR UINT32_C(0x9e3779b1)
-
 void x86_emit_route_call(struct writer *writer, uint32_t site, const struct route_call *call)
 {
 	struct assembler *as = &writer->as;
@@ -84,7 +82,7 @@ static void emit_find_voucher(struct writer *writer, enum route route)
 		emit_lea(as, R10, at_label(writer->caches));
 		emit_add(as, R10, at(RSP, DETAIL));
 	} else {
-		emit_imul32(as, RCX, reg(R11), HASH_FACTOR);
+		emit_imul32(as, RCX, reg(R11), KNOWN_TARGET_FACTOR);
 		emit_shr32(as, RCX, 32 - KNOWN_TARGET_BITS);
 		emit_lea(as, R10, at_label(writer->caches));
 		emit_lea(as, R10, at_index(R10, RCX, 3));

@@ -12,6 +12,7 @@
 #ifndef WARPGUARD_HOST_X86_64_WRITER_H
 #define WARPGUARD_HOST_X86_64_WRITER_H
 
+#include "host/twin_machine.h"
 #include "host/x86_64/emit.h"
 
 #define TABLE_ENTRY_BIT (UINT32_C(1) << 31) /* in a word of the table: the byte is a BYTE_ENTRY */
@@ -23,9 +24,6 @@
 #define DESTINATION THREAD(spills[4])
 
 enum { RED_ZONE = 128, DIRECT_CALL_SIZE = 5 };
-
-/* The caches: first the outside targets that are known to be functions, by hash; then each import's. */
-enum { KNOWN_TARGET_BITS = 12, KNOWN_TARGETS_SIZE = 8 << KNOWN_TARGET_BITS };
 
 /* Routines that log an indirect transfer in the long form, commit if it is doubtful, and translate it. */
 enum route { ROUTE_CALL, ROUTE_JUMP, ROUTE_IMPORT_CALL, ROUTE_IMPORT_JUMP, ROUTE_RETURN, ROUTE_COUNT };
