@@ -1,6 +1,11 @@
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/tests)
 find_library(LIB_cmocka cmocka REQUIRED)
 
+if(CMAKE_CROSSCOMPILING)
+  add_subdirectory(arm64)
+  set(CMAKE_CROSSCOMPILING_EMULATOR ${CMAKE_CURRENT_BINARY_DIR}/arm64/emulate)
+endif()
+
 # One program for each unit/test_*.c.
 file(GLOB unit_tests CONFIGURE_DEPENDS unit/test_*.c)
 foreach(source ${unit_tests})

@@ -97,15 +97,23 @@ static void coroutine(void)
 	on_own_stack(once);
 }
 
-#ifdef __x86_64__
 void untabled(void (*body)(void));
 void mistabled(void (*body)(void));
 
 /* The first has no unwind table. The second's says that its frame ends in the guard pages above its stack. */
+#ifdef __x86_64__
+enum { UNTABLED_SIZE = 5 };
 __asm__(".text\n"
         "untabled: push %rax; call *%rdi; pop %rax; ret\n"
         "mistabled: .cfi_startproc; push %rax; .cfi_def_cfa_offset 65536; call *%rdi; pop %rax; ret\n"
         ".cfi_endproc\n");
+#else
+enum { UNTABLED_SIZE = 16 };
+__asm__(".text\n"
+        "untabled: str x30, [sp, -16]!; blr x0; ldr x30, [sp], 16; ret\n"
+        "mistabled: .cfi_startproc; str x30, [sp, -16]!; .cfi_def_cfa_offset 65536; .cfi_offset x30, -16\n"
+        "blr x0; ldr x30, [sp], 16; ret; .cfi_endproc\n");
+#endif
 
 static void no_table(void)
 {
@@ -126,10 +134,10 @@ static void anonymous(void)
 {
 	void *code = mmap(NULL, 1, PROT_READ | PROT_WRITE | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 
-	memcpy(code, (const void *)(uintptr_t)untabled, 5);
+	memcpy(code, (const void *)(uintptr_t)untabled, UNTABLED_SIZE);
+	__builtin___clear_cache(code, (char *)code + UNTABLED_SIZE);
 	((void (*)(void (*)(void)))(uintptr_t)code)(once);
 }
-#endif
 
 static void through_library(const char *path)
 {
@@ -195,9 +203,7 @@ static const struct {
 	/* clang-format off */
 	STEP(once) STEP(twice) STEP(deep) STEP(realigned) STEP(threads) STEP(coroutine) STEP(crash)
 	STEP(exit_in_handler) STEP(exit_quickly) STEP(exit_in_vfork) STEP(launch_at_exit) STEP(crash_at_exit)
-#ifdef __x86_64__
 	STEP(no_table) STEP(wrong_table) STEP(anonymous)
-#endif
 	/* clang-format on */
 };
 

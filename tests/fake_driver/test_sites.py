@@ -1,7 +1,6 @@
 """Launch sites, as `learn` writes them into a policy."""
 
 import json
-import platform
 import shutil
 import subprocess
 from pathlib import Path
@@ -9,7 +8,6 @@ from pathlib import Path
 import pytest
 
 HERE = Path(__file__).resolve().parent
-X86_64 = pytest.mark.skipif(platform.machine() != "x86_64", reason="its frames are written in assembly")
 
 
 @pytest.fixture
@@ -42,9 +40,9 @@ def modules(frames):
         ("deep", ["descend"] * 8),
         ("realigned", ["once", "realigned", "main"]),
         ("coroutine", ["once"]),
-        pytest.param("no_table", ["once", "untabled"], marks=X86_64),
-        pytest.param("wrong_table", ["once", "mistabled"], marks=X86_64),
-        pytest.param("anonymous", ["once"], marks=X86_64),
+        ("no_table", ["once", "untabled"]),
+        ("wrong_table", ["once", "mistabled"]),
+        ("anonymous", ["once"]),
     ],
 )
 def test_a_chain_goes_as_far_as_it_can_and_is_the_same_next_time(sites, judge, launcher, step, chain):
