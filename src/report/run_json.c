@@ -112,10 +112,29 @@ static json_t *diversion_json(const struct run_violation *v)
 	                 number(v->lanes));
 }
 
+static json_t *host_violation_json(const struct run_violation *v)
+{
+	static const char *const kinds[] = {NULL,      "return", "indirect_call", "indirect_jump", "entry",
+	                                    "arrival", "trap",   "path",          "launch",        "module"};
+	json_t *stack = json_array();
+
+	for (size_t i = 0; i < RUN_STACK_DEPTH && v->stack[i]; i++)
+		stack = append(stack, text(v->stack[i]));
+	return json_pack("{ss ss so so so si ss sI so so so}", "class", "A", "kernel", "host", "site",
+	                 text(v->site), "expected", text(v->expected), "observed", text(v->observed), "pid",
+	                 v->pid, "kind", kinds[v->fault], "count", number(v->count), "thread",
+	                 v->fault == FAULT_MODULE ? json_null() : json_integer(v->host_thread), "launch",
+	                 v->fault == FAULT_LAUNCH ? json_integer(number(v->launch.number)) : json_null(),
+	                 "stack", stack);
+}
+
 static json_t *violation_json(const struct run_report *report, const struct run_violation *v)
 {
-	json_t *object = v->ruling ? ruling_json(v) : diversion_json(v);
+	json_t *object;
 
+	if (v->fault)
+		return host_violation_json(v);
+	object = v->ruling ? ruling_json(v) : diversion_json(v);
 	return v->ruling || report->level ? merge(object, launch_json(&v->launch)) : object;
 }
 
@@ -141,13 +160,35 @@ static json_t *evidence_json(const struct run_evidence *evidence)
 	                     : json_null());
 }
 
+static json_t *host_json(const struct run_report *report)
+{
+	json_t *modules;
+	json_t *programs;
+
+	if (!report->traces_host)
+		return json_string("off");
+	modules = json_array();
+	programs = json_array();
+	for (size_t i = 0; i < report->host_modules.count; i++) {
+		const struct run_module *module = &report->host_modules.items[i];
+
+		modules = append(modules,
+		                 json_pack("{so so so}", "name", text(module->name), "path",
+		                           text(module->path), "digest", digest_json(&module->digest)));
+	}
+	for (size_t i = 0; i < report->untraced.count; i++)
+		programs = append(programs, json_pack("{so sI}", "name", text(report->untraced.items[i].name),
+		                                      "runs", number(report->untraced.items[i].runs)));
+	return json_pack("{so so}", "modules", modules, "untraced", programs);
+}
+
 static json_t *model_json(const struct run_report *report)
 {
 	json_t *object = json_object();
 
 	if (report->level || report->evidence)
-		object = merge(object, json_pack("{so ss}", "level", text(run_level_name(report->level)),
-		                                 "host", "off"));
+		object = merge(object, json_pack("{so so}", "level", text(run_level_name(report->level)),
+		                                 "host", host_json(report)));
 	if (report->has_policy)
 		object = merge(object, json_pack("{so}", "policy", digest_json(&report->policy)));
 	return report->evidence ? merge(object, evidence_json(report->evidence)) : object;
@@ -171,10 +212,10 @@ static json_t *totals_json(const struct run_report *report)
 	uint64_t records =
 		report->level ? report->gpu_records : report->violation_count - report->ruling_count;
 	json_t *totals = json_pack(
-		"{ss so sI sI sI si so}", "verdict", run_report_verdict(report), "workload_exit",
+		"{ss so sI sI sI sI so}", "verdict", run_report_verdict(report), "workload_exit",
 		report->workload_exit < 0 ? json_null() : json_integer(report->workload_exit), "launches",
 		number(report->launches), "graph_launches", number(report->graph_launches), "gpu_records",
-		number(records), "host_events", 0, "checks",
+		number(records), "host_events", number(report->host_events), "checks",
 		report->profile == PROFILE_FULL ? json_integer(number(report->checks)) : json_null());
 
 	if (!report->has_policy)

@@ -205,6 +205,7 @@ void run_report_free(struct run_report *report)
 		free(report->kernels.items[i].symbol);
 		free(report->kernels.items[i].reason);
 	}
+	run_report_free_host(report);
 	free(report->violations.items);
 	free(report->gaps.items);
 	free(report->kernels.items);

@@ -11,12 +11,27 @@
 #include "rewrite/rewrite.h"
 
 enum { RUN_KEPT_VIOLATIONS = 1000, RUN_KEPT_GAPS = 1000, RUN_KEPT_KERNELS = 10000, RUN_SHOWN = 10 };
+enum { RUN_KEPT_MODULES = 1000, RUN_STACK_DEPTH = 8 };
 
 /* A kernel's outcome is an enum outcome, or this. */
 enum { OUTCOME_UNSEEN = OUTCOME_COUNT, KERNEL_OUTCOME_COUNT };
 
 /* A class B violation's kind is an enum site_kind, or this: lanes came by no edge of their graph. */
 enum { DIVERTED_PATH = SITE_KIND_COUNT };
+
+/* A class A violation's kind. */
+enum host_fault_kind {
+	FAULT_NONE,
+	FAULT_RETURN,
+	FAULT_INDIRECT_CALL,
+	FAULT_INDIRECT_JUMP,
+	FAULT_ENTRY,   /* untraced code came to a function as no call does */
+	FAULT_ARRIVAL, /* untraced code came back to where no call is pending */
+	FAULT_TRAP,
+	FAULT_PATH,
+	FAULT_LAUNCH,
+	FAULT_MODULE,
+};
 
 #define NO_LAUNCH UINT64_MAX
 
@@ -30,8 +45,8 @@ struct run_launch {
 struct run_violation {
 	int pid;
 	bool explained;           /* false: the record was torn or names no site, and only `pid` holds */
-	char ruling;              /* 'C', 'D' or 'E'; 0 for class B */
-	uint64_t count;           /* of a ruling: the launches that got it */
+	char ruling;              /* 'C', 'D' or 'E'; 0 for class A or B */
+	uint64_t count;           /* of a ruling, or of class A: how often it came */
 	struct run_launch launch; /* owns its facts; with no kernel, the launch is not known */
 	unsigned kind;
 	struct sha256 image;
@@ -46,6 +61,21 @@ struct run_violation {
 	char *site;
 	char *expected;
 	char *observed;
+	/* Class A has these, the last three strings, and for a launch its number. */
+	enum host_fault_kind fault;
+	uint32_t host_thread;
+	char *stack[RUN_STACK_DEPTH]; /* the pending calls, innermost first, up to a NULL */
+};
+
+struct run_module {
+	char *name;
+	char *path;
+	struct sha256 digest;
+};
+
+struct run_program {
+	char *name;
+	uint64_t runs;
 };
 
 struct run_kernel {
@@ -87,6 +117,7 @@ struct run_report {
 	bool strict;
 	enum level level; /* LEVEL_NONE under `run` */
 	bool learns;
+	bool traces_host;
 	bool has_policy;
 	struct sha256 policy;                /* its digest */
 	const struct run_evidence *evidence; /* under `verify` */
@@ -100,6 +131,8 @@ struct run_report {
 	uint64_t graph_launches;
 	uint64_t generated_launches; /* that only a rule for generated code allows */
 	uint64_t gpu_records;        /* with a level */
+	uint64_t host_events;
+	uint64_t untraced_runs;
 	uint64_t checks;
 	uint64_t images_loaded;
 	uint64_t images_analysed;
@@ -113,7 +146,9 @@ struct run_report {
 	size_t warnings;
 	ARRAY_OF(struct run_violation) violations;
 	ARRAY_OF(struct run_gap) gaps;
-	ARRAY_OF(struct run_kernel) kernels; /* by symbol, then outcome */
+	ARRAY_OF(struct run_kernel) kernels;      /* by symbol, then outcome */
+	ARRAY_OF(struct run_module) host_modules; /* that were traced */
+	ARRAY_OF(struct run_program) untraced;
 };
 
 /* Sets `command` to a copy of these. */
@@ -139,6 +174,15 @@ void run_report_warning(struct run_report *report, const char *format, ...) PRIN
 void run_report_failure(struct run_report *report, const char *format, ...) PRINTF_LIKE(2);
 void run_report_end(struct run_report *report);
 void run_report_free(struct run_report *report);
+
+/* Takes over the strings of a violation of class A, and counts it. A repeat is not listed again. */
+void run_report_host_violation(struct run_report *report, struct run_violation *violation);
+void run_report_host_module(struct run_report *report, const struct module_facts *module,
+                            const struct sha256 *digest);
+/* A program that the model lets run untraced did so. */
+void run_report_untraced(struct run_report *report, const char *name);
+/* A part of run_report_free(). */
+void run_report_free_host(struct run_report *report);
 
 /* Gives the violation its own copy of the launch. False if memory ran out. */
 bool run_violation_set_launch(struct run_violation *violation, const struct run_launch *launch);

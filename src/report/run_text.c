@@ -7,6 +7,8 @@
 #include "base/escape.h"
 #include "report/demangle.h"
 
+enum { SHOWN_NAMES = 4 };
+
 static void print_line(FILE *out, const char *label, const char *text)
 {
 	(void)fputs(label, out);
@@ -118,11 +120,47 @@ static void print_diversion(const struct run_report *report, const struct run_vi
 	(void)fputs("Find the write with compute-sanitizer.\n", out);
 }
 
+static void print_host_violation(FILE *out, const struct run_violation *v)
+{
+	static const char *const headings[] = {
+		[FAULT_RETURN] = "return diverted",
+		[FAULT_INDIRECT_CALL] = "indirect call diverted",
+		[FAULT_INDIRECT_JUMP] = "indirect jump diverted",
+		[FAULT_ENTRY] = "a function was entered by no legal call",
+		[FAULT_ARRIVAL] = "control came back to where no call is pending",
+		[FAULT_TRAP] = "control came to where no transfer leads",
+		[FAULT_PATH] = "path diverted",
+		[FAULT_LAUNCH] = "a launch's site is not the verified call stack",
+		[FAULT_MODULE] = "a changed host binary",
+	};
+
+	(void)fprintf(out, "%s in process %d", headings[v->fault], v->pid);
+	if (v->fault != FAULT_MODULE)
+		(void)fprintf(out, ", thread %u", v->host_thread);
+	if (v->fault == FAULT_LAUNCH)
+		(void)fprintf(out, "\n  launch   %" PRIu64 "\n", v->launch.number);
+	else
+		print_line(out, v->fault == FAULT_MODULE ? "\n  file     " : "\n  at       ", v->site);
+	print_line(out, "  expected ", v->expected);
+	print_line(out, "  observed ", v->observed);
+	for (size_t i = 0; i < RUN_STACK_DEPTH && v->stack[i]; i++)
+		print_line(out, i ? "           " : "  from     ", v->stack[i]);
+	(void)fputs(v->fault == FAULT_MODULE ? "  It was not stopped. If the change is intended, learn it.\n"
+	                                     : "  The program was not stopped, so its results cannot be "
+	                                       "trusted. Find the write with "
+	                                       "AddressSanitizer.\n",
+	            out);
+}
+
 void run_text_violation(const struct run_report *report, const struct run_violation *violation)
 {
+	int letter = violation->fault ? 'A' : 'B';
+
 	(void)fprintf(report->text,
-	              "warpguard: violation (class %c): ", violation->ruling ? violation->ruling : 'B');
-	if (violation->ruling)
+	              "warpguard: violation (class %c): ", violation->ruling ? violation->ruling : letter);
+	if (violation->fault)
+		print_host_violation(report->text, violation);
+	else if (violation->ruling)
 		print_ruling(report, violation);
 	else
 		print_diversion(report, violation);
@@ -170,6 +208,34 @@ static void print_tracing(const struct run_report *report)
 	(void)fprintf(report->text, " at %s level", run_level_name(report->level));
 }
 
+static void print_name(FILE *out, size_t index, size_t count, const char *name)
+{
+	if (index < SHOWN_NAMES) {
+		(void)fputs(index ? ", " : "", out);
+		escape_print(out, name);
+	} else if (index == SHOWN_NAMES) {
+		(void)fprintf(out, " and %zu more", count - index);
+	}
+}
+
+static void print_host(const struct run_report *report)
+{
+	FILE *out = report->text;
+
+	(void)fputs("; ", out);
+	print_count(out, report->host_events, "host event", "host events");
+	(void)fputs(report->host_modules.count ? " in " : "", out);
+	for (size_t i = 0; i < report->host_modules.count; i++)
+		print_name(out, i, report->host_modules.count, report->host_modules.items[i].name);
+	if (!report->untraced_runs)
+		return;
+	(void)fputs("; ", out);
+	print_count(out, report->untraced_runs, "process", "processes");
+	(void)fputs(" ran untraced: ", out);
+	for (size_t i = 0; i < report->untraced.count; i++)
+		print_name(out, i, report->untraced.count, report->untraced.items[i].name);
+}
+
 static void print_verdict(const struct run_report *report)
 {
 	FILE *out = report->text;
@@ -194,7 +260,9 @@ static void print_verdict(const struct run_report *report)
 		(void)fputs(", ", out);
 		print_count(out, report->gap_count, "gap", "gaps");
 	}
-	if (report->level && !report->learns)
+	if (report->traces_host)
+		print_host(report);
+	else if (report->level && !report->learns)
 		(void)fputs("; the host was not traced", out);
 	(void)fputc('\n', out);
 }
@@ -225,7 +293,7 @@ void run_text_summary(const struct run_report *report)
 {
 	if (report->evidence)
 		print_evidence(report, report->evidence);
-	else if (report->processes || report->gap_count)
+	else if (report->processes || report->gap_count || report->traces_host)
 		print_verdict(report);
 	(void)fflush(report->text);
 }

@@ -26,15 +26,17 @@ void run_violation_free(struct run_violation *violation)
 	free(violation->site);
 	free(violation->expected);
 	free(violation->observed);
+	for (size_t i = 0; i < RUN_STACK_DEPTH; i++)
+		free(violation->stack[i]);
 }
 
 /* Every warp of a grid may fail at one site. */
 static bool was_shown(const struct run_report *report, const struct run_violation *violation)
 {
-	for (size_t i = 0; !violation->ruling && i < report->violations.count; i++) {
+	for (size_t i = 0; !violation->ruling && !violation->fault && i < report->violations.count; i++) {
 		const struct run_violation *earlier = &report->violations.items[i];
 
-		if (!earlier->ruling && earlier->explained == violation->explained &&
+		if (!earlier->ruling && !earlier->fault && earlier->explained == violation->explained &&
 		    (!earlier->explained || (sha256_equal(&earlier->image, &violation->image) &&
 		                             strcmp(earlier->site, violation->site) == 0)))
 			return true;

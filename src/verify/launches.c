@@ -1,7 +1,7 @@
 /* The launch stream. The model is asked only about a shape that no remembered box holds. */
 #include <inttypes.h>
 
-#include "verify/state.h"
+#include "verify/host.h"
 
 struct run_launch launches_describe(const struct seen_process *process, const struct seen_kernel *kernel,
                                     const struct open_launch *launch)
@@ -147,6 +147,7 @@ static bool take_launch(struct seen_process *process, const struct launch *launc
 		                     launch->number, process->pid, kernel ? "site" : "kernel");
 	process->launched = launch->number + 1;
 	kernel->launches++;
+	host_note_launch(process, launch);
 	return launches_judge(process, kernel, &open) &&
 	       (!kernel->route || grids_expect(process, kernel, &open, launch->kind == LAUNCH_STANDING));
 }

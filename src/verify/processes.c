@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "evidence/copy.h"
-#include "verify/state.h"
+#include "verify/host.h"
 
 enum { MOST_UNLOADED = 1 << 20 };
 
@@ -23,7 +23,7 @@ static bool start(struct verifier *verifier, const struct event *event)
 	process->kernels.key_words = 1;
 	run_report_process(verifier_lock_report(verifier), process->pid, event->started.name);
 	verifier_unlock_report(verifier);
-	return true;
+	return host_start_process(process);
 }
 
 static bool define_site(struct seen_process *process, const struct event *event)
@@ -37,7 +37,7 @@ static bool define_site(struct seen_process *process, const struct event *event)
 	site = verifier_hold(verifier, site_facts_copy(&event->site.facts));
 	/* NOLINTNEXTLINE(bugprone-sizeof-expression): an array of pointers */
 	if (!site || ARRAY_PUSH(&process->sites, site))
-		return site != NULL;
+		return site && host_define_site(process, site);
 	verifier_release(verifier, site);
 	return verifier_fail(verifier, "out of memory");
 }
@@ -117,12 +117,11 @@ static void report_leftovers(const struct seen_process *process)
 		             process->pid, process->settled);
 }
 
-enum ending { ENDING_SEEN, ENDING_MISSING, ENDING_SILENT };
-
 static void end(struct seen_process *process, enum ending ending)
 {
 	struct verifier *verifier = process->verifier;
 
+	host_end_process(process, ending);
 	if (ending != ENDING_SILENT)
 		diversions_report(process, true);
 	line_up(&process->kernels);

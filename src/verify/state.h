@@ -75,10 +75,13 @@ struct seen_process {
 	bool faulted;
 
 	struct seen_ring rings[TRACE_RINGS];
+	struct host_process *host; /* NULL unless the host is traced */
 	bool replaying;
 	bool broken;                           /* it has a gap for records that could not be judged */
 	ARRAY_OF(struct diversion) diversions; /* whose grids have not begun */
 };
+
+enum ending { ENDING_SEEN, ENDING_MISSING, ENDING_SILENT };
 
 /* What the model said of a box of shapes, for one kernel and site. */
 struct answer {
@@ -99,6 +102,7 @@ struct verifier {
 	uint32_t process_count;
 	uint64_t kernel_count;
 	struct map processes;
+	struct host_run *host; /* NULL unless the host is traced */
 	struct event_room room;
 	atomic_size_t held; /* bytes, roughly */
 

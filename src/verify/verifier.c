@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "verify/state.h"
+#include "verify/host.h"
 
 struct verifier *verifier_new(const struct verifier_options *options)
 {
@@ -28,6 +28,7 @@ void verifier_free(struct verifier *verifier)
 	if (!verifier)
 		return;
 	processes_drop(verifier, false);
+	host_end_run(verifier);
 	event_room_free(&verifier->room);
 	(void)pthread_mutex_destroy(&verifier->loading);
 	free(verifier);
@@ -46,8 +47,7 @@ static bool begin(struct verifier *verifier, const struct begin_event *event)
 		run_report_command(report, event->arguments, event->argument_count);
 	verifier_unlock_report(verifier);
 	if (event->host_module_count)
-		verifier_gap(verifier, 0,
-		             "the host was traced, which this version cannot judge. Use a later one");
+		verifier_gap(verifier, 0, "the host was traced in a way that this version cannot judge");
 	return true;
 }
 
@@ -72,7 +72,7 @@ static bool take_event(struct verifier *verifier, const struct event *event)
 	if (!verifier->level)
 		return verifier_fail(verifier, "an event comes before the run's beginning");
 	if (event->kind >= EVENT_HOST_BEGIN)
-		return verifier_fail(verifier, "the host was traced, which this version cannot judge");
+		return host_take_event(verifier, event);
 	if (event->kind == EVENT_END)
 		end(verifier, event);
 	else if (event->kind == EVENT_GAP)
@@ -104,12 +104,13 @@ static size_t take_frames(struct verifier *verifier, const struct evidence_frame
 		take_events(verifier, frames->body);
 		return 1;
 	}
-	while (run < count && frames[run].stream == STREAM_GPU)
+	while (run < count && frames[run].stream == frames->stream)
 		run++;
-	if (!run)
-		(void)verifier_fail(verifier, "there is a host stream, which this version cannot judge");
-	else if (verifier->ended)
-		(void)verifier_fail(verifier, "GPU records follow the run's end");
+	if (verifier->ended)
+		(void)verifier_fail(verifier, "%s records follow the run's end",
+		                    frames->stream == STREAM_GPU ? "GPU" : "host");
+	else if (frames->stream == STREAM_HOST)
+		(void)host_take_frames(verifier, frames, run);
 	else
 		(void)rings_replay(verifier, frames, run);
 	return run;
@@ -135,6 +136,7 @@ void verifier_finish(struct verifier *verifier)
 	bool any_runs = verifier->processes.count != 0;
 
 	processes_drop(verifier, true);
+	host_end_run(verifier);
 	if (verifier->failed)
 		verifier_gap(verifier, 0, "the rest of the run was not judged: %s", verifier->failure.cause);
 	else if (!verifier->ended && !any_runs)

@@ -25,8 +25,8 @@ struct verifier;
 struct verifier *verifier_new(const struct verifier_options *options);
 void verifier_free(struct verifier *verifier);
 
-/* As if it took them one by one; the GPU's frames that follow one another are replayed in parallel. It
- * fails, now and from then on, if they are malformed or the model cannot be read or added to. */
+/* As if it took them one by one; frames of the GPU, or of the host, that follow one another are replayed in
+ * parallel. It fails, now and from then on, if they are malformed or the model cannot be read or added to. */
 bool verifier_take(struct verifier *verifier, const struct evidence_frame *frames, size_t count,
                    struct error *err);
 /* Whether that failure was the model's fault, and not the frames'. */
