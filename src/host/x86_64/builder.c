@@ -62,7 +62,7 @@ struct walk {
 	bool *is_callee;
 	size_t next_node;
 	uint32_t falls_to; /* HOST_NONE if control cannot go on from what was emitted last */
-	bool follows_nop;
+	ZydisMnemonic previous;
 };
 
 static const struct host_node *node_at(const struct host_graph *graph, struct walk *walk, uint32_t offset)
@@ -92,7 +92,7 @@ static void begin_instruction(struct writer *writer, const struct walk *walk, ui
 		x86_align(as, SIZE_MAX);
 		x86_place(as, prologue_at(writer, offset));
 		x86_emit_prologue(writer, DIRECT_CALL_SIZE);
-	} else if (walk->follows_nop && (writer->graph->code_address + offset) % 8 == 0) {
+	} else if (walk->previous == ZYDIS_MNEMONIC_NOP && (writer->graph->code_address + offset) % 8 == 0) {
 		x86_align(as, MOST_LOOP_PADDING);
 	}
 	x86_place(as, body_at(writer, offset));
@@ -105,17 +105,18 @@ static void relocate(struct writer *writer, struct walk *walk, uint32_t offset)
 		.offset = offset,
 		.bytes = code.data + offset,
 		.node = node_at(writer->graph, walk, offset),
+		.follows_push = walk->previous == ZYDIS_MNEMONIC_PUSH && walk->falls_to == offset,
 	};
 
 	begin_instruction(writer, walk, offset);
 	walk->falls_to = HOST_NONE;
-	walk->follows_nop = false;
+	walk->previous = ZYDIS_MNEMONIC_INVALID;
 	if (!ZYAN_SUCCESS(ZydisDecoderDecodeInstruction(&walk->decoder, NULL, original.bytes,
 	                                                code.size - offset, &original.decoded))) {
 		x86_emit_goto_trap(writer, offset);
 		return;
 	}
-	walk->follows_nop = original.decoded.mnemonic == ZYDIS_MNEMONIC_NOP;
+	walk->previous = original.decoded.mnemonic;
 	if (is_dropped(original.decoded.mnemonic) || x86_emit_instruction(writer, &original))
 		walk->falls_to = offset + original.decoded.length;
 }

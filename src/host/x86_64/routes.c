@@ -8,7 +8,7 @@ void x86_emit_route_call(struct writer *writer, uint32_t site, const struct rout
 {
 	struct assembler *as = &writer->as;
 
-	emit_move_stack(as, -RED_ZONE);
+	emit_move_stack(as, call->pushed - RED_ZONE);
 	emit_push_number(as, call->return_offset);
 	emit_push_number(as, call->detail);
 	if (site == HOST_NONE)
@@ -16,6 +16,8 @@ void x86_emit_route_call(struct writer *writer, uint32_t site, const struct rout
 	else
 		emit_push_number(as, site);
 	emit_call(as, writer->routes[call->route]);
+	if (call->pushed)
+		emit_move_stack(as, -call->pushed);
 }
 
 static bool is_import(enum route route)

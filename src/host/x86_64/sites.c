@@ -234,12 +234,16 @@ static void emit_indirect_call(struct writer *writer, const struct original *ori
 	x86_switch(as, SECTION_HOT);
 }
 
+/* The way to the lazy resolver pushes two words, the second right before its jump. */
 static void emit_import_jump(struct writer *writer, const struct original *original)
 {
-	struct route_call call = {.route = ROUTE_IMPORT_JUMP, .detail = import_cache(writer, original)};
+	bool resolves = original->follows_push && writer->graph->bytes[original->offset] & BYTE_PLT;
 
 	emit_load_target(writer, original);
-	emit_by_route(writer, original, call);
+	emit_by_route(writer, original,
+	              (struct route_call){.route = ROUTE_IMPORT_JUMP,
+	                                  .detail = import_cache(writer, original),
+	                                  .pushed = resolves ? 16 : 0});
 }
 
 /* Makes a jump that stays in its function, as a switch or an interpreter's does. Any other goes on in the

@@ -11,6 +11,7 @@ struct original {
 	const uint8_t *bytes;
 	ZydisDecodedInstruction decoded;
 	const struct host_node *node; /* or NULL */
+	bool follows_push;
 };
 
 /* Gives whether control may go on behind it. */

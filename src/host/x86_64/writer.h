@@ -134,6 +134,7 @@ struct route_call {
 	enum route route;
 	uint32_t return_offset; /* of a call */
 	uint32_t detail;        /* where a jump's family has its ranges, or an import its cache */
+	int64_t pushed;         /* what the stack holds on top of the return address */
 };
 
 /* The target is in r11, which is spilled, and the site's offset is `site` or else in RETURNING_SITE.
