@@ -55,6 +55,19 @@ static void announce(struct agent *agent, const struct client *client, struct ke
 	recorder_note(agent->recorder, &(struct event){EVENT_KERNEL, client->process, .kernel = kernel});
 }
 
+static const struct coverage_function *summary_of(const struct load *load,
+                                                  const struct kernel_description *description)
+{
+	return &rewrite_coverage(load->variants[0].stored->rewrite)->functions[description->function];
+}
+
+/* These may run with no launch that we see. Others are announced at their first. */
+static bool is_announced_at_load(const struct load *load, const struct kernel_description *description)
+{
+	return description->traced || (roster_kernels(load)->launches_children && load_is_checked(load) &&
+	                               summary_of(load, description)->outcome == OUTCOME_PROFILE_EXCLUDED);
+}
+
 void roster_add_load(struct agent *agent, const struct client *client, const struct load *load)
 {
 	const struct kernel_list *list = agent->recorder ? roster_kernels(load) : NULL;
@@ -63,16 +76,14 @@ void roster_add_load(struct agent *agent, const struct client *client, const str
 		recorder_expect_traces(agent->recorder, client->process);
 	for (size_t i = 0; list && i < list->kernels.count; i++) {
 		const struct kernel_description *description = &list->kernels.items[i];
-		const struct coverage_function *function =
-			&rewrite_coverage(load->variants[0].stored->rewrite)
-				 ->functions[description->function];
+		const struct coverage_function *function = summary_of(load, description);
 		struct kernel_event event = {number_of(load, description), .outcome = function->outcome,
 		                             .reason = function->reason};
 
-		if (!description->traced)
+		if (!is_announced_at_load(load, description))
 			continue;
 		event.facts = roster_facts(client, load, description);
-		if (list->launches_children)
+		if (list->launches_children && description->traced)
 			event.outcome = load_judge_kernel(load, description->symbol, &event.reason);
 		announce(agent, client, event, description);
 	}
@@ -98,7 +109,7 @@ void roster_add_launched(struct agent *agent, struct client *client, struct laun
 	}
 	kernel->number = kernel->description ? number_of(kernel->load, kernel->description)
 	                                     : client->next_kernel++ & TRACE_NUMBER_MASK;
-	if (!kernel->description || !kernel->description->traced)
+	if (!kernel->description || !is_announced_at_load(kernel->load, kernel->description))
 		announce(agent, client,
 		         (struct kernel_event){kernel->number, roster_launched_facts(client, kernel),
 		                               kernel->outcome, .reason = kernel->reason},

@@ -35,4 +35,10 @@ struct kernel_facts {
 	bool from_ptx; /* the agent compiled it */
 };
 
+/* Each copy is one block with its strings, to free; NULL if memory ran out. */
+struct site_facts *site_facts_copy(const struct site_facts *site);
+struct kernel_facts *kernel_facts_copy(const struct kernel_facts *kernel);
+/* Of a struct that holds a site, a kernel or both. The holder then borrows the copy's strings. */
+void *facts_copy(void *holder, size_t size, struct site_facts *site, struct kernel_facts *kernel);
+
 #endif

@@ -13,47 +13,12 @@
 #include "model/shapes.h"
 #include "model/state.h"
 
-enum { MOST_STRINGS = 2 + 3 * (SITE_DEPTH + 1) };
-
-static size_t list_strings(struct lesson *lesson, const char **strings[MOST_STRINGS])
-{
-	size_t count = 0;
-
-	strings[count++] = &lesson->kernel.symbol;
-	strings[count++] = &lesson->kernel.unidentified;
-	for (size_t i = 0; i <= lesson->site.depth; i++) {
-		struct module_facts *module = i ? &lesson->site.frames[i - 1].module : &lesson->kernel.module;
-
-		strings[count++] = &module->name;
-		strings[count++] = &module->path;
-		strings[count++] = &module->build;
-	}
-	return count;
-}
-
-/* The copy has its strings behind it. */
 static bool keep_lesson(struct model *model, struct lesson *lesson)
 {
-	const char **strings[MOST_STRINGS];
-	size_t count = list_strings(lesson, strings);
-	size_t size = sizeof(*lesson);
+	struct lesson *copy = facts_copy(lesson, sizeof(*lesson), &lesson->site, &lesson->kernel);
 
-	for (size_t i = 0; i < count; i++)
-		size += strlen(*strings[i]) + 1;
-	struct lesson *copy = malloc(size);
-	if (!copy)
-		return false;
-	*copy = *lesson;
-	count = list_strings(copy, strings);
-	char *room = (char *)(copy + 1);
-	for (size_t i = 0; i < count; i++) {
-		char *end = stpcpy(room, *strings[i]);
-
-		*strings[i] = room;
-		room = end + 1;
-	}
 	/* NOLINTNEXTLINE(bugprone-sizeof-expression): it is an array of pointers */
-	if (ARRAY_PUSH(&model->lessons, copy))
+	if (copy && ARRAY_PUSH(&model->lessons, copy))
 		return true;
 	free(copy);
 	return false;

@@ -1,7 +1,6 @@
 /* Which violations a report lists, and which it shows. */
 #include <stdlib.h>
 
-#include "evidence/copy.h"
 #include "report/demangle.h"
 #include "report/run_json.h"
 #include "report/run_text.h"

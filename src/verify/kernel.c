@@ -3,7 +3,6 @@
 #include <stdarg.h>
 #include <stdlib.h>
 
-#include "evidence/copy.h"
 #include "report/demangle.h"
 #include "verify/state.h"
 
@@ -110,6 +109,10 @@ static void judge_coverage(struct verifier *verifier, struct seen_kernel *kernel
 			set_uncovered(verifier, kernel, "cannot be replayed", err.cause);
 			return;
 		}
+		/* A graph is about as large decoded as encoded. */
+		(void)verifier_weigh(verifier, &kernel->weight,
+		                     kernel->encoded_size +
+		                             (sizeof(struct step) << kernel->route->step_bits));
 	} else if (verifier->level == LEVEL_BLOCK || graph->unproven || graph->launches_children) {
 		set_uncovered(verifier, kernel, "must be traced, and was not", kernel->reason);
 		return;
@@ -181,6 +184,19 @@ void kernel_uncover(const struct seen_process *process, struct seen_kernel *kern
 	}
 }
 
+/* Only its own records show that a child ran. */
+void kernel_check_children(const struct seen_process *process, const struct seen_kernel *parent)
+{
+	for (size_t i = 0; parent->graph.launches_children && i < process->kernels.capacity; i++) {
+		struct seen_kernel *child = process->kernels.slots[i];
+
+		if (child && !child->traced && child->outcome == OUTCOME_PROFILE_EXCLUDED &&
+		    sha256_equal(&child->facts->image, &parent->facts->image))
+			kernel_uncover(process, child,
+			               "was not traced, and may have been launched from the device");
+	}
+}
+
 void kernel_report(const struct seen_process *process, const struct seen_kernel *kernel)
 {
 	struct run_report *report;
@@ -201,6 +217,7 @@ void kernel_forget(struct verifier *verifier, struct seen_kernel *kernel)
 	if (kernel->route)
 		route_free(kernel->route);
 	graph_free(&kernel->graph);
+	(void)verifier_weigh(verifier, &kernel->weight, 0);
 	verifier_release(verifier, kernel->encoded);
 	verifier_release(verifier, kernel->uncovered);
 	verifier_release(verifier, kernel->places);

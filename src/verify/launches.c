@@ -121,6 +121,8 @@ bool launches_judge(struct seen_process *process, struct seen_kernel *kernel,
 	kernel_load(verifier, kernel);
 	if (verifier->failed)
 		return false;
+	if (!kernel->ran)
+		kernel_check_children(process, kernel);
 	kernel->ran = true;
 	if (answer && answer->refused) {
 		run_report_repeat(verifier_lock_report(verifier), answer->listing);

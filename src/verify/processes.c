@@ -2,7 +2,6 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "evidence/copy.h"
 #include "verify/host.h"
 
 enum { MOST_UNLOADED = 1 << 20 };
@@ -129,9 +128,10 @@ static void end(struct seen_process *process, enum ending ending)
 		report_leftovers(process);
 	else if (ending == ENDING_MISSING)
 		verifier_gap(verifier, process->pid, "the record stops while process %d runs", process->pid);
-	for (size_t i = 0; i < TRACE_RINGS; i++)
-		if (process->rings[i].replay)
-			replay_free(process->rings[i].replay);
+	for (size_t i = 0; i < TRACE_RINGS; i++) {
+		replay_free(process->rings[i].replay);
+		(void)verifier_weigh(verifier, &process->rings[i].weight, 0);
+	}
 	for (size_t i = 0; i < process->kernels.count; i++) {
 		if (ending != ENDING_SILENT)
 			kernel_report(process, process->kernels.slots[i]);

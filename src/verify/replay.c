@@ -66,6 +66,17 @@ struct replay_findings *replay_findings(struct replay *replay)
 	return &replay->findings;
 }
 
+size_t replay_weight(const struct replay *replay)
+{
+	const struct replay_findings *findings = &replay->findings;
+
+	return sizeof(*replay) + replay->warps.capacity * sizeof(struct warp) +
+	       replay->pool.calls.capacity * sizeof(struct call) +
+	       findings->grids.capacity * sizeof(struct grid_notice) +
+	       findings->tallies.capacity * sizeof(struct warp_tally) +
+	       findings->diversions.capacity * sizeof(struct diversion);
+}
+
 size_t replay_open_warps(const struct replay *replay, const struct route *route)
 {
 	size_t count = 0;

@@ -73,6 +73,8 @@ void replay_free(struct replay *replay);
 /* Takes the ring's next records. Those of a replay start at the ring's first, and leave none out. */
 void replay_feed(struct replay *replay, const struct trace_record *records, size_t count);
 struct replay_findings *replay_findings(struct replay *replay);
+/* Its bytes, roughly. */
+size_t replay_weight(const struct replay *replay);
 
 /* Warps that have entered and not exited: of one kernel, or with NULL of all. */
 size_t replay_open_warps(const struct replay *replay, const struct route *route);

@@ -110,7 +110,11 @@ static bool take_tallies(struct seen_process *process, const struct replay_findi
 		const struct warp_tally *tally = &findings->tallies.items[i];
 		struct seen_kernel *kernel = map_find(&process->kernels, &tally->kernel);
 
-		if (kernel && kernel->route && !grids_tally(process, kernel, tally))
+		if (!kernel)
+			note_broken(process, "a warp names a kernel that is not loaded");
+		else if (!kernel->route && !kernel->ran)
+			note_broken(process, "a warp names a kernel that was not launched");
+		else if (kernel->route && !grids_tally(process, kernel, tally))
 			return false;
 	}
 	return true;
@@ -123,9 +127,14 @@ static bool merge(struct seen_process *process)
 	size_t count = 0;
 
 	for (size_t i = 0; i < TRACE_RINGS; i++) {
-		if (process->rings[i].first_frame)
-			all[count++] = replay_findings(process->rings[i].replay);
-		process->rings[i].first_frame = 0;
+		struct seen_ring *ring = &process->rings[i];
+
+		if (!ring->first_frame)
+			continue;
+		ring->first_frame = 0;
+		all[count++] = replay_findings(ring->replay);
+		if (!verifier_weigh(process->verifier, &ring->weight, replay_weight(ring->replay)))
+			return false;
 	}
 	process->replaying = false;
 	for (size_t i = 0; i < count; i++)

@@ -31,17 +31,30 @@ bool verifier_fail_model(struct verifier *verifier, const struct error *err)
 	return keep_failure(verifier, err, true);
 }
 
+static bool add_held(struct verifier *verifier, size_t bytes)
+{
+	return (verifier->held += bytes) < (size_t)HELD_LIMIT_GIB << 30 ||
+	       verifier_fail(verifier,
+	                     "more than %d GiB of kernels, sites, launches and warps are open at once",
+	                     HELD_LIMIT_GIB);
+}
+
+bool verifier_weigh(struct verifier *verifier, size_t *weight, size_t now)
+{
+	verifier->held -= *weight;
+	*weight = now;
+	return add_held(verifier, now);
+}
+
 void *verifier_hold(struct verifier *verifier, void *memory)
 {
 	if (!memory) {
 		(void)verifier_fail(verifier, "out of memory");
 		return NULL;
 	}
-	if (atomic_fetch_add(&verifier->held, malloc_usable_size(memory)) < (size_t)HELD_LIMIT_GIB << 30)
+	if (add_held(verifier, malloc_usable_size(memory)))
 		return memory;
 	verifier_release(verifier, memory);
-	(void)verifier_fail(verifier, "more than %d GiB of kernels, sites and launches are open at once",
-	                    HELD_LIMIT_GIB);
 	return NULL;
 }
 

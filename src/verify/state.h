@@ -42,6 +42,7 @@ struct seen_kernel {
 	size_t encoded_size;
 	struct graph graph;
 	struct route *route; /* NULL unless its records can be judged */
+	size_t weight;       /* of those two */
 	char *uncovered;     /* why its launches show nothing; or NULL */
 
 	bool ran;
@@ -56,6 +57,7 @@ struct seen_kernel {
 
 struct seen_ring {
 	struct replay *replay;
+	size_t weight;
 	uint64_t next;
 	size_t first_frame; /* of those being replayed, plus one */
 	size_t last_frame;
@@ -120,6 +122,8 @@ bool verifier_fail_model(struct verifier *verifier, const struct error *err);
 /* Counts a new allocation against the verifier's bound. Past that it frees it, and fails. */
 void *verifier_hold(struct verifier *verifier, void *memory);
 void verifier_release(struct verifier *verifier, void *memory);
+/* The same, for what holds its own memory. `*weight` is what was counted so far; 0 takes it all back. */
+bool verifier_weigh(struct verifier *verifier, size_t *weight, size_t now);
 /* Zeroed, with a copy of the key at its start. */
 void *verifier_add(struct verifier *verifier, struct map *map, const uint32_t *key, size_t size);
 struct run_report *verifier_lock_report(const struct verifier *verifier);
@@ -142,6 +146,8 @@ void kernel_gap(const struct seen_process *process, const struct seen_kernel *ke
 	PRINTF_LIKE(3);
 /* It has run, and that shows nothing. Only the first reason is reported. */
 void kernel_uncover(const struct seen_process *process, struct seen_kernel *kernel, const char *reason);
+/* It is about to run for the first time. */
+void kernel_check_children(const struct seen_process *process, const struct seen_kernel *parent);
 void kernel_report(const struct seen_process *process, const struct seen_kernel *kernel);
 void kernel_forget(struct verifier *verifier, struct seen_kernel *kernel);
 

@@ -3,6 +3,7 @@
 import fcntl
 import os
 import signal
+from pathlib import Path
 
 import pytest
 from attest_harness import DIVERTED, classes
@@ -146,6 +147,20 @@ def test_endings(lab, ending, verdict, status, workload_exit):
     outcome = attest_and_verify(lab, lab.script(f"launch(plain); {ending}"))
     found = (outcome.report["verdict"], outcome.status, outcome.report["workload_exit"])
     assert found == (verdict, status, workload_exit)
+
+
+def test_an_excluded_kernel_that_the_device_may_launch_is_a_gap_for_verify(lab, compile_cuda):
+    part = compile_cuda("family.o", Path(__file__).with_name("family.cu"), "-dc", "-arch=sm_90")
+    cubin = compile_cuda("family.cubin", part, "-dlink", "-cubin", "-arch=sm_90", "-lcudadevrt")
+    command = f"context(); launch(function(module('{cubin}'), 'parent'))"
+
+    def on_child(report):
+        return [gap["reason"] for gap in report["gaps"] if gap["reason"].startswith("child")]
+
+    lab.learn(command)
+    outcome = lab.attest(command, "--kernel-name-exclude", "^child$", "--save", lab.evidence)
+    assert on_child(outcome.report) == []
+    assert on_child(lab.verify()[1]) == ["child was not traced, and may have been launched from the device"]
 
 
 def test_a_command_that_never_ran_leaves_earlier_evidence_alone(lab):

@@ -7,6 +7,7 @@
 
 #include "../evidence/scene.h"
 #include "../evidence/scratch.h"
+#include "verify/lanes.h"
 #include "verify/state.h"
 
 #define CHILD_ID ((uint32_t)-5)
@@ -324,6 +325,16 @@ static void a_grid_and_its_launch_need_each_other(void **state __attribute__((un
 	expect_text("left no trace of launch 0");
 }
 
+static void warps_of_no_kernel_never_pass(void **state __attribute__((unused)))
+{
+	(void)begin(PROVEN);
+	scene_warps(&scene, scene_launch_of(UNPROVEN, 2, 40), 1, 0);
+	expect("incomplete", "a kernel that is not loaded");
+
+	scene_warps(&scene, begin(PROVEN), 1, 0);
+	expect("incomplete", "a kernel that was not launched");
+}
+
 static void a_crash_never_passes(void **state __attribute__((unused)))
 {
 	struct launch launch = begin(UNPROVEN);
@@ -462,6 +473,30 @@ static void memory_is_flat_over_loads_and_processes(void **state __attribute__((
 	assert_int_equal(report.launches, 2000);
 }
 
+static size_t held_after_scene(struct verifier *verifier)
+{
+	assert_true(verifier_take(verifier, scene.frames.items, scene.frames.count, &err));
+	scene_clear(&scene);
+	return verifier->held;
+}
+
+/* A few bytes of evidence unpack to many records. */
+static void routes_and_open_warps_count_against_the_bound(void **state __attribute__((unused)))
+{
+	struct verifier *verifier = start((struct verifier_options){0});
+	struct launch launch = begin(UNPROVEN);
+	size_t defined = held_after_scene(verifier);
+	size_t launched;
+
+	(void)scene_launch(&scene, launch);
+	launched = held_after_scene(verifier);
+	assert_true(launched > defined + 32 * sizeof(struct step) + 3 * sizeof(struct graph_point));
+	for (uint32_t i = 0; i < 1000; i++)
+		scene_warp(&scene, (struct scene_warp){UNPROVEN, 1, i, UINT32_MAX, .crashes = true});
+	assert_true(held_after_scene(verifier) > launched + 1000 * sizeof(struct warp));
+	verifier_free(verifier);
+}
+
 static void frames_out_of_order_are_malformed(void **state __attribute__((unused)))
 {
 	struct launch launch = begin(PROVEN);
@@ -555,12 +590,14 @@ int main(void)
 		cmocka_unit_test(child_grids_are_judged_by_their_own_rule),
 		cmocka_unit_test(a_diversion_is_blamed_on_its_own_replay),
 		cmocka_unit_test(a_grid_and_its_launch_need_each_other),
+		cmocka_unit_test(warps_of_no_kernel_never_pass),
 		cmocka_unit_test(a_crash_never_passes),
 		cmocka_unit_test(the_model_decides_what_must_be_traced),
 		cmocka_unit_test(a_kernel_with_no_route_is_a_gap_and_no_diversion),
 		cmocka_unit_test(only_the_provers_own_user_may_exclude_a_kernel),
 		cmocka_unit_test(generated_code_is_replayed_against_its_own_graph),
 		cmocka_unit_test(memory_is_flat_over_loads_and_processes),
+		cmocka_unit_test(routes_and_open_warps_count_against_the_bound),
 		cmocka_unit_test(frames_out_of_order_are_malformed),
 		cmocka_unit_test(damaged_frames_do_no_harm),
 	};
