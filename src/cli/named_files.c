@@ -48,6 +48,20 @@ static bool is_own_stream(const char *path)
 	return strncmp(path, "/dev/std", strlen("/dev/std")) == 0;
 }
 
+static bool holds_graph(const char *folder, const char *path)
+{
+	char *outer = realpath(folder, NULL);
+	char *inner = resolve(path);
+	const char *rest =
+		outer && inner && strncmp(inner, outer, strlen(outer)) == 0 ? inner + strlen(outer) : "";
+	const char *ending = rest[0] == '/' ? strrchr(rest, '.') : NULL;
+	bool holds = ending && (strcmp(ending, ".graph") == 0 || strcmp(ending, ".pack") == 0);
+
+	free(outer);
+	free(inner);
+	return holds;
+}
+
 /* Our own streams are written in place, so they may well lead to one log. */
 static bool is_same_file(const struct named_file *a, const struct named_file *b)
 {
@@ -64,6 +78,15 @@ static bool is_same_file(const struct named_file *a, const struct named_file *b)
 	return same;
 }
 
+static bool clash(const struct named_file *a, const struct named_file *b)
+{
+	if (a->use < FILE_WRITTEN && b->use < FILE_WRITTEN)
+		return false;
+	if (a->use == FILE_GRAPHS)
+		return holds_graph(a->path, b->path);
+	return b->use == FILE_GRAPHS ? holds_graph(b->path, a->path) : is_same_file(a, b);
+}
+
 bool named_files_add(struct named_files *files, const char *label, const char *path, enum file_use use,
                      struct error *err)
 {
@@ -74,7 +97,7 @@ bool named_files_add(struct named_files *files, const char *label, const char *p
 	for (size_t i = 0; i < files->files.count; i++) {
 		const struct named_file *other = &files->files.items[i];
 
-		if ((use != FILE_READ || other->use != FILE_READ) && is_same_file(other, &file))
+		if (clash(other, &file))
 			return FAIL(err, "%s and %s name the same file", other->label, label);
 	}
 	file.path = strdup(path);
@@ -91,7 +114,8 @@ bool named_files_add_model(struct named_files *files, const char *folder, struct
 
 	if (folder && asprintf(&policy, "%s/policy.json", folder) < 0)
 		return FAIL_NO_MEMORY(err);
-	distinct = named_files_add(files, "the model's policy", policy, FILE_READ, err);
+	distinct = named_files_add(files, "the model's policy", policy, FILE_READ, err) &&
+	           named_files_add(files, "a graph of the model", folder, FILE_GRAPHS, err);
 	free(policy);
 	return distinct;
 }

@@ -5,7 +5,12 @@
 #include "base/array.h"
 #include "base/error.h"
 
-enum file_use { FILE_READ, FILE_WRITTEN, FILE_ROTATED /* PATH.1, PATH.2 and so on are written too */ };
+enum file_use {
+	FILE_READ,
+	FILE_GRAPHS, /* a folder, whose graphs and packs are read */
+	FILE_WRITTEN,
+	FILE_ROTATED, /* PATH.1, PATH.2 and so on are written too */
+};
 
 struct named_file {
 	const char *label;
@@ -21,7 +26,7 @@ struct named_files {
 /* Fails if it is the same as an earlier file, and either is written. A NULL path is no file. */
 bool named_files_add(struct named_files *files, const char *label, const char *path, enum file_use use,
                      struct error *err);
-/* The policy of the model in this folder, which is read. */
+/* The policy and the graphs of the model in this folder, which are read. */
 bool named_files_add_model(struct named_files *files, const char *folder, struct error *err);
 void named_files_free(struct named_files *files);
 

@@ -129,3 +129,13 @@ def test_an_output_that_cannot_be_written_is_found_first_and_old_evidence_stays(
     )
     assert (done.returncode, done.stdout, "missing/x" in done.stderr) == (125, "", True)
     assert lab.evidence.read_text() == "old"
+
+
+def test_no_output_replaces_a_graph_of_the_model(lab):
+    lab.learn(lab.steps("once"))
+    (graph,) = lab.model.glob("graphs/*")
+    before = graph.read_bytes()
+    for words in (["attest", "--save"], ["run", "--events"], ["verify", "--report"]):
+        done = lab.tool(*words, graph, "--model", "model", "true")
+        assert (done.returncode, "the same file" in done.stderr, graph.read_bytes()) == (2, True, before)
+    assert lab.tool("run", "--model", "model", "--report", "model/report.json", "true").returncode == 0
