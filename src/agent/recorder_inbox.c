@@ -61,6 +61,9 @@ bool recorder_add_process(struct recorder *recorder, int pid, const char *name, 
 	/* NOLINTNEXTLINE(bugprone-sizeof-expression): an array of pointers */
 	added = ARRAY_PUSH(&recorder->sources, source);
 	if (added) {
+		if (*process)
+			event_batch_add(&recorder->events,
+			                &(struct event){EVENT_HOST_GPU, *process, .started = {pid, name}});
 		*process = source->number = *process ? *process : number_process(recorder, pid, name);
 		(void)pthread_cond_broadcast(&recorder->changed);
 	}

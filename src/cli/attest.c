@@ -157,7 +157,6 @@ static int perform(struct workload *workload, void *own)
 	struct key *key = NULL;
 	struct error err;
 
-	workload->host.is_off |= !workload->host.names.count;
 	if (!host_option_check(&workload->host, agent->model, agent->command[0], &err) ||
 	    !open_key(attestation, &key, &err)) {
 		complain(NULL, err.cause);

@@ -181,13 +181,14 @@ static void code_thread(struct codec *codec, struct host_thread_event *thread)
 
 static void code_event(struct codec *codec, struct event *event)
 {
-	event->kind = (enum event_kind)code_number(codec, event->kind, EVENT_HOST_THREAD_END);
+	event->kind = (enum event_kind)code_number(codec, event->kind, EVENT_HOST_GPU);
 	CODE(codec, event->process);
 	switch (event->kind) {
 	case EVENT_BEGIN:
 		code_begin(codec, &event->begin);
 		break;
 	case EVENT_PROCESS:
+	case EVENT_HOST_GPU:
 		CODE(codec, event->started.pid);
 		code_string(codec, &event->started.name);
 		break;

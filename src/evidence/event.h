@@ -25,6 +25,7 @@ enum event_kind {
 	EVENT_HOST_TARGET,     /* before any host record that goes there */
 	EVENT_HOST_THREAD,     /* before its stream's first frame */
 	EVENT_HOST_THREAD_END, /* after its last */
+	EVENT_HOST_GPU, /* the process begins to use the GPU, which its EVENT_PROCESS then does not say */
 };
 
 /* A module whose control flow the host stream records. */
@@ -39,7 +40,8 @@ struct begin_event {
 	size_t argument_count;
 	const char *const *arguments; /* the command */
 	size_t host_module_count;
-	const struct host_module *host_modules; /* none: each is told of when it is loaded */
+	const struct host_module
+		*host_modules; /* those measured before the start; each is told again as it loads */
 };
 
 /* A process's program, or a shared object that was to be traced. The verifier asks its own model whether that

@@ -37,6 +37,9 @@ bool host_take_event(struct verifier *verifier, const struct event *event)
 	case EVENT_HOST_UNLOAD:
 		host_unload_module(process->host, event->host_module.first_place);
 		return true;
+	case EVENT_HOST_GPU:
+		processes_count(process, event->started.name);
+		return true;
 	case EVENT_HOST_TARGET:
 		return host_define_target(process->host, &event->host_target);
 	case EVENT_HOST_THREAD:

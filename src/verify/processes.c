@@ -6,6 +6,12 @@
 
 enum { MOST_UNLOADED = 1 << 20 };
 
+void processes_count(struct seen_process *process, const char *name)
+{
+	run_report_process(verifier_lock_report(process->verifier), process->pid, name);
+	verifier_unlock_report(process->verifier);
+}
+
 static bool start(struct verifier *verifier, const struct event *event)
 {
 	struct seen_process *process;
@@ -20,8 +26,8 @@ static bool start(struct verifier *verifier, const struct event *event)
 	process->pid = event->started.pid;
 	process->verifier = verifier;
 	process->kernels.key_words = 1;
-	run_report_process(verifier_lock_report(verifier), process->pid, event->started.name);
-	verifier_unlock_report(verifier);
+	if (!verifier->host)
+		processes_count(process, event->started.name);
 	return host_start_process(process);
 }
 

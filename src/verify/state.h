@@ -101,6 +101,7 @@ struct verifier {
 	struct verifier_options options;
 	enum level level; /* LEVEL_NONE until the run has begun */
 	bool ended;
+	bool expects_host; /* the run began with the digest of a host module */
 	uint32_t process_count;
 	uint64_t kernel_count;
 	struct map processes;
@@ -132,6 +133,8 @@ void verifier_gap(const struct verifier *verifier, int pid, const char *format, 
 
 /* processes.c */
 bool processes_take(struct verifier *verifier, const struct event *event);
+/* As one that uses the GPU. */
+void processes_count(struct seen_process *process, const char *name);
 /* Frees the unloaded kernels of which nothing is open any more. */
 void processes_sweep(struct seen_process *process);
 /* For those that the evidence does not end. */

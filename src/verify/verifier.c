@@ -46,8 +46,7 @@ static bool begin(struct verifier *verifier, const struct begin_event *event)
 	if (!report->command)
 		run_report_command(report, event->arguments, event->argument_count);
 	verifier_unlock_report(verifier);
-	if (event->host_module_count)
-		verifier_gap(verifier, 0, "the host was traced in a way that this version cannot judge");
+	verifier->expects_host = event->host_module_count != 0;
 	return true;
 }
 
@@ -73,6 +72,8 @@ static bool take_event(struct verifier *verifier, const struct event *event)
 		return verifier_fail(verifier, "an event comes before the run's beginning");
 	if (event->kind >= EVENT_HOST_BEGIN)
 		return host_take_event(verifier, event);
+	if (event->kind == EVENT_END && verifier->expects_host && !verifier->host)
+		verifier_gap(verifier, 0, "the run began with host modules, and none was traced");
 	if (event->kind == EVENT_END)
 		end(verifier, event);
 	else if (event->kind == EVENT_GAP)

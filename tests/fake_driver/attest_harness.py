@@ -9,8 +9,8 @@ PLAIN = "context(); plain = function(module())\n"
 
 
 class Lab:
-    def __init__(self, run, launcher):
-        self.run, self.launcher = run, launcher
+    def __init__(self, run, launcher, host=("--host", "off")):
+        self.run, self.launcher, self.host = run, launcher, host
         self.folder = run.folder
         self.model, self.evidence = run.folder / "model", run.folder / "evidence"
         run.environment["XDG_STATE_HOME"] = run.folder / "state"
@@ -25,10 +25,12 @@ class Lab:
         return "from fake_warps import *\n" + PLAIN + textwrap.dedent(source)
 
     def learn(self, command, *options, **variables):
-        return self.run(command, "-o", self.model, *options, verb="learn", **variables)
+        return self.run(command, "-o", self.model, *self.host, *options, verb="learn", **variables)
 
     def start(self, command, *options, **variables):
-        return self.run.start(command, "--model", self.model, *options, verb="attest", **variables)
+        return self.run.start(
+            command, "--model", self.model, *self.host, *options, verb="attest", **variables
+        )
 
     def attest(self, command, *options, **variables):
         return self.run.finish(self.start(command, *options, **variables))

@@ -134,7 +134,7 @@ def lab(run, fake_dir):
 def learn(run, tmp_path):
     """As `run`, for `learn`."""
     return lambda command, *options, **variables: run(
-        command, "-o", tmp_path / "model", *options, verb="learn", **variables
+        command, "-o", tmp_path / "model", "--host", "off", *options, verb="learn", **variables
     )
 
 

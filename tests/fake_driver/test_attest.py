@@ -232,18 +232,18 @@ def test_without_save_no_key_or_home_is_needed(lab):
     for name in ("HOME", "XDG_STATE_HOME"):
         lab.run.environment.pop(name, None)
     lab.attest(lab.steps("once")).expect("pass", 1)
-    done = lab.tool("attest", "--model", "model", "--save", "evidence", "--", "echo", "ran")
+    done = lab.tool("attest", "--model", "model", *lab.host, "--save", "evidence", "--", "echo", "ran")
     assert (done.returncode, done.stdout, "--key" in done.stderr) == (2, "", True)
 
 
-@pytest.mark.parametrize("verb", ["run", "attest"])
+@pytest.mark.parametrize("verb", ["run", "attest --host off"])
 def test_another_build_of_a_module_is_named_at_the_start(lab, fake_dir, verb):
     plugin = lab.folder / "plugin.so"
     plugin.write_bytes((fake_dir / "libplugin.so").read_bytes())
     lab.learn(lab.steps(plugin))
-    assert lab.tool(verb, "--model", "model", "--", "true").stderr == ""
+    assert lab.tool(*verb.split(), "--model", "model", "--", "true").stderr == ""
     plugin.write_bytes((fake_dir / "libother_plugin.so").read_bytes())
-    done = lab.tool(verb, "--model", "model", "--", "true")
+    done = lab.tool(*verb.split(), "--model", "model", "--", "true")
     assert (done.returncode, "warning" in done.stderr, "plugin.so" in done.stderr) == (0, True, True)
 
 

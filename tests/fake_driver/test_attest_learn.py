@@ -81,7 +81,7 @@ MISTAKES = [
 ]
 ATTEST_MISTAKES = [
     ("--level warp", "'function' or 'block'"),
-    ("--host libc.so.6", "cannot trace the host"),
+    ("--host libc.so.6", "the C library cannot be traced"),
     ("--verifier localhost:1", "not supported"),
     ("--monitor socket", "not supported"),
     ("--ring-size 100", "power of two"),
@@ -104,7 +104,7 @@ ATTEST_MISTAKES = [
 
 
 def test_a_mistake_is_named_and_nothing_runs_or_changes(lab):
-    lab.learn(["true"])
+    lab.tool("learn", "-o", "model", "--", "true")
     lab.tool("keygen", "-o", "mine")
     lab.tool("keygen", "-o", "other")
     (lab.folder / "link").symlink_to("mine.key")
@@ -122,7 +122,7 @@ def test_a_mistake_is_named_and_nothing_runs_or_changes(lab):
 
 @pytest.mark.parametrize("option", ["--save", "--report", "--events"])
 def test_an_output_that_cannot_be_written_is_found_first_and_old_evidence_stays(lab, option):
-    lab.learn(["true"])
+    lab.tool("learn", "-o", "model", "--", "echo")
     lab.evidence.write_text("old")
     done = lab.tool(
         "attest", "--model", "model", "--save", "evidence", option, "missing/x", "--", "echo", "ran"
