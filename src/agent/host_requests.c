@@ -208,7 +208,7 @@ static bool introduce(struct tracee *tracee, struct exchange *exchange, struct e
 
 	if (!tracee_introduce(tracee, exchange->request.host.address, &kind, err))
 		return false;
-	exchange->reply.flags = kind == TARGET_INSIDE || kind == TARGET_NO_CODE ? 0 : REPLY_FUNCTION;
+	exchange->reply.flags = target_may_be_called(kind) ? REPLY_FUNCTION : 0;
 	return true;
 }
 

@@ -165,7 +165,7 @@ static void code_loaded_module(struct codec *codec, struct host_module_event *lo
 static void code_target(struct codec *codec, struct host_target_event *target)
 {
 	CODE(codec, target->address);
-	target->kind = (enum target_kind)code_number(codec, target->kind, TARGET_NO_CODE);
+	target->kind = (enum target_kind)code_number(codec, target->kind, TARGET_LANDING_PAD);
 	code_module(codec, &target->module);
 	CODE(codec, target->offset);
 	code_slice(codec, &target->names);

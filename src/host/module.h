@@ -42,7 +42,13 @@ enum target_kind {
 	TARGET_UNCHARTED, /* it is code that no unwind entry covers */
 	TARGET_GENERATED, /* it is executable memory of no module */
 	TARGET_NO_CODE,
+	TARGET_LANDING_PAD, /* it lies in the midst of a function, whose LSDA names it */
 };
+
+static inline bool target_may_be_called(enum target_kind kind)
+{
+	return kind == TARGET_FUNCTION || kind == TARGET_UNCHARTED || kind == TARGET_GENERATED;
+}
 
 /* A library's functions and exports, from its tables alone: it may be far too large to analyse. */
 struct outline;
@@ -53,7 +59,8 @@ void outline_free(struct outline *outline);
 /* The address in the module of an offset in its file. False if nothing is loaded from there. */
 bool outline_address_of(const struct outline *outline, uint64_t file_offset, uint64_t *address);
 /* Appends to `names`, each with a NUL, the symbols that the address may stand for: those exported there,
- * and, if there are none and a function starts there, the library's IFUNCs. */
+ * and, if there are none and a function starts there, the library's IFUNCs. An export stands for an IFUNC
+ * too if its name holds that one's, as sum_avx2 does sum. */
 enum target_kind outline_describe(const struct outline *outline, uint64_t address, struct buffer *names);
 
 #endif

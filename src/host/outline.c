@@ -105,6 +105,19 @@ static void append_name(const struct outline *outline, uint32_t name, struct buf
 		buffer_append(names, text, strlen(text) + 1);
 }
 
+static void append_export(const struct outline *outline, uint32_t name, struct buffer *names)
+{
+	const char *text = binary_string(&outline->binary, name);
+
+	append_name(outline, name, names);
+	for (size_t i = 0; i < outline->resolvers.count && names->size < OUTLINE_NAMES_LIMIT; i++) {
+		const char *resolver = binary_string(&outline->binary, outline->resolvers.items[i]);
+
+		if (strstr(text, resolver) && strcmp(text, resolver) != 0)
+			append_name(outline, outline->resolvers.items[i], names);
+	}
+}
+
 static bool append_exports(const struct outline *outline, uint64_t address, struct buffer *names)
 {
 	const struct outlined_symbol *symbols = outline->symbols.items;
@@ -113,7 +126,7 @@ static bool append_exports(const struct outline *outline, uint64_t address, stru
 	size_t i = first;
 
 	for (; i < outline->symbols.count && symbols[i].address == address; i++)
-		append_name(outline, symbols[i].name, names);
+		append_export(outline, symbols[i].name, names);
 	return i > first;
 }
 
@@ -156,6 +169,20 @@ static void refine_by_sections(const struct binary *binary, uint64_t address, en
 	elf_close(&elf);
 }
 
+static enum target_kind kind_within(const struct binary *binary, const struct eh_function *function,
+                                    uint64_t address)
+{
+	struct eh_region lsda = {binary_bytes_at(binary, function->lsda), function->lsda};
+	struct eh_sites sites;
+	struct eh_site site;
+
+	if (function->lsda && eh_sites_open(lsda, function, &sites))
+		while (eh_sites_next(&sites, &site))
+			if (site.landing_pad == address)
+				return TARGET_LANDING_PAD;
+	return TARGET_INSIDE;
+}
+
 static enum target_kind find_kind(const struct binary *binary, uint64_t address)
 {
 	enum target_kind kind = TARGET_UNCHARTED;
@@ -164,7 +191,7 @@ static enum target_kind find_kind(const struct binary *binary, uint64_t address)
 
 	if (eh_frame_search(binary->unwind_header, address, &entry) &&
 	    binary_unwind_entry(binary, entry, &function) && address - function.begin < function.size)
-		kind = address == function.begin ? TARGET_FUNCTION : TARGET_INSIDE;
+		kind = address == function.begin ? TARGET_FUNCTION : kind_within(binary, &function, address);
 	if (kind != TARGET_FUNCTION)
 		refine_by_sections(binary, address, &kind);
 	return kind;

@@ -273,23 +273,18 @@ void host_signal(struct host_stream *stream, uint32_t depth)
 	struct host_stack *stack = host_stack_of(stream);
 
 	if (!host_stack_top_is(stack, ANCHOR_SIGNAL) || host_stack_top(stack)->depth != depth)
-		host_stack_anchor(
-			stack,
-			(struct anchor){.depth = depth, .position = stream->position, .kind = ANCHOR_SIGNAL});
+		host_stack_anchor(stack, (struct anchor){HOST_NONE, depth, .position = stream->position,
+		                                         .kind = ANCHOR_SIGNAL});
 }
 
 void host_resume(struct host_stream *stream, uint32_t depth)
 {
-	struct host_stack *stack = host_stack_of(stream);
+	uint32_t number = switch_to(stream, (uint32_t[]){HOST_NONE, depth});
 
-	for (uint32_t i = stack->anchor_count - 1; i; i--, stream->credit--) {
-		if (stack->anchors[i].kind == ANCHOR_SIGNAL && stack->anchors[i].depth == depth) {
-			stream->position = stack->anchors[i].position;
-			host_stack_cut(stack, i);
-			return;
-		}
+	if (!number) {
+		host_lose(stream, stream->was_lost ? NULL : "a handler returned whose signal is not known");
+		return;
 	}
-	host_lose(stream, stream->was_lost
-	                          ? NULL
-	                          : "a signal's handler returned in another context than it began in");
+	stream->position = host_stack_of(stream)->anchors[number].position;
+	host_stack_cut(host_stack_of(stream), number);
 }

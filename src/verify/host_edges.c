@@ -60,9 +60,8 @@ static bool stands_for(struct slice names, const char *import)
 
 static bool may_leave(const struct seen_target *target, const char *import)
 {
-	if (!target || target->kind == TARGET_NO_CODE)
-		return false;
-	return import && import[0] ? stands_for(target->names, import) : target->kind != TARGET_INSIDE;
+	return target && target_may_be_called(target->kind) &&
+	       (!import || !import[0] || stands_for(target->names, import));
 }
 
 static int by_offset(const void *item, const void *key)

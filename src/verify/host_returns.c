@@ -106,6 +106,26 @@ static bool lands(struct host_stream *stream, const struct destination *to)
 	return stream->was_lost;
 }
 
+/* That frame lies beneath the innermost callback, at least. */
+static bool lands_outside(struct host_stream *stream, const struct destination *to)
+{
+	struct host_stack *stack = host_stack_of(stream);
+	const struct seen_target *target =
+		stream->module->code->has_unwinder ? host_find_target(stream->process, to->address) : NULL;
+
+	if (!target || target->kind != TARGET_LANDING_PAD)
+		return false;
+	for (uint32_t i = stack->anchor_count - 1; i; i--, stream->credit--) {
+		if (stack->anchors[i].kind == ANCHOR_ENTERED) {
+			host_stack_cut(stack, i);
+			return true;
+		}
+	}
+	if (stream->was_lost)
+		host_lose(stream, NULL);
+	return stream->was_lost;
+}
+
 bool host_unwind(struct host_stream *stream, const struct destination *to)
 {
 	struct host_stack *stack = host_stack_of(stream);
@@ -113,6 +133,8 @@ bool host_unwind(struct host_stream *stream, const struct destination *to)
 
 	if (top && end_callback(stream, top, to))
 		return true;
+	if (!to->module)
+		return lands_outside(stream, to);
 	if (!top && stack->words[stack->height - 1] == host_place_of(to))
 		stack->height--;
 	else if (!lands(stream, to))

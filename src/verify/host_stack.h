@@ -13,7 +13,7 @@
 enum anchor_kind {
 	ANCHOR_BASE,
 	ANCHOR_OUTSIDE,  /* a pending call that went outside: place, depth, role */
-	ANCHOR_SIGNAL,   /* depth and position of what was interrupted */
+	ANCHOR_SIGNAL,   /* depth and position of what was interrupted; its place is HOST_NONE */
 	ANCHOR_CROSSING, /* control is on its way to another module's place */
 	ANCHOR_LOST,     /* a base, beneath which there are frames that we do not know */
 	ANCHOR_ENTERED,  /* a call from outside: address, depth; and the position before it */
@@ -132,7 +132,8 @@ static inline void host_stack_pop_anchor(struct host_stack *stack)
 
 static inline bool anchor_can_resume(const struct anchor *anchor)
 {
-	return anchor->kind == ANCHOR_OUTSIDE || anchor->kind == ANCHOR_SAVED;
+	return anchor->kind == ANCHOR_OUTSIDE || anchor->kind == ANCHOR_SAVED ||
+	       anchor->kind == ANCHOR_SIGNAL;
 }
 
 /* Visits a stack from its top down. */

@@ -166,7 +166,7 @@ static inline void host_scene_process(struct scene *scene)
 	host_scene_load(scene, host_scene_module(LIBRARY));
 	for (unsigned i = 0; i < IMPORTS; i++)
 		host_scene_target(scene, LIBC + i, TARGET_FUNCTION, import_names[i]);
-	for (unsigned kind = 0; kind <= TARGET_NO_CODE; kind++)
+	for (unsigned kind = 0; kind <= TARGET_LANDING_PAD; kind++)
 		host_scene_target(scene, OF_KIND(kind), kind, "");
 	host_scene_target(scene, VDSO, TARGET_FUNCTION, "__vdso_time");
 }

@@ -265,7 +265,7 @@ static void calls_and_jumps_keep_to_their_targets(void **state)
 static void an_outside_target_is_described_and_no_middle(void **state)
 {
 	(void)state;
-	for (unsigned kind = 0; kind <= TARGET_NO_CODE + 1; kind++) {
+	for (unsigned kind = 0; kind <= TARGET_LANDING_PAD + 1; kind++) {
 		begin();
 		log_far(thread, P + MAIN + POINTER, OF_KIND(kind), TOP - 2);
 		expect_pass_if(kind == TARGET_FUNCTION || kind == TARGET_UNCHARTED ||
@@ -406,6 +406,24 @@ static void an_exception_lands_where_a_live_frame_says(void **state)
 	}
 }
 
+static void only_an_unwinder_goes_to_an_outside_landing_pad(void **state)
+{
+	(void)state;
+	for (int wrong = 0; wrong < 3; wrong++) {
+		uint32_t module = wrong == 1 ? P : L;
+
+		begin();
+		call_out(P + MAIN, PUTS, TOP - 2);
+		enter(module + MAIN, TOP - 10);
+		call(module + MAIN);
+		log_far(thread, module + WORK + RET, OF_KIND(wrong == 2 ? TARGET_INSIDE : TARGET_LANDING_PAD),
+		        TOP - 6);
+		come_back(P + MAIN, TOP - 2);
+		return_outside(P + MAIN, TOP);
+		expect_pass_if(!wrong, FAULT_RETURN);
+	}
+}
+
 static void a_frame_that_untraced_code_left_gets_no_exception(void **state)
 {
 	(void)state;
@@ -524,6 +542,23 @@ static void each_context_has_its_own_stack(void **state)
 		return_outside(P + MAIN, TOP);
 		expect_pass_if(depth == TOP - 2, FAULT_ARRIVAL);
 	}
+}
+
+static void a_handler_may_end_with_a_jump_to_swapcontext(void **state)
+{
+	(void)state;
+	begin();
+	call_out(P + MAIN, SWAP, TOP - 2);
+	enter(P + WORK, OTHER);
+	call(P + WORK);
+	log_mark(thread, MARK_SIGNAL, OTHER - 4);
+	enter(P + HANDLER, OTHER - 200);
+	log_far(thread, plt(P, SWAP), LIBC + SWAP, OTHER - 200);
+	come_back(P + MAIN, TOP - 2);
+	call_out(P + MAIN, SWAP, TOP - 2);
+	log_mark(thread, MARK_RESUME, OTHER - 4);
+	return_to(P + WORK + CALLED);
+	expect_pass();
 }
 
 static void a_context_that_changes_threads_is_a_gap(void **state)
@@ -1047,10 +1082,12 @@ int main(void)
 		cmocka_unit_test(untraced_code_comes_back_only_to_a_pending_call),
 		cmocka_unit_test(untraced_code_enters_only_as_a_call_does),
 		cmocka_unit_test(an_exception_lands_where_a_live_frame_says),
+		cmocka_unit_test(only_an_unwinder_goes_to_an_outside_landing_pad),
 		cmocka_unit_test(a_frame_that_untraced_code_left_gets_no_exception),
 		cmocka_unit_test(a_longjmp_goes_to_a_live_setjmp),
 		cmocka_unit_test(signals_nest_and_may_not_return),
 		cmocka_unit_test(each_context_has_its_own_stack),
+		cmocka_unit_test(a_handler_may_end_with_a_jump_to_swapcontext),
 		cmocka_unit_test(a_context_that_changes_threads_is_a_gap),
 		cmocka_unit_test(abandoned_contexts_are_bounded),
 		cmocka_unit_test(loops_that_leave_frames_behind_take_no_memory),
