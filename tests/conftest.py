@@ -35,6 +35,11 @@ def warpguard(build_dir):
 
 
 @pytest.fixture(scope="session")
+def required_tool():
+    return find_tool
+
+
+@pytest.fixture(scope="session")
 def nvcc():
     return find_tool("nvcc")
 

@@ -18,6 +18,7 @@ struct host_mention {
 	enum mention kind;
 	uint32_t width;
 	uint64_t value;
+	bool is_table; /* a pointer into the code, through which the next instructions read */
 };
 
 struct decoded {

@@ -18,6 +18,7 @@ struct piece {
 	uint32_t end;
 	bool is_pointed;
 	bool is_mentioned;
+	bool is_table;
 	bool is_odd;
 	bool is_vouched; /* it goes to the start of a known function, from afar */
 	bool has_code;   /* and not only padding */
@@ -58,6 +59,8 @@ static void note_mention(struct survey *survey, uint32_t from, struct host_menti
 	if (mention.kind == MENTION_POINTER || mention.kind == MENTION_NUMBER)
 		survey_mark(survey, mention.value,
 		            mention.kind == MENTION_POINTER ? SEEN_POINTED : SEEN_GUESSED);
+	if (mention.is_table)
+		survey_mark(survey, mention.value, SEEN_TABLE);
 	SURVEY_PUSH(survey, &survey->references, (struct reference){mention.value, from, mention.kind});
 }
 
@@ -125,7 +128,7 @@ static bool follow_one(struct survey *survey, struct area *area, uint32_t offset
 	return !decoded->stops;
 }
 
-/* A call may never return. With no FDE to say so, what follows is left to the sweep if it may be a table. */
+/* A call may never return, so what follows is left to the sweep if it may be a table. */
 static void follow_pending(struct survey *survey)
 {
 	while (survey->pending.count && !survey->failed) {
@@ -135,8 +138,8 @@ static void follow_pending(struct survey *survey)
 
 		while (area && offset < area->end && follow_one(survey, area, offset, &decoded)) {
 			offset += decoded.size;
-			if (!area->has_fde && is_call(&decoded) &&
-			    survey->marks[offset] & (MENTIONED | SEEN_READ))
+			if (is_call(&decoded) && survey->marks[offset] & (SEEN_TABLE | SEEN_READ |
+			                                                  (area->has_fde ? 0 : MENTIONED)))
 				break;
 		}
 	}
@@ -170,6 +173,7 @@ static bool add_to_piece(struct survey *survey, uint32_t limit, struct piece *pi
 	piece->end += decoded->size;
 	piece->is_pointed |= (marks & SEEN_POINTED) != 0;
 	piece->is_mentioned |= (marks & MENTIONED) != 0;
+	piece->is_table |= (marks & SEEN_TABLE) != 0;
 	piece->is_odd |= decoded->is_odd;
 	if (!decoded->is_padding) {
 		piece->has_code = true;
@@ -260,6 +264,8 @@ static uint32_t sweep_from(struct survey *survey, struct area *area, uint32_t be
 			break;
 		end = piece.end;
 		is_switch &= !piece.is_pointed;
+		if (piece.is_table)
+			break;
 		if (piece.is_vouched || is_switch || (ending == PIECE_CLOSED && end == limit))
 			certain_end = end;
 	}

@@ -66,5 +66,6 @@ bool survey_may_begin(const struct survey *survey, uint32_t offset)
 	if (survey->marks[offset] & SEEN_START)
 		return true;
 	const struct area *area = survey_area_at(survey, offset);
-	return area && !area->has_fde && !(survey->marks[offset] & SEEN_FALLEN);
+	return area && !area->has_fde && !(survey->marks[offset] & SEEN_FALLEN) &&
+	       host_function_at(survey->graph, offset);
 }

@@ -19,6 +19,7 @@ enum survey_mark {
 	SEEN_POINTED = 1 << 6, /* by a relocation, or by code that computes the address */
 	SEEN_GUESSED = 1 << 7, /* by a number that may be its address */
 	SEEN_READ = 1 << 8,
+	SEEN_TABLE = 1 << 9, /* something here or near is read through a pointer to here */
 };
 
 /* The parts of the code sections, in order: each is an FDE's, a PLT, or what lies between those. */

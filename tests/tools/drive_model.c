@@ -2,12 +2,16 @@
  *   drive_model list FILE                    the file's build id, and its kernels
  *   drive_model add DIR HOW FILE [SM]
  *   drive_model learn DIR HOW LAUNCHES FILE...  with graphs from the files
+ *   drive_model untraced DIR NAME
+ *   drive_model find DIR FILE                its standing as a program, and as a library
  *   drive_model judge DIR LAUNCHES */
 #include <pthread.h>
 #include <stdlib.h>
 
 #include "analysis/kernels.h"
+#include "host/module.h"
 #include "model/add.h"
+#include "model/host.h"
 #include "model/module_file.h"
 #include "model/reported.h"
 
@@ -105,6 +109,28 @@ static bool judge(const struct model *model, const struct reported *launch, stru
 	return read;
 }
 
+/* A known module must also have its graph. */
+static bool find(const struct model *model, const char *path, struct error *err)
+{
+	static const char *const words[] = {"known", "other_build", "untraced", "unknown"};
+	struct buffer graph = {0};
+	struct module_file file;
+	struct sha256 digest;
+
+	if (!module_file_open(&file, path, err))
+		return false;
+	bool found = module_digest(file.bytes, &digest, err);
+	module_file_close(&file);
+	if (!found)
+		return false;
+	enum host_standing standing = model_find_host(model, basename(path), &digest, false);
+	(void)printf("%s %s\n", words[model_find_host(model, basename(path), &digest, true)],
+	             words[standing]);
+	found = standing != STANDING_KNOWN || model_read_host_graph(model, &digest, &graph, err);
+	buffer_free(&graph);
+	return found;
+}
+
 static bool drive(struct model *model, char **argv, json_t *kernels, struct error *err)
 {
 	struct reported_list launches;
@@ -112,6 +138,10 @@ static bool drive(struct model *model, char **argv, json_t *kernels, struct erro
 	bool learns = strcmp(argv[1], "learn") == 0;
 
 	model_watch(model, &(struct add_watcher){.on_added = print_tally});
+	if (strcmp(argv[1], "find") == 0)
+		return find(model, argv[3], err);
+	if (strcmp(argv[1], "untraced") == 0)
+		return model_list_untraced(model, argv[3], err) && model_save(model, err);
 	if (strcmp(argv[1], "add") == 0) {
 		unsigned sm = argv[5] ? (unsigned)strtoul(argv[5], NULL, 10) : 0;
 

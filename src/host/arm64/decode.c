@@ -59,14 +59,23 @@ static uint64_t adr_value(const struct word *word)
 	return word->bits >> 31 ? (here & ~(uint64_t)PAGE_MASK) + (distance << 12) : here + distance;
 }
 
+static bool is_memory_access(uint32_t bits)
+{
+	return (bits & 0x0a000000) == 0x08000000;
+}
+
+static bool is_literal_load(uint32_t bits)
+{
+	return (bits & 0x3b000000) == 0x18000000;
+}
+
 /* It may say so of one that does not. */
 static bool may_write(uint32_t bits, uint32_t reg)
 {
-	bool is_memory = (bits & 0x0a000000) == 0x08000000;
 	bool is_plain = (bits & 0x3b000000) == 0x39000000;
 
 	return field(bits, 0, 5) == reg ||
-	       (is_memory && !is_plain &&
+	       (is_memory_access(bits) && !is_plain &&
 	        (field(bits, 5, 5) == reg || field(bits, 10, 5) == reg || field(bits, 16, 5) == reg));
 }
 
@@ -142,12 +151,29 @@ static void decode_direct(const struct word *word, struct decoded *out)
 	}
 }
 
+static struct host_mention mention_of_pointer(const struct word *word, uint64_t value)
+{
+	struct host_mention mention = {MENTION_POINTER, .value = value};
+	uint32_t reg = field(word->bits, 0, 5);
+
+	for (uint32_t ahead = WORD; value - word->address < word->code.size && ahead <= FARTHEST_LOOK;
+	     ahead += WORD) {
+		uint32_t bits = slice_u32(word->code, word->offset + ahead);
+
+		mention.is_table =
+			is_memory_access(bits) && !is_literal_load(bits) && field(bits, 5, 5) == reg;
+		if (mention.is_table || may_write(bits, reg) || is_b_or_bl(bits) || is_register_branch(bits))
+			break;
+	}
+	return mention;
+}
+
 static struct host_mention mention_of_literal(const struct word *word)
 {
 	static const uint8_t widths[2][4] = {{4, 8, 4, 0}, {4, 8, 16, 0}};
 
 	return (struct host_mention){MENTION_ACCESS, widths[field(word->bits, 26, 1)][word->bits >> 30],
-	                             relative_to(word, 5, 19)};
+	                             .value = relative_to(word, 5, 19)};
 }
 
 /* A load or a store at an unsigned offset. */
@@ -158,7 +184,8 @@ static struct host_mention mention_of_access(const struct word *word)
 
 	if (!find_page(word, &page))
 		return (struct host_mention){0};
-	return (struct host_mention){MENTION_ACCESS, width, page + field(word->bits, 10, 12) * width};
+	return (struct host_mention){MENTION_ACCESS, width,
+	                             .value = page + field(word->bits, 10, 12) * width};
 }
 
 static struct host_mention mention_of_add(const struct word *word)
@@ -167,7 +194,7 @@ static struct host_mention mention_of_add(const struct word *word)
 	uint64_t page;
 
 	if (find_page(word, &page))
-		return (struct host_mention){MENTION_POINTER, .value = page + low};
+		return mention_of_pointer(word, page + low);
 	return (struct host_mention){MENTION_LOW, .value = low};
 }
 
@@ -191,10 +218,10 @@ static void find_mentions(const struct word *word, struct decoded *out)
 		uint64_t value = adr_value(word);
 
 		if (!(bits >> 31))
-			out->mentions[0] = (struct host_mention){MENTION_POINTER, .value = value};
+			out->mentions[0] = mention_of_pointer(word, value);
 		if (!(value & PAGE_MASK))
 			out->mentions[1] = (struct host_mention){MENTION_PAGE, .value = value};
-	} else if ((bits & 0x3b000000) == 0x18000000) {
+	} else if (is_literal_load(bits)) {
 		out->mentions[0] = mention_of_literal(word);
 	} else if ((bits & 0x3b000000) == 0x39000000 && has_base) {
 		out->mentions[0] = mention_of_access(word);

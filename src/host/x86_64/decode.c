@@ -3,7 +3,7 @@
 #include <Zydis/Zydis.h>
 #include <elf.h>
 
-enum { MODRM_RELATIVE = 5, WIDEST_ACCESS = 64 };
+enum { MODRM_RELATIVE = 5, WIDEST_ACCESS = 64, FARTHEST_LOOK = 8 };
 
 static bool is_relative(const ZydisDecodedInstruction *instruction)
 {
@@ -11,19 +11,68 @@ static bool is_relative(const ZydisDecodedInstruction *instruction)
 	       instruction->raw.modrm.rm == MODRM_RELATIVE && instruction->raw.disp.size;
 }
 
-/* Only for the few that read the code itself, since it takes a full decoding. */
-static uint32_t access_width(struct slice bytes)
-{
-	ZydisDecodedOperand operands[ZYDIS_MAX_OPERAND_COUNT];
+struct whole {
 	ZydisDecodedInstruction instruction;
+	ZydisDecodedOperand operands[ZYDIS_MAX_OPERAND_COUNT];
+};
+
+/* It is slower, and only the few instructions that refer to the code itself need it. */
+static bool decode_whole(struct slice bytes, size_t offset, struct whole *whole)
+{
 	ZydisDecoder decoder;
 
 	(void)ZydisDecoderInit(&decoder, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
-	if (ZYAN_SUCCESS(ZydisDecoderDecodeFull(&decoder, bytes.data, bytes.size, &instruction, operands)))
-		for (size_t i = 0; i < instruction.operand_count; i++)
-			if (operands[i].type == ZYDIS_OPERAND_TYPE_MEMORY && operands[i].size)
-				return operands[i].size / 8U;
+	return offset < bytes.size &&
+	       ZYAN_SUCCESS(ZydisDecoderDecodeFull(&decoder, bytes.data + offset, bytes.size - offset,
+	                                           &whole->instruction, whole->operands));
+}
+
+static uint32_t access_width(const struct whole *access)
+{
+	for (size_t i = 0; i < access->instruction.operand_count; i++)
+		if (access->operands[i].type == ZYDIS_OPERAND_TYPE_MEMORY && access->operands[i].size)
+			return access->operands[i].size / 8U;
 	return WIDEST_ACCESS;
+}
+
+static bool is_read_through(struct slice bytes, size_t offset, ZydisRegister pointer)
+{
+	struct whole next;
+
+	for (int looked = 0; looked < FARTHEST_LOOK && decode_whole(bytes, offset, &next); looked++) {
+		bool ends = next.instruction.meta.branch_type != ZYDIS_BRANCH_TYPE_NONE ||
+		            next.instruction.mnemonic == ZYDIS_MNEMONIC_NOP;
+
+		for (size_t i = 0; i < next.instruction.operand_count; i++) {
+			const ZydisDecodedOperand *operand = &next.operands[i];
+
+			if (operand->type == ZYDIS_OPERAND_TYPE_MEMORY &&
+			    operand->mem.type != ZYDIS_MEMOP_TYPE_AGEN && operand->mem.base == pointer &&
+			    next.instruction.mnemonic != ZYDIS_MNEMONIC_NOP)
+				return true;
+			ends |= operand->type == ZYDIS_OPERAND_TYPE_REGISTER &&
+			        operand->actions & ZYDIS_OPERAND_ACTION_MASK_WRITE &&
+			        ZydisRegisterGetLargestEnclosing(ZYDIS_MACHINE_MODE_LONG_64,
+			                                         operand->reg.value) == pointer;
+		}
+		if (ends)
+			break;
+		offset += next.instruction.length;
+	}
+	return false;
+}
+
+static void look_closer(struct slice bytes, struct host_mention *mention)
+{
+	struct whole whole;
+
+	if (!decode_whole(bytes, 0, &whole))
+		return;
+	if (mention->kind == MENTION_ACCESS)
+		mention->width = access_width(&whole);
+	else
+		mention->is_table =
+			is_read_through(bytes, whole.instruction.length, whole.operands[0].reg.value);
 }
 
 static void find_mentions(const ZydisDecodedInstruction *instruction, uint64_t next, struct decoded *out)
@@ -116,8 +165,8 @@ static bool decode(struct slice code, uint64_t address, uint32_t offset, struct 
 	};
 	find_flow(&instruction, address + offset + out->size, out);
 	find_mentions(&instruction, address + offset + out->size, out);
-	if (out->mentions[0].kind == MENTION_ACCESS && out->mentions[0].value - address < code.size)
-		out->mentions[0].width = access_width(bytes);
+	if (is_relative(&instruction) && out->mentions[0].value - address < code.size)
+		look_closer(bytes, &out->mentions[0]);
 	out->is_thunk = out->is_node && out->kind == NODE_CALL &&
 	                slice_read(bytes, out->size, after, sizeof(after)) &&
 	                memcmp(after, pause_and_lfence, sizeof(after)) == 0;
