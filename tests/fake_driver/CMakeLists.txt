@@ -37,3 +37,11 @@ target_compile_definitions(host_library PRIVATE ADDED=1)
 target_compile_definitions(other_host_library PRIVATE ADDED=2)
 add_executable(static_program static_program.c)
 target_link_options(static_program PRIVATE -static)
+
+# For the host's tracer. The second of each pair runs before it can be traced.
+add_executable(tracee tracee.c)
+add_executable(tracee_early tracee.c)
+target_compile_definitions(tracee_early PRIVATE EARLY)
+add_library(tracee_library MODULE tracee_library.c)
+add_library(tracee_unannounced MODULE tracee_library.c)
+target_link_options(tracee_unannounced PRIVATE -nostartfiles)
