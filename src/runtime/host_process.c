@@ -59,6 +59,7 @@ static void after_fork(void (*in_child)(void))
 
 static void begin_child(void)
 {
+	stream_forget_parent();
 	modules_inherit();
 	stream_begin_child(forking.parent, forking.count);
 }

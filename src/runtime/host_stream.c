@@ -287,7 +287,14 @@ void stream_after_fork(void)
 	(void)pthread_mutex_unlock(&streams.lock);
 }
 
-void stream_begin_child(uint32_t parent, uint32_t fork)
+/* The fork has left a hole there. */
+static void fill_own_log(void)
+{
+	if (!quiet_map(own->writer.log, host_log_size(own->writer.queue_words), READ_WRITE, MAP_FIXED, -1))
+		session_fail("there is no memory for a thread's log: %s", quiet_cause());
+}
+
+void stream_forget_parent(void)
 {
 	for (struct stream *stream = streams.first, *next; stream; stream = next) {
 		next = stream->next;
@@ -295,6 +302,12 @@ void stream_begin_child(uint32_t parent, uint32_t fork)
 			release(stream);
 	}
 	streams = (struct streams){PTHREAD_MUTEX_INITIALIZER, .disowned = streams.disowned};
+	if (own)
+		fill_own_log();
+}
+
+void stream_begin_child(uint32_t parent, uint32_t fork)
+{
 	if (!own || streams.disowned)
 		return;
 	open_stream(parent, fork);
@@ -308,9 +321,7 @@ bool stream_disown_if_stray(void)
 		return false;
 	streams = (struct streams){PTHREAD_MUTEX_INITIALIZER, .disowned = true};
 	if (own) {
-		if (!quiet_map(own->writer.log, host_log_size(own->writer.queue_words), READ_WRITE, MAP_FIXED,
-		               -1))
-			session_fail("there is no memory for a thread's log: %s", quiet_cause());
+		fill_own_log();
 		own->lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
 		own->muted = true;
 	}

@@ -34,6 +34,8 @@ void stream_resume(const struct interruption *saved);
 /* Between these no log comes or goes. The child's thread gets a new one where its old one was. */
 void stream_before_fork(void);
 void stream_after_fork(void);
+/* The first comes before the child maps anything. */
+void stream_forget_parent(void);
 void stream_begin_child(uint32_t parent, uint32_t fork);
 
 /* A child that was forked unknown to us has no log mapped. This gives it one that nobody reads, and is false
