@@ -195,7 +195,7 @@ static bool add_thread(struct tracee *tracee, struct exchange *exchange, struct 
 	(void)pthread_mutex_unlock(&agent->lock);
 	collector_wait_for_room(collector);
 	(void)pthread_mutex_lock(&agent->lock);
-	if (!tracee->told_of_program && request->parent && !ask_for_program(tracee, err))
+	if (!tracee->told_of_program && !ask_for_program(tracee, err))
 		return false;
 	exchange->reply.ring_size = HOST_DEFAULT_QUEUE;
 	event.host_thread.stream = tracee->next_stream++;

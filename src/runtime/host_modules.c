@@ -8,6 +8,7 @@
 #include "base/mix.h"
 #include "runtime/host.h"
 #include "runtime/host_quiet.h"
+#include "runtime/host_session.h"
 #include "runtime/host_signal.h"
 #include "runtime/host_stream.h"
 #include "runtime/host_targets.h"
@@ -16,7 +17,6 @@
 #include "runtime/machine.h"
 #include "runtime/module_file.h"
 #include "runtime/module_role.h"
-#include "runtime/session.h"
 
 enum { MOST_MODULES = 1 << 14 };
 

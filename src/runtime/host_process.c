@@ -10,10 +10,10 @@
 #include "runtime/host.h"
 #include "runtime/host_modules.h"
 #include "runtime/host_quiet.h"
+#include "runtime/host_session.h"
 #include "runtime/host_signal.h"
 #include "runtime/host_stream.h"
 #include "runtime/loader.h"
-#include "runtime/session.h"
 
 #define START_HOOK "__gmon_start__"
 

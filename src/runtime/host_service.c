@@ -2,11 +2,11 @@
 #include "runtime/driver_api.h"
 #include "runtime/host.h"
 #include "runtime/host_quiet.h"
+#include "runtime/host_session.h"
 #include "runtime/host_stream.h"
 #include "runtime/host_targets.h"
 #include "runtime/loader.h"
 #include "runtime/machine.h"
-#include "runtime/session.h"
 
 static void introduce(void *unused)
 {

@@ -13,10 +13,10 @@
 #include "runtime/host.h"
 #include "runtime/host_modules.h"
 #include "runtime/host_quiet.h"
+#include "runtime/host_session.h"
 #include "runtime/host_stream.h"
 #include "runtime/loader.h"
 #include "runtime/machine.h"
-#include "runtime/session.h"
 
 #define CHANGED_FLAGS (SA_SIGINFO | (int)SA_RESETHAND)
 

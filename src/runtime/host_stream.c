@@ -10,8 +10,8 @@
 #include <unistd.h>
 
 #include "runtime/host_quiet.h"
+#include "runtime/host_session.h"
 #include "runtime/machine.h"
-#include "runtime/session.h"
 
 enum { READ_WRITE = PROT_READ | PROT_WRITE, HINTS_SIZE = HOST_HINT_MASK + 8, FEW_STREAMS = 16 };
 

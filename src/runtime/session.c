@@ -34,9 +34,6 @@ static uint32_t ring_size;
 
 static _Atomic enum host_mode host_mode;
 static const char *const host_values[] = {"", WIRE_HOST_LEARN, WIRE_HOST_TRACE};
-static uint32_t process;
-static int pid;
-static void *canary; /* a page that no fork copies */
 
 void runtime_lock(void)
 {
@@ -63,7 +60,6 @@ void session_forget_parent(void)
 	recording = NULL;
 	rules = NULL;
 	session = 0;
-	canary = NULL;
 }
 
 static void read_environment(void)
@@ -164,22 +160,40 @@ static struct reply call(struct request *request, const struct attachments *sent
 	if (!session_socket_path()[0])
 		end_alone("it was not started by 'warpguard run'", "");
 	if (!exchange(request, sent ? sent : &none, &reply, received ? received : &ignored, receive))
-		end_alone("the agent does not answer: ", errno ? quiet_cause() : "it hung up");
+		end_alone(errno == EACCES ? "it cannot reach the agent; change user before WarpGuard starts: "
+		                          : "the agent does not answer: ",
+		          errno ? quiet_cause() : "it hung up");
 	if (!reply.accepted)
 		session_end();
 	attachments_free(&ignored);
 	return reply;
 }
 
-void session_hint(enum request_kind kind, const char *text)
+struct hint {
+	enum request_kind kind;
+	const char *text;
+};
+
+static void send_hint(void *argument)
 {
+	const struct hint *hint = argument;
 	struct attachments received = {.text = NULL};
 	struct reply reply;
 
-	if (session_socket_path()[0])
-		(void)exchange(&(struct request){.kind = kind}, &(struct attachments){.text = (char *)text},
-		               &reply, &received, message_receive_bare);
+	(void)exchange(&(struct request){.kind = hint->kind},
+	               &(struct attachments){.text = (char *)hint->text}, &reply, &received,
+	               message_receive_bare);
 	attachments_free(&received);
+}
+
+void session_hint(enum request_kind kind, const char *text)
+{
+	if (session_socket_path()[0]) {
+		struct quiet quiet = quiet_begin();
+
+		quiet_with_descriptors(send_hint, &(struct hint){kind, text});
+		quiet_end(quiet);
+	}
 }
 
 void session_fail(const char *format, ...)
@@ -262,60 +276,27 @@ struct reply session_ask(struct request *request, const char *text, int fd, int 
 	return reply;
 }
 
-static void say_hello(void *unused)
+struct reply session_open_for_host(void)
 {
 	struct attachments received;
 	struct reply reply =
 		call(&(struct request){.kind = REQUEST_HOST_HELLO}, NULL, &received, message_receive_bare);
 
-	(void)unused;
 	session = reply.session;
-	process = reply.host.process;
 	if (!lifeline)
 		lifeline = map_shared(&received, 0, sizeof(*lifeline), true);
 	attachments_free(&received);
+	return reply;
 }
 
-bool session_greet(void)
+bool session_is_open(void)
 {
-	if (session)
-		return false;
-	quiet_with_descriptors(say_hello, NULL);
-	pid = quiet_pid();
-	canary = quiet_map(NULL, 1, PROT_NONE, 0, -1);
-	(void)syscall(SYS_madvise, canary, 1L, MADV_DONTFORK);
-	return true;
-}
-
-static void tell_of_gap(void *text)
-{
-	(void)session_ask(&(struct request){.kind = REQUEST_GAP}, text, -1, NULL);
-}
-
-void session_gap(const char *text)
-{
-	quiet_with_descriptors(tell_of_gap, (void *)text);
+	return session != 0;
 }
 
 struct lifeline *session_lifeline(void)
 {
 	return lifeline;
-}
-
-uint32_t session_process(void)
-{
-	return process;
-}
-
-int session_pid(void)
-{
-	return pid;
-}
-
-/* The child of a vfork() has another number too, but all the mappings. */
-bool session_is_stray(void)
-{
-	return canary && quiet_pid() != pid && syscall(SYS_msync, canary, 1L, MS_ASYNC) != 0;
 }
 
 static void open_session(void)

@@ -22,19 +22,13 @@ enum host_mode session_host_mode(void);
 /* Calls nothing, and is false until the environment has been read. */
 bool session_traces_host(void);
 
-/* The host's part of a session starts no thread and allocates nothing, so these are safe anywhere, after
- * quiet_begin(). The first opens it, and is false if it was open. */
-bool session_greet(void);
-/* `fd` may be -1. `received`, unless it is NULL, gets the descriptor that the reply must bring. The caller
- * sees to it that there are descriptors to spare. */
+/* These allocate nothing, and the caller sees to it that there are descriptors to spare. `fd` may be -1.
+ * `received`, unless it is NULL, gets the descriptor that the reply must bring. */
+struct reply session_open_for_host(void);
 struct reply session_ask(struct request *request, const char *text, int fd, int *received);
-void session_gap(const char *text);
+
+bool session_is_open(void);
 struct lifeline *session_lifeline(void);
-/* The number of the process that opened it: in the evidence, and in the operating system. */
-uint32_t session_process(void);
-int session_pid(void);
-/* Whether this is a copy of that process, made by a fork that ran no handler. */
-bool session_is_stray(void);
 void session_forget_parent(void);
 
 struct session_memory *session_memory(void);

@@ -86,7 +86,8 @@ void host_end_process(struct seen_process *process, enum ending ending)
 	if (!host)
 		return;
 	host_close_findings(host, ending != ENDING_SILENT);
-	if (ending == ENDING_SEEN && !host->has_program)
+	/* One that is killed as it starts has run nothing. */
+	if (ending == ENDING_SEEN && !host->has_program && (host->stream_count || process->next_launch))
 		verifier_gap(process->verifier, process->pid,
 		             "the host is traced, but process %d never told which program it runs",
 		             process->pid);

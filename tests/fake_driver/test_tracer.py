@@ -28,7 +28,17 @@ def expect_gap(outcome, native, reason):
 
 @pytest.mark.parametrize(
     "step",
-    ["footprint", "dispositions", "defaults", "vfork_handlers", "forks", "no_descriptors", "late_destructors"],
+    [
+        "footprint",
+        "dispositions",
+        "defaults",
+        "vfork_handlers",
+        "forks",
+        "no_descriptors",
+        "late_destructors",
+        "small_signal_stack",
+        "killed_children",
+    ],
 )
 def test_a_program_notices_nothing(trace, step):
     outcome, native = trace(step)

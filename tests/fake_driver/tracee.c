@@ -10,6 +10,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
@@ -21,7 +22,7 @@
 
 #define OWN_FRAME __attribute__((noinline))
 
-enum { NOBODY = 65534, THREADS = 500, FEW_DESCRIPTORS = 16 };
+enum { NOBODY = 65534, THREADS = 500, CHILDREN = 50, FEW_DESCRIPTORS = 16, SERVICE_STACK = 4608 };
 
 static const char *library_path;
 static volatile sig_atomic_t count;
@@ -301,6 +302,38 @@ static void cancel_at_once(void)
 	require(!pthread_cancel(thread) && !pthread_join(thread, NULL));
 }
 
+static void call_new_function(int number)
+{
+	count += getppid() != -number;
+}
+
+static void small_signal_stack(void)
+{
+	size_t size = (size_t)sysconf(_SC_MINSIGSTKSZ) + SERVICE_STACK;
+	size_t guard = (size_t)getpagesize();
+	char *stack = mmap(NULL, guard + size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+	require(!mprotect(stack, guard, PROT_NONE) &&
+	        !sigaltstack(&(stack_t){.ss_sp = stack + guard, .ss_size = size}, NULL));
+	require(!sigaction(SIGUSR1,
+	                   &(struct sigaction){.sa_handler = call_new_function, .sa_flags = SA_ONSTACK},
+	                   NULL) &&
+	        !raise(SIGUSR1));
+}
+
+static void killed_children(void)
+{
+	for (unsigned i = 0; i < CHILDREN; i++) {
+		pid_t child = fork();
+
+		while (child == 0)
+			(void)pause();
+		(void)usleep(i * 10);
+		require(!kill(child, SIGKILL));
+		await(child);
+	}
+}
+
 #ifdef EARLY
 __attribute__((used, section(".preinit_array"))) static void (*const early)(void) = count_fork;
 #endif
@@ -314,7 +347,7 @@ static const struct {
 	/* clang-format off */
 	STEP(footprint) STEP(dispositions) STEP(defaults) STEP(vfork_handlers) STEP(forks) STEP(bare_fork)
 	STEP(no_descriptors) STEP(no_descriptors_ever) STEP(other_user) STEP(late_destructors) STEP(reload)
-	STEP(cancel_at_once)
+	STEP(cancel_at_once) STEP(small_signal_stack) STEP(killed_children)
 	/* clang-format on */
 };
 

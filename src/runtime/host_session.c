@@ -1,0 +1,55 @@
+#include "runtime/host_session.h"
+
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "runtime/host_quiet.h"
+
+static uint32_t process;
+static int pid;
+static void *canary; /* a page that no fork copies */
+
+static void say_hello(void *unused)
+{
+	(void)unused;
+	process = session_open_for_host().host.process;
+}
+
+bool session_greet(void)
+{
+	if (session_is_open())
+		return false;
+	quiet_with_descriptors(say_hello, NULL);
+	pid = quiet_pid();
+	canary = quiet_map(NULL, 1, PROT_NONE, 0, -1);
+	(void)syscall(SYS_madvise, canary, 1L, MADV_DONTFORK);
+	return true;
+}
+
+static void tell_of_gap(void *text)
+{
+	(void)session_ask(&(struct request){.kind = REQUEST_GAP}, text, -1, NULL);
+}
+
+void session_gap(const char *text)
+{
+	quiet_with_descriptors(tell_of_gap, (void *)text);
+}
+
+uint32_t session_process(void)
+{
+	return process;
+}
+
+int session_pid(void)
+{
+	return pid;
+}
+
+/* The child of a vfork() has another number too, but all the mappings. */
+bool session_is_stray(void)
+{
+	return session_is_open() && canary && quiet_pid() != pid &&
+	       syscall(SYS_msync, canary, 1L, MS_ASYNC) != 0;
+}

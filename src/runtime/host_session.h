@@ -1,0 +1,18 @@
+/* The host's part of a session. It starts no thread and allocates nothing, so these are safe anywhere, after
+ * quiet_begin(). */
+#ifndef WARPGUARD_RUNTIME_HOST_SESSION_H
+#define WARPGUARD_RUNTIME_HOST_SESSION_H
+
+#include "runtime/session.h"
+
+/* Opens it. False if it was open. */
+bool session_greet(void);
+void session_gap(const char *text);
+
+/* The number of the process that opened it: in the evidence, and in the operating system. */
+uint32_t session_process(void);
+int session_pid(void);
+/* Whether this is a copy of that process, made by a fork that ran no handler. */
+bool session_is_stray(void);
+
+#endif
