@@ -4,6 +4,12 @@ import os
 import subprocess
 
 import pytest
+from attest_harness import Lab
+
+
+@pytest.fixture
+def lab(run, fake_dir):
+    return Lab(run, fake_dir / "launcher", host=())
 
 
 @pytest.fixture
@@ -15,7 +21,7 @@ def trace(lab, fake_dir):
         native = subprocess.run(command, capture_output=True, text=True, check=True).stdout
         learned = lab.learn(command if library else [command[0], "footprint"])
         assert learned.status == 0, learned.stderr
-        return lab.attest(command, "--host", library or program), native
+        return lab.attest(command, *(["--host", library] if library else [])), native
 
     return take
 
@@ -82,7 +88,7 @@ def test_a_process_that_cannot_reach_the_agent_ends_with_the_reason(trace, step,
 def test_tracing_follows_an_emptied_environment(lab, fake_dir):
     command = ["env", "-i", fake_dir / "tracee", "late_destructors"]
     assert lab.learn(command).status == 0
-    assert lab.attest(command, "--host", "env").expect("pass", 0).report["host_events"] > 10000
+    assert lab.attest(command).expect("pass", 0).report["host_events"] > 10000
 
 
 def test_launch_sites_are_those_of_an_untraced_run(lab, fake_dir):
@@ -105,5 +111,5 @@ def test_a_launch_call_leaves_one_mark_and_a_cancellation_none(lab):
         print(sorted({struct.unpack('=QI', mark) for mark in marks}))
     """)
     assert lab.learn(lab.script("launch(plain)")).status == 0
-    outcome = lab.attest(command, "--host", os.path.basename(os.path.realpath(lab.run.python("")[0])))
+    outcome = lab.attest(command)
     assert outcome.stdout == "[(0, 1), (1, 1), (3, 3)]\n", outcome.stderr
