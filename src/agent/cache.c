@@ -57,44 +57,53 @@ static struct header header_of(const struct cache_key *key, struct slice code, s
 	return (struct header){MAGIC, key->digest, sha256_of(code), sha256_of(log), code.size};
 }
 
-static bool parse(struct slice entry, const struct cache_key *key, struct buffer *code, struct buffer *log)
+static bool parse(struct cache_entry *entry, const struct cache_key *key)
 {
+	struct slice file = entry->file;
 	struct header stored;
 	struct header expected;
-	struct slice body;
-	struct slice text;
 
-	if (!slice_read(entry, 0, &stored, sizeof(stored)) ||
-	    !slice_part(entry, sizeof(stored), stored.code_size, &body) ||
-	    !slice_part(entry, sizeof(stored) + body.size, entry.size - sizeof(stored) - body.size, &text))
+	if (!slice_read(file, 0, &stored, sizeof(stored)) ||
+	    !slice_part(file, sizeof(stored), stored.code_size, &entry->code) ||
+	    !slice_part(file, sizeof(stored) + entry->code.size,
+	                file.size - sizeof(stored) - entry->code.size, &entry->log))
 		return false;
-	expected = header_of(key, body, text);
-	if (memcmp(&stored, &expected, sizeof(stored)) != 0)
-		return false;
-	buffer_append(code, body.data, body.size);
-	buffer_append(log, text.data, text.size);
-	return !code->failed && !log->failed;
+	expected = header_of(key, entry->code, entry->log);
+	return memcmp(&stored, &expected, sizeof(stored)) == 0;
 }
 
-bool cache_read(const char *folder, const struct cache_key *key, struct buffer *code, struct buffer *log)
+bool cache_map(const char *folder, const struct cache_key *key, struct cache_entry *entry)
 {
 	char path[PATH_MAX];
-	struct slice entry = {0};
 	struct stat status;
 	struct error ignored;
 	int fd = entry_path(folder, key, path) ? open(path, O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK)
 	                                       : -1;
 	bool valid;
 
+	*entry = (struct cache_entry){.file = {0}};
 	if (fd < 0)
 		return false;
 	/* What is read here will run, so no one else may have written it. */
 	valid = fstat(fd, &status) == 0 && (status.st_uid == geteuid() || status.st_uid == 0) &&
-	        !(status.st_mode & (S_IWGRP | S_IWOTH)) && file_map_fd(fd, &entry, &ignored) &&
-	        parse(entry, key, code, log);
-	file_unmap(&entry);
+	        !(status.st_mode & (S_IWGRP | S_IWOTH)) && file_map_fd(fd, &entry->file, &ignored) &&
+	        parse(entry, key);
+	if (!valid)
+		file_unmap(&entry->file);
 	(void)close(fd);
 	return valid;
+}
+
+bool cache_read(const char *folder, const struct cache_key *key, struct buffer *code, struct buffer *log)
+{
+	struct cache_entry entry;
+
+	if (!cache_map(folder, key, &entry))
+		return false;
+	buffer_append(code, entry.code.data, entry.code.size);
+	buffer_append(log, entry.log.data, entry.log.size);
+	file_unmap(&entry.file);
+	return !code->failed && !log->failed;
 }
 
 struct listed {

@@ -13,6 +13,12 @@ struct cache_key {
 	struct sha256 digest;
 };
 
+struct cache_entry {
+	struct slice file; /* for file_unmap() */
+	struct slice code;
+	struct slice log;
+};
+
 /* $XDG_CACHE_HOME/warpguard or ~/.cache/warpguard, to free; NULL if neither variable is set. */
 char *cache_default_folder(void);
 
@@ -20,6 +26,8 @@ char *cache_default_folder(void);
 bool cache_prepare(const char *folder, struct error *err);
 
 /* False for an entry that is missing, damaged, of another version, or not the user's own. */
+bool cache_map(const char *folder, const struct cache_key *key, struct cache_entry *entry);
+/* The same, and appends it. */
 bool cache_read(const char *folder, const struct cache_key *key, struct buffer *code, struct buffer *log);
 bool cache_write(const char *folder, const struct cache_key *key, struct slice code, struct slice log,
                  struct error *err);

@@ -166,6 +166,19 @@ static bool bind_twin(struct tracee *tracee, struct placement *placement, struct
 	return send_fd(exchange, fd);
 }
 
+/* What only the runtime can find out about the command, it finds before any of that has run. */
+static void refuse_if_command(const struct tracee *tracee, const char *path, const char *text)
+{
+	const struct host *host = tracee->host;
+	struct error reason;
+
+	if (tracee->pid != host->command_pid || tracee->process != 1)
+		return;
+	error_set(&reason, "%s", text);
+	(void)program_refuse(path, &reason);
+	run_report_failure(host->agent->report, "%s", reason.cause);
+}
+
 static bool settle_module(struct tracee *tracee, struct exchange *exchange, struct error *err)
 {
 	const struct request *request = &exchange->request;
@@ -178,6 +191,8 @@ static bool settle_module(struct tracee *tracee, struct exchange *exchange, stru
 		return bind_twin(tracee, &placement, exchange, err);
 	if (request->kind == REQUEST_HOST_INHERITED)
 		return tracee_note_traced(tracee, &placement, request->host.is_program, err);
+	if (request->host.is_program)
+		refuse_if_command(tracee, placement.traced->module.facts.path, exchange->received.text);
 	tracee_note_untraced(tracee, &placement.traced->module, request->host.is_program,
 	                     exchange->received.text);
 	return true;

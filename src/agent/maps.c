@@ -234,14 +234,24 @@ static void undo_relocation(struct buffer *file, uint64_t bias)
 	buffer_patch(file, 0, &header, sizeof(header));
 }
 
+static bool starts_as_module(const struct maps *maps, const struct mapping *mapping, int memory)
+{
+	char magic[SELFMAG];
+
+	for (const struct mapping *part = maps->mappings.items; part <= mapping; part++)
+		if (is_same_file(part, mapping) && !part->offset)
+			return pread(memory, magic, SELFMAG, (off_t)part->begin) == SELFMAG &&
+			       memcmp(magic, ELFMAG, SELFMAG) == 0;
+	return false;
+}
+
 void maps_copy_file(const struct maps *maps, const struct mapping *mapping, struct buffer *out)
 {
 	int memory = open_of_process(maps->pid, "mem", 0);
+	bool is_module = memory >= 0 && starts_as_module(maps, mapping, memory);
 	uint64_t bias = 0;
 
-	if (memory < 0)
-		return;
-	for (size_t i = 0; i < maps->mappings.count; i++) {
+	for (size_t i = 0; is_module && i < maps->mappings.count; i++) {
 		const struct mapping *part = &maps->mappings.items[i];
 
 		if (!is_same_file(part, mapping) || !part->readable ||
@@ -250,6 +260,8 @@ void maps_copy_file(const struct maps *maps, const struct mapping *mapping, stru
 		bias = bias ? bias : part->begin - part->offset;
 		copy_part(memory, part, out);
 	}
-	(void)close(memory);
-	undo_relocation(out, bias);
+	if (memory >= 0)
+		(void)close(memory);
+	if (is_module)
+		undo_relocation(out, bias);
 }

@@ -37,7 +37,8 @@ bool maps_read(struct maps *maps, struct error *err);
 const struct mapping *maps_find(const struct maps *maps, uint64_t address);
 /* A descriptor of the very file that is mapped, or -1. */
 int maps_open_file(const struct maps *maps, const struct mapping *mapping);
-/* For a file that cannot be opened: appends what the process has mapped of it, each part at its offset. */
+/* For a module whose file cannot be opened: appends what the process has mapped of it, each part at its
+ * offset. */
 void maps_copy_file(const struct maps *maps, const struct mapping *mapping, struct buffer *out);
 
 #endif

@@ -1,12 +1,12 @@
 #include "agent/twins.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
 #include <unistd.h>
 
 #include "agent/cache.h"
 #include "agent/memfd.h"
+#include "base/file.h"
 #include "model/module_file.h"
 
 enum { KEPT_BOUND_BYTES = 128 << 20 };
@@ -46,14 +46,14 @@ static bool make_key(const struct binary *binary, enum level level, struct cache
 
 static bool recall(const struct twins *twins, const struct cache_key *key, struct twin *twin)
 {
-	struct buffer encoded = {0};
-	struct buffer log = {0};
+	struct cache_entry entry;
 	struct error ignored;
-	bool found = cache_read(twins->agent->cache_folder, key, &encoded, &log) &&
-	             twin_decode(twin, buffer_slice(&encoded), &ignored);
+	bool found;
 
-	buffer_free(&encoded);
-	buffer_free(&log);
+	if (!cache_map(twins->agent->cache_folder, key, &entry))
+		return false;
+	found = twin_decode(twin, entry.code, &ignored);
+	file_unmap(&entry.file);
 	return found;
 }
 

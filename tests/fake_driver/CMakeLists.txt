@@ -25,12 +25,13 @@ endforeach()
 target_compile_definitions(plugin PRIVATE FRAME_SIZE=256)
 target_compile_definitions(other_plugin PRIVATE FRAME_SIZE=512)
 
-# A program and a library that use no GPU, each also in another build; and a program that cannot be traced.
-foreach(name host_program other_host_program)
+# A program and a library that use no GPU, each also in another build; and programs that cannot be traced.
+foreach(name host_program other_host_program early_program)
   add_executable(${name} host_program.c)
   target_link_libraries(${name} PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
 endforeach()
 target_compile_definitions(other_host_program PRIVATE GREETING="howdy")
+target_compile_definitions(early_program PRIVATE STARTS_EARLY)
 add_library(host_library MODULE host_library.c)
 add_library(other_host_library MODULE host_library.c)
 target_compile_definitions(host_library PRIVATE ADDED=1)

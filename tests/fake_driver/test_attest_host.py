@@ -145,6 +145,14 @@ def test_a_static_command_warns_in_learn_and_is_refused_by_attest(lab, fake_dir)
     assert lab.attest(command, "--host", "off").expect("pass", 0).stdout == "static\n"
 
 
+def test_a_command_that_the_runtime_cannot_trace_is_refused_before_its_main(lab, fake_dir):
+    command = [fake_dir / "early_program", "greet"]
+    assert lab.learn(command).stdout == "hello\n"
+    refused = lab.attest(command)
+    assert (refused.status, refused.stdout) == (125, "")
+    assert ".preinit_array" in refused.stderr and "--host off" in refused.stderr
+
+
 def test_a_script_stands_for_its_interpreter(lab, program, fake_dir):
     script = lab.folder / "script"
     script.write_text(f"#!{program} greet\n")
