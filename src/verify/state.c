@@ -33,7 +33,7 @@ bool verifier_fail_model(struct verifier *verifier, const struct error *err)
 
 static bool add_held(struct verifier *verifier, size_t bytes)
 {
-	return (verifier->held += bytes) < (size_t)HELD_LIMIT_GIB << 30 ||
+	return atomic_fetch_add(&verifier->held, bytes) + bytes < (size_t)HELD_LIMIT_GIB << 30 ||
 	       verifier_fail(verifier,
 	                     "more than %d GiB of kernels, sites, launches and warps are open at once",
 	                     HELD_LIMIT_GIB);
