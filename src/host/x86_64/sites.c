@@ -261,8 +261,9 @@ static void emit_jump_within(struct writer *writer, uint32_t site, const struct 
 	emit_jmp_if(as, IF_NOT_BELOW, other);
 	emit_load(as, R10, THREAD(cursor));
 	emit_jmp_if_full(as, reg(R10), other);
+	emit_add_number32(as, reg(R11), head(HOST_TARGET, 0));
 	emit_store32(as, at(R10, 4), R11);
-	emit_add_number32(as, at(R10, 4), head(HOST_TARGET, 0));
+	emit_sub_number32(as, reg(R11), head(HOST_TARGET, 0));
 	emit_set32(as, at(R10, 0), head(HOST_SITE, site));
 	emit_advance(as, R10, 2);
 	x86_emit_translate(writer);
