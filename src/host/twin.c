@@ -70,26 +70,14 @@ bool twin_lay_out(struct twin *twin, const struct analysed_module *module, const
 	return append_patch(twin, module, err);
 }
 
-static bool is_called(const struct host_graph *graph, uint64_t offset)
-{
-	for (size_t i = 0; i < graph->nodes.count; i++)
-		if (graph->nodes.items[i].kind == NODE_CALL && graph->nodes.items[i].target == offset &&
-		    graph->bytes[graph->nodes.items[i].offset] & BYTE_CERTAIN)
-			return true;
-	return false;
-}
-
-/* .init runs natively, for the runtime may install the twin from inside it. But a program from before glibc
- * 2.34 calls its own, long after that. */
 static void mark_section(const struct host_graph *graph, const struct elf_section *section, bool *is_free)
 {
 	uint64_t begin = section->header.sh_addr - graph->code_address;
-	bool is_native = strcmp(section->name, ".init") == 0 && !is_called(graph, begin);
 
 	if (!(section->header.sh_flags & SHF_ALLOC))
 		return;
 	for (uint64_t at = begin; at < graph->code_size && at - begin < section->bytes.size; at++)
-		is_free[at] = !is_native && graph->bytes[at] & BYTE_CERTAIN;
+		is_free[at] = graph->bytes[at] & BYTE_CERTAIN;
 }
 
 void twin_find_free_bytes(const struct analysed_module *module, bool *is_free)
@@ -105,6 +93,26 @@ void twin_find_free_bytes(const struct analysed_module *module, bool *is_free)
 	for (uint32_t i = 0; i < elf.section_count; i++)
 		mark_section(&module->graph, &elf.sections[i], is_free);
 	elf_close(&elf);
+}
+
+struct twin_range twin_find_init(const struct analysed_module *module)
+{
+	struct twin_range init = {0};
+	struct error ignored;
+	struct elf elf;
+
+	if (!elf_open(&elf, module->file, &ignored))
+		return init;
+	for (uint32_t i = 0; i < elf.section_count; i++) {
+		const struct elf_section *section = &elf.sections[i];
+		uint64_t begin = section->header.sh_addr - module->graph.code_address;
+
+		if (strcmp(section->name, ".init") == 0 &&
+		    slice_holds(module->code, begin, section->bytes.size))
+			init = (struct twin_range){(uint32_t)begin, (uint32_t)section->bytes.size};
+	}
+	elf_close(&elf);
+	return init;
 }
 
 bool twin_build(struct twin *twin, const struct analysed_module *module, enum level level, struct error *err)

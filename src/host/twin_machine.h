@@ -25,6 +25,15 @@ enum { KNOWN_TARGET_BITS = 12, KNOWN_TARGETS_SIZE = 8 << KNOWN_TARGET_BITS };
 /* Sets a flag for each byte that a patch may overwrite: certain code, and the gaps between sections. */
 void twin_find_free_bytes(const struct analysed_module *module, bool *is_free);
 
+struct twin_range {
+	uint32_t begin;
+	uint32_t size;
+};
+
+/* Where .init lies in the code; empty if there is none. The runtime may install a library's twin while that
+ * is calling __gmon_start__. */
+struct twin_range twin_find_init(const struct analysed_module *module);
+
 struct twin_parts {
 	uint64_t page_size;       /* that the twin's parts are aligned to, and the patch's offset */
 	uint64_t patch_page_size; /* that the patch's address and size are aligned to */

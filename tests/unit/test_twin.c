@@ -52,7 +52,7 @@ static uint8_t *bound(const struct twin *from, struct twin_binding binding)
 	return NULL;
 }
 
-static void the_patch_spares_init_and_what_may_be_data(void **state)
+static void the_patch_spares_what_may_be_data(void **state)
 {
 	uint8_t *bytes = bound(&twin, some_binding());
 	const uint8_t *patch = bytes + twin.layout.patch_offset;
@@ -73,7 +73,6 @@ static void the_patch_spares_init_and_what_may_be_data(void **state)
 			    patch[address - twin.layout.patch_address] == section->bytes.data[at])
 				continue;
 			changed++;
-			assert_string_not_equal(section->name, ".init");
 			assert_true(offset < module.graph.code_size &&
 			            module.graph.bytes[offset] & BYTE_CERTAIN);
 		}
@@ -143,7 +142,7 @@ static void a_damaged_encoding_is_refused(void **state)
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		cmocka_unit_test(the_patch_spares_init_and_what_may_be_data),
+		cmocka_unit_test(the_patch_spares_what_may_be_data),
 		cmocka_unit_test(a_binding_out_of_reach_is_refused),
 		cmocka_unit_test(a_decoded_twin_binds_to_the_same_bytes),
 		cmocka_unit_test(a_damaged_encoding_is_refused),

@@ -54,6 +54,19 @@ static void keep_helpers(struct writer *writer, const bool *is_free)
 	}
 }
 
+/* A program from before glibc 2.34 calls its own .init, long after the twin is installed. */
+static void keep_init(const struct writer *writer, bool *is_free)
+{
+	const struct host_graph *graph = writer->graph;
+	struct twin_range init = twin_find_init(writer->module);
+
+	for (size_t i = 0; i < graph->nodes.count; i++)
+		if (graph->nodes.items[i].kind == NODE_CALL && graph->nodes.items[i].target == init.begin &&
+		    graph->bytes[graph->nodes.items[i].offset] & BYTE_CERTAIN)
+			return;
+	memset(is_free + init.begin, false, init.size);
+}
+
 bool arm64_find_free_words(struct writer *writer)
 {
 	bool *is_free = array_new(writer->graph->code_size, sizeof(bool));
@@ -61,6 +74,7 @@ bool arm64_find_free_words(struct writer *writer)
 	if (!is_free)
 		return false;
 	twin_find_free_bytes(writer->module, is_free);
+	keep_init(writer, is_free);
 	for (uint32_t at = 0; at < writer->graph->code_size; at += WORD)
 		relocated_at(writer, at)->is_free =
 			is_instruction(writer, at) && !memchr(is_free + at, false, WORD);

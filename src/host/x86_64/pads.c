@@ -6,6 +6,7 @@
 #include <stdlib.h>
 
 #include "host/twin_machine.h"
+#include "host/x86_64/init.h"
 #include "host/x86_64/sites.h"
 
 enum { LONG_JUMP = 0xe9, SHORT_JUMP = 0xeb, TRAP = 0xcc, LONG_SIZE = 5, SHORT_SIZE = 2 };
@@ -158,11 +159,13 @@ static void find_room(struct room *room, struct pad *all, size_t count)
 	}
 }
 
-static struct label emit_stub(struct writer *writer, uint32_t offset)
+static struct label emit_stub(struct writer *writer, const struct init_call *init, uint32_t offset)
 {
 	struct label stub = new_label(&writer->as);
 
 	x86_place(&writer->as, stub);
+	if (offset == init->return_site)
+		x86_emit_init_restart(writer, init);
 	x86_emit_log(writer, writer->graph->bytes[offset] & BYTE_ENTRY ? writer->enter : writer->arrive,
 	             offset);
 	x86_emit_goto(writer, offset);
@@ -171,6 +174,8 @@ static struct label emit_stub(struct writer *writer, uint32_t offset)
 
 static bool list_pads(struct writer *writer, struct room *room, struct pads *pads)
 {
+	struct init_call init = x86_find_init_call(writer->module);
+
 	x86_switch(&writer->as, SECTION_COLD);
 	for (uint32_t at = 0; at < room->size; at++) {
 		room->code[at] = room->is_free[at] ? TRAP : writer->module->code.data[at];
@@ -178,7 +183,7 @@ static bool list_pads(struct writer *writer, struct room *room, struct pads *pad
 		    !(writer->graph->bytes[at] & (BYTE_ENTRY | BYTE_RETURN_SITE | BYTE_LANDING_PAD)))
 			continue;
 		room->is_free[at] = false;
-		if (!ARRAY_PUSH(&pads->all, (struct pad){at, emit_stub(writer, at), 1, HOST_NONE}))
+		if (!ARRAY_PUSH(&pads->all, (struct pad){at, emit_stub(writer, &init, at), 1, HOST_NONE}))
 			return false;
 	}
 	return true;
