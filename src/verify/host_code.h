@@ -24,7 +24,7 @@ struct host_block {
 	uint32_t target;
 };
 
-/* A function, with the bytes before it that belong to none. */
+/* A function. The last lies past all code. */
 struct host_span {
 	uint32_t begin;
 	uint32_t end;
@@ -55,13 +55,21 @@ const struct host_node *host_code_node_before(const struct host_code *code, uint
 /* NULL if the node reads no import's slot. */
 const char *host_code_import(const struct host_code *code, const struct host_node *node);
 
-/* HOST_NONE outside all functions. The offset must lie in the code. */
-static inline uint32_t host_code_family(const struct host_code *code, uint32_t offset)
+/* The first that ends after an offset, which must lie in the code. */
+static inline const struct host_span *host_code_span(const struct host_code *code, uint32_t offset)
 {
 	const struct host_span *span = code->spans + code->first_spans[offset >> FUNCTION_STRIDE_SHIFT];
 
 	while (span->end <= offset)
 		span++;
+	return span;
+}
+
+/* HOST_NONE outside all functions. */
+static inline uint32_t host_code_family(const struct host_code *code, uint32_t offset)
+{
+	const struct host_span *span = host_code_span(code, offset);
+
 	return span->begin <= offset ? span->family : HOST_NONE;
 }
 
@@ -75,8 +83,10 @@ static inline bool host_code_may_jump(const struct host_code *code, uint32_t sit
 }
 
 /* Whether control at `position` may fall through to the node at `site`. */
-static inline bool host_block_reaches(const struct host_block *block, uint32_t position, uint32_t site)
+static inline bool host_code_reaches(const struct host_code *code, uint32_t position, uint32_t site)
 {
+	const struct host_block *block = &code->blocks[code->node_numbers[site]];
+
 	return position - block->floor <= site - block->floor;
 }
 

@@ -186,8 +186,7 @@ static void refuse(struct host_stream *stream, uint32_t site, const struct host_
 
 void host_call_or_jump(struct host_stream *stream, uint32_t site, const struct destination *to)
 {
-	uint32_t hash = (site ^ (uint32_t)to->address * UINT32_C(0x85ebca6b)) * UINT32_C(0x9e3779b1);
-	struct known_edge *known = &stream->edges[(hash >> 16) % KNOWN_EDGES];
+	struct known_edge *known = host_edge_slot(stream, site, to->address);
 	const struct host_node *node;
 
 	if (known->kind != EDGE_ILLEGAL && known->site == site && known->address == to->address) {

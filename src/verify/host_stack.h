@@ -92,8 +92,16 @@ static inline void host_stack_push(struct host_stack *stack, uint32_t place)
 
 static inline void host_stack_anchor(struct host_stack *stack, struct anchor anchor)
 {
-	anchor.height = stack->height;
-	stack->anchors[stack->anchor_count++] = anchor;
+	struct anchor *top = &stack->anchors[stack->anchor_count++];
+
+	/* Field by field, for a wide copy must wait for the narrow stores that made its source. */
+	top->place = anchor.place;
+	top->depth = anchor.depth;
+	top->height = stack->height;
+	top->position = anchor.position;
+	top->kind = anchor.kind;
+	top->role = anchor.role;
+	top->address = anchor.address;
 	host_stack_push(stack, ANCHOR_WORD);
 }
 

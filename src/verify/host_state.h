@@ -88,6 +88,7 @@ struct host_stream {
 	uint32_t number;
 	uint32_t thread;
 	struct host_process *process;
+	bool has_blocks;
 	struct host_contexts *contexts;
 	const struct traced_module *module; /* of the last record, or NULL */
 	uint32_t position;                  /* at block level: where control last went, or HOST_NONE */
@@ -196,6 +197,20 @@ static inline struct host_stack *host_stack_of(const struct host_stream *stream)
 	return stream->contexts->running;
 }
 
+/* A record's two words. */
+static inline uint64_t host_join(const uint32_t *halves)
+{
+	return halves[0] | (uint64_t)halves[1] << 32;
+}
+
+/* Where the edge is, if the stream remembers it. */
+static inline struct known_edge *host_edge_slot(struct host_stream *stream, uint32_t site, uint64_t address)
+{
+	uint32_t hash = (site + 31 * (uint32_t)address) * UINT32_C(0x9e3779b1);
+
+	return &stream->edges[hash / (UINT32_MAX / KNOWN_EDGES + 1)];
+}
+
 /* host_modules.c */
 bool host_load_module(struct verifier *verifier, struct host_process *process,
                       const struct host_module_event *event);
@@ -214,6 +229,9 @@ void host_forget_forks(struct verifier *verifier);
 
 /* host_replay.c */
 void host_replay(struct host_stream *stream, const uint32_t *words, size_t count);
+
+/* host_sprint.c. Gives the first word that it leaves. */
+const uint32_t *host_sprint(struct host_stream *stream, const uint32_t *at, const uint32_t *end);
 
 /* host_edges.c. `site` is a place of the stream's module, at which a node starts. */
 void host_call_or_jump(struct host_stream *stream, uint32_t site, const struct destination *to);

@@ -84,6 +84,7 @@ bool host_start_thread(struct host_process *process, const struct host_thread_ev
 	process->stream_count++;
 	stream->thread = event->thread;
 	stream->process = process;
+	stream->has_blocks = verifier->level == LEVEL_BLOCK;
 	stream->position = HOST_NONE;
 	stream->credit = FIRST_CREDIT;
 	TAILQ_INIT(&stream->forks);
