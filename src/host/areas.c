@@ -35,6 +35,7 @@ static void list_sections(struct survey *survey, struct area_list *sections)
 static void read_landings(struct survey *survey, const struct eh_function *function)
 {
 	struct eh_region lsda = {binary_bytes_at(&survey->binary, function->lsda), function->lsda};
+	uint64_t covered = 0;
 	struct eh_sites sites;
 	struct eh_site site;
 
@@ -45,9 +46,11 @@ static void read_landings(struct survey *survey, const struct eh_function *funct
 		uint32_t pad = survey_offset(survey, site.landing_pad);
 
 		/* With clang's split functions, the table goes on into that of the next part. */
-		if (site.begin - function->begin >= function->size)
+		uint64_t into = site.begin - function->begin;
+		if (into < covered || into >= function->size || site.size > function->size - into)
 			break;
-		if (!site.landing_pad || pad == HOST_NONE || site.size > survey->code.size - begin)
+		covered = into + site.size;
+		if (!site.landing_pad || pad == HOST_NONE)
 			continue;
 		survey->graph->bytes[pad] |= BYTE_LANDING_PAD;
 		SURVEY_PUSH(survey, &survey->pending, pad);

@@ -182,6 +182,12 @@ static bool add_to_piece(struct survey *survey, uint32_t limit, struct piece *pi
 	return !(marks & SEEN_READ);
 }
 
+/* Whether a switch may lead to what direct flow does not. */
+static bool may_hold_cases(const struct area *area)
+{
+	return area->has_fde && (area->dispatches || area->is_fragment);
+}
+
 /* Of a piece that comes to the end of its stretch. */
 static enum piece_end judge_end(const struct survey *survey, const struct area *area,
                                 const struct piece *piece)
@@ -191,7 +197,7 @@ static enum piece_end judge_end(const struct survey *survey, const struct area *
 	if (area->is_plt || piece->ends_in_call)
 		closed = true;
 	else if (area->has_fde)
-		closed = area->dispatches || !piece->is_mentioned;
+		closed = may_hold_cases(area) || !piece->is_mentioned;
 	else if (piece->has_code)
 		closed = piece->end < area->end && !(survey->marks[piece->end] & SEEN_START) &&
 		         !piece->is_pointed;
@@ -206,7 +212,7 @@ static enum piece_end read_piece(struct survey *survey, const struct area *area,
 	struct decoded decoded;
 
 	while (add_to_piece(survey, limit, piece, &decoded)) {
-		if (piece->is_odd && (!area->has_fde || !area->dispatches || piece->is_pointed))
+		if (piece->is_odd && (!may_hold_cases(area) || piece->is_pointed))
 			break;
 		if (decoded.stops)
 			return PIECE_CLOSED;
@@ -255,7 +261,7 @@ static uint32_t sweep_from(struct survey *survey, struct area *area, uint32_t be
 	enum piece_end ending = PIECE_CLOSED;
 	uint32_t certain_end = begin;
 	uint32_t end = begin;
-	bool is_switch = area->has_fde && area->dispatches;
+	bool is_switch = may_hold_cases(area);
 
 	while (ending == PIECE_CLOSED && end < limit) {
 		struct piece piece = {.end = skip_zeros(survey, area, end, limit)};

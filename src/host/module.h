@@ -58,9 +58,8 @@ struct outline *outline_new(struct slice file, struct error *err);
 void outline_free(struct outline *outline);
 /* The address in the module of an offset in its file. False if nothing is loaded from there. */
 bool outline_address_of(const struct outline *outline, uint64_t file_offset, uint64_t *address);
-/* Appends to `names`, each with a NUL, the symbols that the address may stand for: those exported there,
- * and, if there are none and a function starts there, the library's IFUNCs. An export stands for an IFUNC
- * too if its name holds that one's, as sum_avx2 does sum. */
+/* Appends to `names`, each with a NUL, the symbols that the address may stand for: those exported there, and
+ * the library's IFUNCs if a resolver may have chosen it. */
 enum target_kind outline_describe(const struct outline *outline, uint64_t address, struct buffer *names);
 
 #endif

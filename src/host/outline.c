@@ -5,11 +5,12 @@
 #include "host/decode.h"
 #include "host/module.h"
 
-enum { LONGEST_STUB = 6, STUB_ALIGNMENT = 8, OUTLINE_NAMES_LIMIT = 1 << 20 };
+enum { LONGEST_STUB = 6, STUB_ALIGNMENT = 8, OUTLINE_NAMES_LIMIT = 1 << 20, VERSION_HIDDEN = 0x8000 };
 
 struct outlined_symbol {
 	uint64_t address;
 	uint32_t name;
+	bool is_old; /* only programs that were linked long ago bind to it */
 };
 
 struct outline {
@@ -70,8 +71,11 @@ static int compare_symbols(const void *left, const void *right)
 static bool index_symbols(struct outline *outline)
 {
 	size_t count = binary_symbol_count(&outline->binary);
+	struct slice versions = {0};
 	Elf64_Sym symbol;
 
+	if (binary_has_tag(&outline->binary, DT_VERSYM))
+		versions = binary_bytes_at(&outline->binary, binary_tag(&outline->binary, DT_VERSYM));
 	outline->symbols.count = 0;
 	outline->resolvers.count = 0;
 	for (size_t i = 0; i < count && binary_symbol(&outline->binary, i, &symbol); i++) {
@@ -80,7 +84,8 @@ static bool index_symbols(struct outline *outline)
 		if (!symbol_may_be_code(&symbol))
 			continue;
 		if (!ARRAY_PUSH(&outline->symbols,
-		                (struct outlined_symbol){symbol.st_value, symbol.st_name}) ||
+		                (struct outlined_symbol){symbol.st_value, symbol.st_name,
+		                                         slice_u16(versions, 2 * i) & VERSION_HIDDEN}) ||
 		    (is_resolver && !ARRAY_PUSH(&outline->resolvers, symbol.st_name)))
 			return false;
 	}
@@ -105,28 +110,18 @@ static void append_name(const struct outline *outline, uint32_t name, struct buf
 		buffer_append(names, text, strlen(text) + 1);
 }
 
-static void append_export(const struct outline *outline, uint32_t name, struct buffer *names)
-{
-	const char *text = binary_string(&outline->binary, name);
-
-	append_name(outline, name, names);
-	for (size_t i = 0; i < outline->resolvers.count && names->size < OUTLINE_NAMES_LIMIT; i++) {
-		const char *resolver = binary_string(&outline->binary, outline->resolvers.items[i]);
-
-		if (strstr(text, resolver) && strcmp(text, resolver) != 0)
-			append_name(outline, outline->resolvers.items[i], names);
-	}
-}
-
-static bool append_exports(const struct outline *outline, uint64_t address, struct buffer *names)
+static bool append_exports(const struct outline *outline, uint64_t address, struct buffer *names,
+                           bool *is_current)
 {
 	const struct outlined_symbol *symbols = outline->symbols.items;
 	size_t first = array_lower_bound(symbols, outline->symbols.count, sizeof(*symbols),
-	                                 &(struct outlined_symbol){address, 0}, compare_symbols);
+	                                 &(struct outlined_symbol){.address = address}, compare_symbols);
 	size_t i = first;
 
-	for (; i < outline->symbols.count && symbols[i].address == address; i++)
-		append_export(outline, symbols[i].name, names);
+	for (; i < outline->symbols.count && symbols[i].address == address; i++) {
+		append_name(outline, symbols[i].name, names);
+		*is_current |= !symbols[i].is_old;
+	}
 	return i > first;
 }
 
@@ -197,19 +192,31 @@ static enum target_kind find_kind(const struct binary *binary, uint64_t address)
 	return kind;
 }
 
+/* A resolver may choose a function that is exported too. Those of libc choose none that is current, so there
+ * a slot of strlen() cannot lead to system(). */
+static bool may_be_chosen(const struct binary *binary, enum target_kind kind, bool is_current)
+{
+	return (kind == TARGET_FUNCTION || kind == TARGET_UNCHARTED) &&
+	       !(is_current &&
+	         strcmp(binary_string(binary, binary_tag(binary, DT_SONAME)), "libc.so.6") == 0);
+}
+
 enum target_kind outline_describe(const struct outline *outline, uint64_t address, struct buffer *names)
 {
 	const Elf64_Phdr *segment = binary_segment_at(&outline->binary, address);
+	bool is_current = false;
 
 	if (!segment || !(segment->p_flags & PF_X))
 		return TARGET_NO_CODE;
-	if (!have_index((struct outline *)outline))
+	if (!have_index((struct outline *)outline)) {
 		names->failed = true;
-	else if (append_exports(outline, address, names))
-		return TARGET_FUNCTION;
-	enum target_kind kind = find_kind(&outline->binary, address);
-	bool may_be_chosen = !names->failed && (kind == TARGET_FUNCTION || kind == TARGET_UNCHARTED);
-	for (size_t i = 0; may_be_chosen && i < outline->resolvers.count; i++)
-		append_name(outline, outline->resolvers.items[i], names);
+		return find_kind(&outline->binary, address);
+	}
+	enum target_kind kind = append_exports(outline, address, names, &is_current)
+	                                ? TARGET_FUNCTION
+	                                : find_kind(&outline->binary, address);
+	if (may_be_chosen(&outline->binary, kind, is_current))
+		for (size_t i = 0; i < outline->resolvers.count; i++)
+			append_name(outline, outline->resolvers.items[i], names);
 	return kind;
 }

@@ -1,7 +1,10 @@
 """What the tables alone say of an address."""
 
 import ctypes
+import os
 import re
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -29,7 +32,7 @@ def test_a_stripped_library(tool, build, tmp_path, command):
         int(m[1], 16) for i in listing(path).values() if (m := re.search(r"(\w+) <puts@plt>", i.text))
     )
     asked = {
-        at["main"]: ["function", "main"],
+        at["main"]: ["function", "main", "resolved"],
         at["main"] + 4: ["inside"],
         at["taken_by_resolver"]: ["function", "resolved"],
         at["_fini"]: ["uncharted", "resolved"],
@@ -42,15 +45,27 @@ def test_a_stripped_library(tool, build, tmp_path, command):
     assert describe(tool, tmp_path / "stripped", *asked) == list(asked.values())
 
 
-def test_libc_names_the_function_that_an_ifunc_chose(tool):
-    libc = ctypes.CDLL("libc.so.6")
-    first = next(line for line in Path("/proc/self/maps").read_text().splitlines() if "/libc.so" in line)
-    base = int(first.split("-")[0], 16)
-    for name in ["strlen", "memcpy", "qsort"]:
-        address = ctypes.cast(libc[name], ctypes.c_void_p).value - base
-        ((kind, *names),) = describe(tool, first.split()[-1], address)
+CHOICES = """
+import ctypes, sys
+libc = ctypes.CDLL("libc.so.6")
+first = next(line for line in open("/proc/self/maps") if "/libc.so" in line)
+base = int(first.split("-")[0], 16)
+print(first.split()[-1], *(ctypes.cast(libc[name], ctypes.c_void_p).value - base for name in sys.argv[1:]))
+"""
+OLD_CPU = "glibc.cpu.hwcaps=-AVX512VL,-AVX2,-AVX_Fast_Unaligned_Load,-ERMS,-SSSE3"
+
+
+@pytest.mark.parametrize("tunables", ["", OLD_CPU])
+def test_libc_names_the_function_that_an_ifunc_chose(tool, tunables):
+    """On an old x86-64, memmove() is the code that is exported as the old memcpy()."""
+    wanted = ["strlen", "memcpy", "memmove", "qsort"]
+    chosen = subprocess.check_output(
+        [sys.executable, "-c", CHOICES, *wanted], env={**os.environ, "GLIBC_TUNABLES": tunables}, text=True
+    )
+    for name, (kind, *names) in zip(wanted, describe(tool, *chosen.split()), strict=True):
         assert kind == "function"
         assert name in names
+        assert ("strlen" in names) == (name != "qsort")
 
 
 def test_the_vdso(tool, tmp_path):
