@@ -74,7 +74,8 @@ static bool show_graph(struct slice file, struct error *err)
 
 static bool show_outline(struct slice file, char **addresses, struct error *err)
 {
-	static const char *const kinds[] = {"function", "inside", "uncharted", "generated", "no_code"};
+	static const char *const kinds[] = {"function",  "inside",  "uncharted",
+	                                    "generated", "no_code", "landing_pad"};
 	struct outline *outline = outline_new(file, err);
 
 	if (!outline)
