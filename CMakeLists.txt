@@ -32,14 +32,14 @@ endif()
 
 # Linked statically, so that bin/ and lib/ run wherever they are copied.
 find_package(Threads REQUIRED)
-foreach(name jansson iberty crypto zstd lz4)
+foreach(name jansson iberty ssl crypto zstd lz4)
   find_library(LIB_${name} lib${name}.a REQUIRED)
   list(APPEND dependencies ${LIB_${name}})
 endforeach()
 
 file(GLOB core_sources CONFIGURE_DEPENDS src/base/*.c src/image/*.c src/sass/*.c src/analysis/*.c
      src/rewrite/*.c src/wire/*.c src/host/*.c src/host/*/*.c src/model/*.c src/evidence/*.c src/verify/*.c
-     src/report/*.c src/scan/*.c src/agent/*.c)
+     src/report/*.c src/scan/*.c src/agent/*.c src/link/*.c src/server/*.c)
 add_library(warpguard_core STATIC ${core_sources})
 target_compile_options(warpguard_core PUBLIC ${WARPGUARD_SANITIZERS})
 target_link_options(warpguard_core PUBLIC ${WARPGUARD_SANITIZERS})
