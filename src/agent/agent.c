@@ -147,7 +147,7 @@ static void sweep(struct run *run)
 	int64_t pause;
 
 	process_scan(&run->processes, run->keeper.pid);
-	escapes_look(agent, &run->processes);
+	escapes_look(agent, &run->processes, run->keeper.pid);
 	(void)pthread_mutex_lock(&agent->lock);
 	end_processes(agent, false);
 	(void)pthread_mutex_unlock(&agent->lock);

@@ -53,18 +53,27 @@ static bool runs_without_runtime(int pid, const char *path, unsigned mapping, st
 	return process_mapping(pid) == mapping && process_program(pid, again) && strcmp(path, again) == 0;
 }
 
-/* Finds the programs that never report to the host's side. The keeper's child is still ours until it has
- * executed the command. */
-static void place_process(struct agent *agent, struct process *process)
+/* Whether the path says nothing: the keeper's child is yet to execute the command, or we run under an
+ * emulator, which shows itself as every program but our own. */
+static bool is_no_clue(const char *path, int keeper)
+{
+	char own[PATH_MAX];
+	char keepers[PATH_MAX];
+
+	return process_program(getpid(), own) && process_program(keeper, keepers) &&
+	       (strcmp(own, keepers) != 0 || strcmp(path, own) == 0);
+}
+
+/* Finds the programs that never report to the host's side. */
+static void place_process(struct agent *agent, struct process *process, int keeper)
 {
 	char path[PATH_MAX];
-	char own[PATH_MAX];
 	bool has_program = process_program(process->pid, path);
 	unsigned mapping = process_mapping(process->pid);
 	struct error reason;
 
 	process->placed = mapping & (MAPS_RUNTIME | MAPS_HIDDEN);
-	if (process->placed || !has_program || (process_program(getpid(), own) && strcmp(path, own) == 0) ||
+	if (process->placed || !has_program || is_no_clue(path, keeper) ||
 	    !runs_without_runtime(process->pid, path, mapping, &reason))
 		return;
 	process->placed = true;
@@ -101,7 +110,7 @@ bool escapes_suspect(struct agent *agent, int pid, const char *library, struct e
 	return settle(agent, &suspect) || ARRAY_PUSH(&agent->suspects, suspect) || FAIL_NO_MEMORY(err);
 }
 
-void escapes_look(struct agent *agent, process_list *processes)
+void escapes_look(struct agent *agent, process_list *processes, int keeper)
 {
 	size_t kept = 0;
 
@@ -113,7 +122,7 @@ void escapes_look(struct agent *agent, process_list *processes)
 		if (!process->judged)
 			judge_process(agent, process);
 		if (agent->host && !process->placed)
-			place_process(agent, process);
+			place_process(agent, process, keeper);
 	}
 	(void)pthread_mutex_lock(&agent->lock);
 	for (size_t i = 0; i < agent->suspects.count; i++)

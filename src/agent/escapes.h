@@ -1,4 +1,4 @@
-/* Finds the processes that can use the GPU where the runtime does not see it. */
+/* Finds the processes that can use the GPU, or run a program, where the runtime does not see it. */
 #ifndef WARPGUARD_AGENT_ESCAPES_H
 #define WARPGUARD_AGENT_ESCAPES_H
 
@@ -9,6 +9,6 @@
 bool escapes_suspect(struct agent *agent, int pid, const char *library, struct error *err);
 
 /* Takes the lock itself. */
-void escapes_look(struct agent *agent, process_list *processes);
+void escapes_look(struct agent *agent, process_list *processes, int keeper);
 
 #endif
