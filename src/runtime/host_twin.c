@@ -92,7 +92,7 @@ static void read_patch(const struct mapped_twin *twin, int fd, uintptr_t address
 
 static void find_change(struct mapped_twin *twin, int fd, uintptr_t begin, uintptr_t end)
 {
-	uint8_t sample[SAMPLE_SIZE];
+	uint8_t sample[SAMPLE_SIZE] = {0};
 
 	for (uintptr_t at = begin; at < end && !twin->changed; at++) {
 		size_t i = (at - begin) % SAMPLE_SIZE;

@@ -35,7 +35,7 @@ struct session_memory {
 struct lifeline {
 	pthread_mutex_t held;
 	/* Rung by any thread of the run that waits for its host log to be read, or soon would. */
-	_Alignas(64) struct doorbell doorbell;
+	struct doorbell doorbell;
 };
 
 /* Only reads, so it is safe in a signal handler. The kernel clears the owner's number when it dies. */

@@ -16,8 +16,8 @@ def lab(run, fake_dir):
 def trace(lab, fake_dir):
     """Learns and attests a step of tracee.c. Gives the outcome, and what the step prints natively."""
 
-    def take(step, library=None, program="tracee"):
-        command = [fake_dir / program, step, *([fake_dir / library] if library else [])]
+    def take(step, library=None):
+        command = [fake_dir / "tracee", step, *([fake_dir / library] if library else [])]
         native = subprocess.run(command, capture_output=True, text=True, check=True).stdout
         learned = lab.learn(command if library else [command[0], "footprint"])
         assert learned.status == 0, learned.stderr
@@ -62,8 +62,10 @@ def test_a_library_that_starts_unannounced_is_a_gap(trace):
     expect_gap(*trace("reload", "libtracee_unannounced.so"), "may have run before")
 
 
-def test_a_program_that_runs_before_us_is_a_gap(trace):
-    expect_gap(*trace("footprint", program="tracee_early"), ".preinit_array")
+def test_a_later_program_that_runs_before_us_is_a_gap(lab, fake_dir):
+    command = ["env", fake_dir / "tracee_early", "small_signal_stack"]
+    assert lab.learn(command).status == 0
+    expect_gap(lab.attest(command), "2\n", ".preinit_array")
 
 
 @pytest.mark.parametrize(

@@ -20,6 +20,8 @@
 
 #pragma GCC diagnostic ignored "-Wdeprecated-declarations"
 
+/* NOLINTBEGIN(bugprone-signal-handler,cert-sig30-c): each signal comes from raise() */
+
 #define OWN_FRAME __attribute__((noinline))
 
 enum { NOBODY = 65534, THREADS = 500, CHILDREN = 50, FEW_DESCRIPTORS = 16, SERVICE_STACK = 4608 };
@@ -326,8 +328,8 @@ static void killed_children(void)
 	for (unsigned i = 0; i < CHILDREN; i++) {
 		pid_t child = fork();
 
-		while (child == 0)
-			(void)pause();
+		if (child == 0)
+			_exit(pause());
 		(void)usleep(i * 10);
 		require(!kill(child, SIGKILL));
 		await(child);
@@ -362,3 +364,4 @@ int main(int argc, char **argv)
 	}
 	return 1;
 }
+/* NOLINTEND(bugprone-signal-handler,cert-sig30-c) */

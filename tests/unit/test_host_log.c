@@ -163,16 +163,22 @@ static void reap(struct channel *channel, pid_t child, int number)
 	channel_free(channel);
 }
 
+static _Noreturn void write_for_ever(struct channel *channel, uint32_t between_flushes)
+{
+	for (;;) {
+		write_records(channel, between_flushes);
+		flush(channel);
+	}
+}
+
 static void a_writer_may_be_killed_anywhere(void **state)
 {
 	for (uint32_t death = 0; death < DEATHS; death++) {
 		struct channel *channel = channel_new(*state);
 		pid_t child = fork();
 
-		while (child == 0) {
-			write_records(channel, death % 50 + 1);
-			flush(channel);
-		}
+		if (child == 0)
+			write_for_ever(channel, death % 50 + 1);
 		while (channel->read <= death)
 			if (!take(channel, host_log_read))
 				(void)usleep(50);
