@@ -81,6 +81,7 @@ static struct stream *reserve(uint32_t queue_words)
 
 	if (!stream)
 		session_fail("there is no memory for a thread's log: %s", quiet_cause());
+	(void)syscall(SYS_madvise, stream, sizeof(*stream), MADV_NOHUGEPAGE); /* few hints are ever touched */
 	stream->writer = (struct host_writer){(struct host_log *)log, queue_words, session_lifeline()};
 	return stream;
 }

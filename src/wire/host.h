@@ -4,14 +4,16 @@
  * kind gives it. A place is a traced module's first place, plus an offset from the start of its code. A
  * depth is the stack pointer as it is once the call at hand has returned, divided by 8, in 29 bits.
  *
- *   head: kind, number   more words              logged
- *   STEP    place                                at a direct call; at block level, at a branch that is taken
- *   SITE    place                                at an indirect call or jump, or a return; TARGET or FAR
- * follows TARGET  place                                where that goes, in the same module FAR     depth
- * address: low, high      where that goes, anywhere else RETURN  place                                SITE
- * and TARGET in one: a return there that nothing casts doubt on. Only at function level ARRIVE  place depth
- * at a return site or a landing pad, from outside the module ENTER   place        depth; return address   at
- * a function, from outside the module MARK    mark         as below                by the runtime
+ * The kinds, each with its head's number and its other words:
+ * - STEP, place: at a direct call; at block level, also at a branch that is taken.
+ * - SITE, place: at an indirect call or jump, or a return. TARGET or FAR follows.
+ * - TARGET, place: where that goes, in the same module.
+ * - FAR, depth; the address, low and high: where that goes, anywhere else. The depth leaves out what a PLT
+ * has pushed for the lazy resolver.
+ * - RETURN, place: SITE and TARGET in one, for a return that nothing casts doubt on. Only at function level.
+ * - ARRIVE, place; depth: at a return site or a landing pad, from outside the module.
+ * - ENTER, place; depth, and the return address, low and high: at a function, from outside the module.
+ * - MARK, mark; as below: by the runtime.
  *
  * Within a module a twin goes straight to the twin. A transfer to another traced module is a FAR, and then an
  * ENTER or an ARRIVE. Each record is logged before its transfer is made.
@@ -51,8 +53,10 @@ static inline size_t host_record_words(uint32_t head)
  * So whatever a thread had logged when it died can be read, up to the first head that is 0. */
 enum { HOST_BUFFER_ALIGNMENT = 1 << 16, HOST_BUFFER_START = 1 << 8, HOST_STUB_BYTES = 64 };
 
-/* A call leaves its return address at `hints` + (where the stack holds it, or would, & HOST_HINT_MASK). */
-enum { HOST_HINT_MASK = (1 << 20) - 8, HOST_SPILLS = 6 };
+/* A call leaves its return address at `hints` + (where the stack holds it, or would, & HOST_HINT_MASK).
+ * Calls that lie further apart in a stack share hints, and then each return commits. So the mask spans the
+ * usual limit of a stack. */
+enum { HOST_HINT_MASK = (8 << 20) - 8, HOST_SPILLS = 6 };
 
 /* The runtime's, in each thread, at one offset from the thread pointer. A signal may come between any two
  * instructions of a stub: once the handler has returned, all this is as it was, and so are the
