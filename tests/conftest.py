@@ -1,5 +1,6 @@
 """Fixtures for every test. Only pytest is imported, and each tool is looked for when a test asks for it."""
 
+import functools
 import hashlib
 import os
 import shutil
@@ -36,6 +37,7 @@ def warpguard(build_dir):
 
 @pytest.fixture(scope="session")
 def required_tool():
+    """required_tool("git") gives a program's path, or skips the test."""
     return find_tool
 
 
@@ -68,16 +70,19 @@ def cache_dir(build_dir):
 
 
 @pytest.fixture(scope="session")
-def compile_cuda(nvcc, cache_dir):
-    """compile_cuda("k.cubin", source, "-cubin", "-arch=sm_90") runs nvcc once and gives the output's path.
+def compile_cached(cache_dir):
+    """compile_cached(compiler, name, *arguments) runs a compiler once and gives the output's path.
 
     Pass inputs as Paths: their contents, and the headers beside them, are part of the cache's key.
     The output is shared, so copy it before changing it. It is safe to call from several threads.
     """
-    version = subprocess.run([nvcc, "--version"], check=True, capture_output=True).stdout
 
-    def compile_once(name, *arguments):
-        key = hashlib.sha256(version + repr([name, *map(str, arguments)]).encode())
+    @functools.cache
+    def version_of(compiler):
+        return subprocess.run([compiler, "--version"], check=True, capture_output=True).stdout
+
+    def compile_once(compiler, name, *arguments):
+        key = hashlib.sha256(version_of(compiler) + repr([name, *map(str, arguments)]).encode())
         for source in (a for a in arguments if isinstance(a, Path) and a.is_file()):
             for path in [source, *sorted(source.parent.glob("*.h")), *sorted(source.parent.glob("*.cuh"))]:
                 key.update(path.read_bytes())
@@ -85,9 +90,16 @@ def compile_cuda(nvcc, cache_dir):
         if not output.exists():
             output.parent.mkdir(exist_ok=True)
             partial = output.with_name(f"partial-{os.urandom(4).hex()}-{name}")
-            done = subprocess.run([nvcc, *arguments, "-o", partial], capture_output=True, text=True)
-            assert done.returncode == 0, f"nvcc {' '.join(map(str, arguments))}\n{done.stdout}{done.stderr}"
+            command = [compiler, *map(str, arguments), "-o", str(partial)]
+            done = subprocess.run(command, capture_output=True, text=True)
+            assert done.returncode == 0, f"{' '.join(command)}\n{done.stdout}{done.stderr}"
             partial.rename(output)
         return output
 
     return compile_once
+
+
+@pytest.fixture(scope="session")
+def compile_cuda(nvcc, compile_cached):
+    """compile_cuda("k.cubin", source, "-cubin", "-arch=sm_90") is compile_cached for nvcc."""
+    return functools.partial(compile_cached, nvcc)

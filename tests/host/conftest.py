@@ -1,0 +1,22 @@
+"""Fixtures for the host tracer's tests. None needs a GPU. host_harness.py tells how to cross-test."""
+
+import pytest
+from host_harness import Builder, Host
+
+
+@pytest.fixture(scope="session")
+def build_fixture(required_tool, compile_cached):
+    """build_fixture(name, "clang-O2-pie", ["file.c"], *more) gives the path of what it built."""
+    return Builder(required_tool, compile_cached)
+
+
+@pytest.fixture(scope="session")
+def host(warpguard, tmp_path_factory):
+    return Host(warpguard, tmp_path_factory.mktemp("host"))
+
+
+@pytest.fixture(scope="session")
+def unsanitized(warpguard):
+    """For the long tests."""
+    if b"__asan_init" in warpguard.read_bytes():
+        pytest.skip("too long for the sanitized build")
