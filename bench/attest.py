@@ -4,7 +4,6 @@ replay. docs/benchmarks.md describes the method."""
 
 import argparse
 import json
-import re
 import subprocess
 import sys
 import tempfile
@@ -36,12 +35,9 @@ def verdict(is_met: bool) -> str:
 def learn(options: argparse.Namespace, folder: Path) -> None:
     """Two rounds of one step each: a first step may launch other kernels than the rest."""
     names = dict.fromkeys([*(options.only if "overhead" in options.parts else []), options.long])
-    command = [options.warpguard, "learn", "-o", folder / "model", "--cache-dir", folder / "cache", "--"]
-    lines = "".join(f"{name}\n" * 2 for name in names)
-    pipe, environment = subprocess.DEVNULL, measure.ENVIRONMENT
-    subprocess.run(
-        [*command, *PROGRAM, "0"], input=lines, stdout=pipe, text=True, env=environment, check=True
-    )
+    command = [options.warpguard, "learn", "-o", folder / "model", "--host", "off"]
+    command += ["--cache-dir", folder / "cache", "--"]
+    measure.learn([*command, *PROGRAM, "0"], [name for name in names for _ in range(2)])
 
 
 def side_of(name: str, options: argparse.Namespace, folder: Path, *more: str) -> Side:
@@ -90,9 +86,7 @@ def overhead(options: argparse.Namespace, folder: Path) -> list[Figures]:
 def memory_after(worker: Worker, workload: str, rounds: int) -> dict[str, float]:
     for _ in range(rounds):
         worker.time(workload)
-    status = Path(f"/proc/{worker.process.pid}/status").read_text()
-    kib = dict(re.findall(r"^(Vm\w+):\s*(\d+)", status, re.M))
-    return {"peak_mib": int(kib["VmHWM"]) / 1024, "resident_mib": int(kib["VmRSS"]) / 1024}
+    return measure.memory_of(worker.process.pid)
 
 
 def long_run(options: argparse.Namespace, folder: Path) -> Figures:
@@ -123,9 +117,8 @@ def replay(options: argparse.Namespace, folder: Path) -> Figures:
     records, replaying, reading = map(float, subprocess.check_output(command, text=True).split())
     size, met = (folder / "evidence").stat().st_size, records / replaying >= REPLAY_TARGET
     print(f"\non one core: {records:,.0f} records, {size:,} bytes of evidence")
-    print(
-        f"  replay  {records / replaying / 1e6:.1f} M a second  target {REPLAY_TARGET / 1e6:.0f} M: {verdict(met)}"
-    )
+    target = f"target {REPLAY_TARGET / 1e6:.0f} M: {verdict(met)}"
+    print(f"  replay  {records / replaying / 1e6:.1f} M a second  {target}")
     print(f"  with reading, hashing and unpacking  {records / (replaying + reading) / 1e6:.1f} M a second")
     seconds = {"replay_seconds": replaying, "reading_seconds": reading}
     return {"group": "replay", "gpu_records": int(records), "bytes": size, **seconds, "met": met}

@@ -1,12 +1,14 @@
 """Times a program natively and under WarpGuard, in turns."""
 
+import hashlib
 import json
 import os
+import re
 import subprocess
 import tempfile
 import time
 from collections.abc import Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -28,6 +30,26 @@ def describe_gpu() -> str:
     return subprocess.run(query, check=True, capture_output=True, text=True).stdout.strip()
 
 
+def memory_of(pid: int) -> dict[str, float]:
+    kib = dict(re.findall(r"^(Vm\w+):\s*(\d+)", Path(f"/proc/{pid}/status").read_text(), re.M))
+    return {"peak_mib": int(kib["VmHWM"]) / 1024, "resident_mib": int(kib["VmRSS"]) / 1024}
+
+
+def last_descendant(pid: int) -> int:
+    """In a line of processes that each have one child."""
+    for status in Path("/proc").glob("[0-9]*/status"):
+        with suppress(OSError):
+            if f"\nPPid:\t{pid}\n" in status.read_text():
+                return last_descendant(int(status.parent.name))
+    return pid
+
+
+def learn(command: Sequence[str | Path], workloads: Sequence[str]) -> None:
+    """Runs a `warpguard learn` command, whose program reads these workloads' names."""
+    lines = "".join(f"{name}\n" for name in workloads)
+    subprocess.run(command, input=lines, stdout=subprocess.DEVNULL, text=True, env=ENVIRONMENT, check=True)
+
+
 @dataclass(frozen=True)
 class Side:
     """A way to run a program: natively, or under `warpguard`, a command line with its options."""
@@ -35,6 +57,7 @@ class Side:
     name: str
     warpguard: Sequence[str] = ()
     arguments: Sequence[str] = ()  # more for the program
+    counts: Sequence[str] = ("launches",)  # of the report, none of which may be 0
 
     def command(self, program: Sequence[str], folder: Path) -> list[str]:
         files = ["--report", str(folder / "report.json"), "--cache-dir", str(folder / "cache"), "--"]
@@ -47,8 +70,8 @@ class Side:
         if not self.warpguard:
             return None
         report = read_report(folder)
-        if report["verdict"] != "pass" or report["launches"] == 0:
-            return f"verdict {report['verdict']} after {report['launches']} launches"
+        if report["verdict"] != "pass" or not all(report[key] for key in self.counts):
+            return f"verdict {report['verdict']} with { {key: report[key] for key in self.counts} }"
         return None
 
 
@@ -151,11 +174,22 @@ def steady_state(
 
 def whole_run(side: Side, program: Sequence[str], folder: Path) -> tuple[float, str]:
     start = time.perf_counter()
-    done = subprocess.run(side.command(program, folder), stdout=subprocess.PIPE, text=True, env=ENVIRONMENT)
+    done = subprocess.run(side.command(program, folder), stdout=subprocess.PIPE, env=ENVIRONMENT)
     seconds = time.perf_counter() - start
     if objection := side.objection(done.returncode, folder):
-        raise BenchError(f"start-up: {objection}")
-    return seconds, done.stdout
+        raise BenchError(f"{Path(program[0]).name}: {objection}")
+    return seconds, hashlib.sha256(done.stdout).hexdigest()
+
+
+def whole_runs(workload: str, program: Sequence[str], side: Side, rounds: int) -> Samples:
+    """From start to exit and verdict, after one run that fills WarpGuard's cache."""
+    samples, sides = Samples(workload, side.name), (NATIVE, side)
+    with tempfile.TemporaryDirectory() as folder:
+        whole_run(side, program, Path(folder))
+        for turn in range(rounds):
+            answers = {index: whole_run(sides[index], program, Path(folder)) for index in rotated(2, turn)}
+            samples.add(answers[0], answers[1])
+    return samples
 
 
 def start_up(program: Sequence[str], side: Side, rounds: int) -> list[Samples]:

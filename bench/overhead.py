@@ -60,7 +60,7 @@ def summarize(group: str, side: str, workloads: list[Samples], target: float | N
 
 
 def show(summary: Summary) -> None:
-    form, overall = ("{:+.2f} s", "worst") if summary.group == "start-up" else ("{:.3f}x", "geometric mean")
+    form, overall = ("{:+.3f} s", "worst") if summary.group == "start-up" else ("{:.3f}x", "geometric mean")
     print(f"\n{summary.group + ', ' + summary.side:28}{'native ms':>10}{'median':>10}  range")
     for samples in summary.workloads:
         each = costs(summary.group, samples)

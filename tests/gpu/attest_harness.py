@@ -57,6 +57,7 @@ def write_changed_copy(binary, folder):
 class Model:
     path: object
     stdout: str  # of the run that was learned
+    host: tuple = ("--host", "off")  # the options that it is for
 
 
 class Attestation:
@@ -66,9 +67,11 @@ class Attestation:
         self.warpguard, self.once, self.folder = warpguard, once, folder
         self.numbers = itertools.count()
 
-    def learn(self, command, *options, environment=None):
-        """The model is shared, so copy it before changing it."""
+    def learn(self, command, *options, host=("off",), environment=None):
+        """The model is shared, so copy it before changing it. An empty `host` is the program alone."""
         __tracebackhide__ = True
+        host = ("--host", ",".join(host)) if host else ()
+        options = (*host, *options)
 
         def run(folder):
             files = ["-o", folder / "model", "--cache-dir", folder / "cache"]
@@ -76,14 +79,14 @@ class Attestation:
 
         folder, outcome = self.once(("learn", command, options), run)
         expect(outcome.status == 0 and (folder / "model" / "policy.json").exists(), "learn failed", outcome)
-        return Model(folder / "model", outcome.stdout)
+        return Model(folder / "model", outcome.stdout, host)
 
     def new_report(self):
         return self.folder / f"report-{next(self.numbers)}.json"
 
     def options(self, model, level):
         cache = model.path.parent / "cache"
-        return ["--model", model.path, "--level", level, "--host", "off", "--cache-dir", cache]
+        return ["--model", model.path, "--level", level, *model.host, "--cache-dir", cache]
 
     def attest(self, model, level, command, *options, environment=None):
         arguments = [*self.options(model, level), *options, "--", *command]

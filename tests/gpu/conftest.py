@@ -23,7 +23,7 @@ def pytest_collection_modifyitems(items):
     """Starts the long tests first, one to a worker: xdist hands out its first tests in pairs."""
     if "PYTEST_XDIST_WORKER" not in os.environ:
         return
-    long = [item for item in items if item.path.name.endswith("_frameworks.py")]
+    long = [item for item in items if item.path.name.endswith("_frameworks.py") or "pytorch" in item.name]
     items[:] = [item for item in items if item not in long]
     for index, item in enumerate(long):
         items.insert(2 * index, item)

@@ -26,6 +26,7 @@ BUILDS = {
 EXTRA_FLAGS = {
     "calls": ["--jump-table-density=50"],
     "child_kernels": ["-rdc=true"],
+    "five_classes": ["-O2", "--no-compress", "--cudart=static", "-Xlinker=--strip-all"],
     "full_blocks": ["-maxrregcount=64"],
     "launch_faults": ["-O2", "--no-compress", "--cudart=static", "-Xlinker=--strip-all"],
     "no_room": ["-maxrregcount=32"],
@@ -35,6 +36,7 @@ FEWER_BUILDS = {
     "binding": ["whole", "rdc"],
     "child_kernels": ["rdc", "debug"],  # they need the device linker
     "endings": ["whole"],
+    "five_classes": ["whole"],
     "launch_faults": ["whole", "rdc"],
 }
 PROGRAMS = sorted(source.stem for source in FIXTURES.glob("*.cu"))
@@ -151,7 +153,7 @@ def expect(condition, what, outcome):
 def expect_output(outcome, stdout, status=0):
     __tracebackhide__ = True
     expect(outcome.status == status, f"expected exit {status}", outcome)
-    got = outcome.stdout.splitlines()
+    got = set(outcome.stdout.splitlines())
     missing = [line for line in stdout.splitlines() if line not in got]
     expect(outcome.stdout == stdout, f"the output differs; it lacks {missing[:6]}", outcome)
 

@@ -2,6 +2,7 @@
 """Records evidence of the GPU tests' fixtures, clean and faulty, into FOLDER/recordings.tar.gz.
 
 It needs a GPU, nvcc and pytest. The archive holds the folder `data`, which belongs beside this file.
+Each archive has its own signer and note, so one made with --only needs a folder of its own.
 """
 
 import argparse
@@ -27,6 +28,7 @@ from gpu_harness import FIXTURES, nvcc_arguments, run_command, run_reporting, vi
 from test_faults import cases_of  # noqa: E402
 
 SIZE_LIMIT = 300_000
+HOST_TRACED = ["five_classes"]
 
 
 def plan(sm):
@@ -45,6 +47,7 @@ def plan(sm):
     crashes = {case: ["fault", case] for case in ("traced", "untraced")}
     runs["endings", "whole"] = {"clean": ["clean", *test_attest_endings.CASES], **crashes}
     runs["overflow", "whole"] = {"clean": [], "fault": ["--overflow"]}
+    runs["five_classes", "whole"] = {"clean": ["clean", *"ABCDE"], "fault": ["fault", "A"]}
     return runs
 
 
@@ -61,15 +64,13 @@ def record(warpguard, sm, program, build, runs):
     ]
     must(run_command(["nvcc", *arguments, "-o", name]))
     model = Path("data", "models", name)
-    must(
-        run_command(
-            [warpguard, "learn", "-o", model, "--cache-dir", "cache", "--", f"./{name}", *runs["clean"]]
-        )
-    )
+    host = [] if program in HOST_TRACED else ["--host", "off"]
+    options = ["-o", model, *host, "--cache-dir", "cache", "--", f"./{name}", *runs["clean"]]
+    must(run_command([warpguard, "learn", *options]))
     entries = {}
     for level, run in ((level, run) for level in LEVELS for run in runs):
         title = f"{name}-{level}-{run}"
-        options = ["--model", model, "--level", level, "--host", "off", "--save", f"data/evidence/{title}"]
+        options = ["--model", model, "--level", level, *host, "--save", f"data/evidence/{title}"]
         options += [
             "--key",
             "signer.key",
@@ -82,9 +83,8 @@ def record(warpguard, sm, program, build, runs):
             *runs[run],
         ]
         outcome = run_reporting(warpguard, "attest", Path(f"{title}.json"), *options)
-        totals = {
-            key: outcome.report.get(key) for key in ("verdict", "launches", "gpu_records", "violation_count")
-        }
+        keys = ["verdict", "launches", "gpu_records", "host_events", "violation_count"]
+        totals = {key: outcome.report.get(key) for key in keys}
         print(title, *totals.values(), flush=True)
         entries[title] = {"command": shlex.join(["warpguard", "attest", *map(str, options)]), **totals}
     return entries
@@ -114,7 +114,7 @@ def anonymous(member):
     return member
 
 
-def record_all(warpguard, sm, output):
+def record_all(warpguard, sm, programs, output):
     shutil.copytree(FIXTURES, "src")
     shutil.copy(ROOT / "examples" / "overflow.cu", "src")
     for folder in ("models", "evidence"):
@@ -122,8 +122,9 @@ def record_all(warpguard, sm, output):
     must(run_command([warpguard, "keygen", "-o", "signer"]))
     shutil.copy("signer.pub", "data")
     note = {"schema": 1, **describe_machine(warpguard, sm), "recordings": {}}
+    chosen = [item for item in plan(sm).items() if item[0][0] in programs]
     with ThreadPoolExecutor() as pool:
-        for entries in pool.map(lambda item: record(warpguard, sm, *item[0], item[1]), plan(sm).items()):
+        for entries in pool.map(lambda item: record(warpguard, sm, *item[0], item[1]), chosen):
             note["recordings"].update(entries)
     Path("data", "note.json").write_text(json.dumps(note, indent=1) + "\n")
     check_privacy()
@@ -137,6 +138,8 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--warpguard", type=Path, default=ROOT / "build" / "bin" / "warpguard")
+    programs = sorted({program for program, _ in plan(sm=90)})
+    parser.add_argument("--only", nargs="+", choices=programs, default=programs, help="default: all")
     options = parser.parse_args()
     sm = visible_sm() or sys.exit("record.py: no NVIDIA GPU")
     options.folder.mkdir(parents=True, exist_ok=True)
@@ -144,7 +147,7 @@ def main():
     # Models and evidence hold the programs' paths.
     with tempfile.TemporaryDirectory(prefix="recording-", dir="/tmp") as neutral:
         os.chdir(neutral)
-        record_all(warpguard, sm, output)
+        record_all(warpguard, sm, options.only, output)
 
 
 if __name__ == "__main__":

@@ -1,0 +1,97 @@
+"""The host and the GPU are traced together, and one verdict covers both."""
+
+import re
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+from attest_harness import LEVELS, each_level
+from gpu_harness import VIOLATION, expect, expect_output, expect_pass, run_command
+from test_attest_programs import each_of
+from test_faults import ALL_LANES, clean_output, paths_line
+from test_frameworks import command_of, settings
+from test_programs import RUNS
+
+CLASSES = list("ABCDE")
+# Launches, allocations and synchronisation go through these.
+TORCH_LIBRARIES = ["libc10.so", "libc10_cuda.so", "libcudart.so.13"]
+
+in_five_classes = pytest.mark.parametrize(("program", "build"), [("five_classes", "whole")])
+
+
+def expect_traced_pass(outcome, stdout):
+    __tracebackhide__ = True
+    expect_pass(outcome, stdout)
+    expect(outcome.report["host_events"] > 0, "the host was not traced", outcome)
+
+
+def interpreter_libraries():
+    """Some builds of Python keep the interpreter out of the executable."""
+    return sorted(set(re.findall(r"/(libpython3[^/\s]*)$", Path("/proc/self/maps").read_text(), re.M)))
+
+
+@each_of(
+    [
+        ("calls", "", "whole"),
+        ("launches", dict(RUNS)["launches"], "rdc"),
+        ("processes", "fork threads reset", "whole"),
+    ]
+)
+def test_static_cudart_program_passes(attestation, command, native_output):
+    native, model = native_output(command), attestation.learn(command, host=[])
+    for level in LEVELS:
+        outcome = attestation.attest(model, level, command)
+        expect_traced_pass(outcome, native)
+        expect(outcome.report["gpu_records"] > 0, "the GPU was not traced", outcome)
+
+
+@pytest.mark.parametrize(
+    ("workload", "libraries"),
+    [("torch cnn", []), ("torch transformer graphs", TORCH_LIBRARIES), ("torch compiled", [])],
+    ids=["cnn", "transformer-with-libraries", "compiled"],
+)
+def test_pytorch_passes(attestation, workload, libraries, native_output, tmp_path):
+    """Runs share the autotuner's choices. Each has its own cache for Triton, so it starts a compiler."""
+    command, traced = command_of(workload), [*interpreter_libraries(), *libraries]
+
+    def environment(run):
+        return {**settings(tmp_path / "caches"), "TRITON_CACHE_DIR": str(tmp_path / run)}
+
+    with ThreadPoolExecutor() as pool:
+        native = pool.submit(native_output, command, settings(tmp_path / "native"))
+        model = attestation.learn(command, host=traced, environment=environment("learn"))
+        runs = [
+            pool.submit(attestation.attest, model, level, command, environment=environment(level))
+            for level in LEVELS
+        ]
+    for run in runs:
+        expect_traced_pass(run.result(), native.result())
+
+
+@pytest.fixture
+def model(attestation, binary, one_connection):
+    return attestation.learn([binary, "clean", *CLASSES], host=[])
+
+
+@in_five_classes
+def test_five_faults_take_effect_natively(binary):
+    expect_output(run_command([binary, "clean", *CLASSES]), clean_output(CLASSES))
+    diverted = "".join(paths_line(case, diverted=ALL_LANES) for case in CLASSES)
+    expect_output(run_command([binary, "fault", *CLASSES]), diverted)
+
+
+@in_five_classes
+@each_level
+def test_five_clean_twins_pass(attestation, model, binary, level):
+    expect_traced_pass(attestation.attest(model, level, [binary, "clean", *CLASSES]), clean_output(CLASSES))
+
+
+@in_five_classes
+@each_level
+@pytest.mark.parametrize("case", CLASSES)
+def test_a_fault_has_its_own_class(attestation, model, binary, case, level):
+    outcome = attestation.attest(model, level, [binary, "fault", case])
+    expect_output(outcome, paths_line(case, diverted=ALL_LANES), VIOLATION)
+    classes = {violation["class"] for violation in outcome.report["violations"]}
+    expect(classes == {case}, f"expected class {case} alone", outcome)
+    expect(outcome.report["host_events"] > 0, "the host was not traced", outcome)
