@@ -60,7 +60,7 @@ struct client *client_new(struct agent *agent, int pid, struct tracee *tracee, s
 	client->process = tracee ? tracee->process : 0;
 	client->is_traced = client->process != 0;
 	if (set_up(agent, client, process.name, sent, err)) {
-		if (client->is_traced)
+		if (tracee && tracee->process)
 			tracee->has_rings = true;
 		return client;
 	}

@@ -86,7 +86,8 @@ def test_a_named_library_is_traced_as_well(lab, program, library, name):
     alone = passes(lab.attest(command), "42\n42\n")
     both = passes(lab.attest(command, "--host", name or library), "42\n42\n")
     assert both.report["host_events"] > alone.report["host_events"]
-    assert len(twins(lab)) == 2 and "warning" not in both.stderr
+    assert len(twins(lab)) == 2
+    assert "warning" not in both.stderr
 
 
 def test_a_named_library_that_is_not_loaded_warns(lab, program, library):
@@ -131,17 +132,20 @@ def test_a_model_with_no_host_program_says_what_to_do(lab, program):
     assert "host code" not in lab.learn([program], "--host", "off").stderr
     done = lab.tool("attest", "--model", lab.model, "--", program, "greet")
     assert (done.returncode, done.stdout) == (2, "")
-    assert "learn" in done.stderr and "--host off" in done.stderr
+    assert "learn" in done.stderr
+    assert "--host off" in done.stderr
     assert lab.attest([program, "greet"], "--host", "off").expect("pass", 0).stdout == "hello\n"
 
 
 def test_a_static_command_warns_in_learn_and_is_refused_by_attest(lab, fake_dir):
     command = [fake_dir / "static_program"]
     learned = lab.learn(command).expect("pass", 0)
-    assert "warning" in learned.stderr and "statically linked" in learned.stderr
+    assert "warning" in learned.stderr
+    assert "statically linked" in learned.stderr
     refused = lab.attest(command)
     assert (refused.status, refused.stdout) == (125, "")
-    assert "statically linked" in refused.stderr and "--host off" in refused.stderr
+    assert "statically linked" in refused.stderr
+    assert "--host off" in refused.stderr
     assert lab.attest(command, "--host", "off").expect("pass", 0).stdout == "static\n"
 
 
@@ -150,7 +154,8 @@ def test_a_command_that_the_runtime_cannot_trace_is_refused_before_its_main(lab,
     assert lab.learn(command).stdout == "hello\n"
     refused = lab.attest(command)
     assert (refused.status, refused.stdout) == (125, "")
-    assert ".preinit_array" in refused.stderr and "--host off" in refused.stderr
+    assert ".preinit_array" in refused.stderr
+    assert "--host off" in refused.stderr
 
 
 def test_a_script_stands_for_its_interpreter(lab, program, fake_dir):
@@ -201,7 +206,8 @@ def test_another_program_is_a_gap_until_the_model_lists_it(lab, program, copy, s
     command = [program, f"{step}={copy(built, 'helper')}"]
     lab.learn([program])
     gaps = lab.attest(command).expect("incomplete", 0, 125).report["gaps"]
-    assert len(gaps) == 1 and "helper" in gaps[0]["reason"]
+    assert len(gaps) == 1
+    assert "helper" in gaps[0]["reason"]
     assert "listed 1 untraced program\n" in lab.learn(command).stderr
     assert "helper" in str(passes(lab.attest(command)).report["host"])
 
@@ -216,7 +222,8 @@ def test_a_program_that_uses_the_gpu_is_traced_wherever_it_is_in_the_tree(lab):
 def test_a_traced_daemon_is_a_gap_and_is_not_waited_for(lab, program):
     lab.learn([program])
     outcome = lab.attest([program, "leave_behind=5000"]).expect("incomplete", 0, 125)
-    assert "outlives the run" in outcome.stderr and "waiting" not in outcome.stderr
+    assert "outlives the run" in outcome.stderr
+    assert "waiting" not in outcome.stderr
 
 
 def test_a_twin_is_cached_for_each_level_and_a_bad_entry_is_rebuilt(lab, program):
