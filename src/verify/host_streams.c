@@ -194,8 +194,10 @@ static void merge(struct verifier *verifier, struct host_stream *stream)
 bool host_take_frames(struct verifier *verifier, const struct evidence_frame *frames, size_t count)
 {
 	struct batch batch = {.frames = frames, .successors = array_new(count, sizeof(size_t))};
-	bool added = batch.successors || verifier_fail(verifier, "out of memory");
+	bool added = true;
 
+	if (!batch.successors)
+		return verifier_fail(verifier, "out of memory");
 	for (size_t i = 0; added && i < count; i++)
 		added = add_frame(verifier, &batch, i);
 	if (added)

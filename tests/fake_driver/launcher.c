@@ -151,6 +151,25 @@ static void through_library(const char *path)
 	failed |= (CUresult)dlclose(library);
 }
 
+/* With `forges`, its own return address is that of the last call for as long as the launch takes. */
+OWN_FRAME static void launch_as_before(int forges)
+{
+	static void *before;
+	void *volatile *slot = (void **)__builtin_frame_address(0) + 1;
+	void *own = *slot;
+
+	*slot = forges ? before : own;
+	LAUNCH(1);
+	*slot = before = own;
+}
+
+static void forged(void)
+{
+	launch_as_before(0);
+	launch_as_before(getenv("LAUNCHER_FORGES") != NULL);
+	failed |= 0;
+}
+
 static void crash(void)
 {
 	failed |= fake_set_outcome(DRIVER_ILLEGAL_ADDRESS);
@@ -203,7 +222,7 @@ static const struct {
 	/* clang-format off */
 	STEP(once) STEP(twice) STEP(deep) STEP(realigned) STEP(threads) STEP(coroutine) STEP(crash)
 	STEP(exit_in_handler) STEP(exit_quickly) STEP(exit_in_vfork) STEP(launch_at_exit) STEP(crash_at_exit)
-	STEP(no_table) STEP(wrong_table) STEP(anonymous)
+	STEP(no_table) STEP(wrong_table) STEP(anonymous) STEP(forged)
 	/* clang-format on */
 };
 

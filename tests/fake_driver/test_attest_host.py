@@ -79,6 +79,17 @@ def test_launches_are_bound_to_the_stack_and_saved_evidence_verifies(lab):
     assert verified["host_events"] == outcome.report["host_events"] > 40003
 
 
+def test_a_site_that_a_forged_return_address_makes_is_class_a(lab):
+    command = lab.steps("realigned", "coroutine", "no_table", "forged", "launch_at_exit")
+    lab.learn(command)
+    lab.attest(command).expect("pass", 6)
+    lab.attest(command, "--host", "off", LAUNCHER_FORGES="1").expect("pass", 6)
+    [violation] = lab.attest(command, LAUNCHER_FORGES="1").report["violations"]
+    assert (violation["class"], violation["kind"], violation["launch"]) == ("A", "launch", 4)
+    assert violation["expected"] in violation["stack"]
+    assert violation["observed"] not in violation["stack"]
+
+
 @pytest.mark.parametrize("name", ["libanswer", "libanswer.so", "libanswer.so.1.2", None])
 def test_a_named_library_is_traced_as_well(lab, program, library, name):
     command = [program, f"load={library}", f"load={library}"]
