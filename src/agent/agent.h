@@ -7,6 +7,7 @@
 #include "evidence/file.h"
 #include "model/model.h"
 #include "report/run_report.h"
+#include "verify/checkpoint.h"
 
 struct host_options {
 	bool is_on;
@@ -36,6 +37,9 @@ struct agent_options {
 	const struct key *key;
 	struct slice nonce;
 	struct host_options host; /* needs a level */
+	/* Someone waits for rulings: each synchronisation is a checkpoint, and the recorder hurries. */
+	bool monitored;
+	struct checkpoint_sink checkpoints; /* for the embedded verifier's rulings */
 };
 
 /* All that happens goes into the report, our own failure too. Returns 0, or the errno for which the command

@@ -161,6 +161,7 @@ static bool play_round(struct recorder *recorder, struct rounds *rounds)
 	journal_list(&rounds->journal, &rounds->frames);
 	event_batch_list(&rounds->closings, &rounds->frames);
 	outlet_emit(&rounds->outlet, &rounds->frames);
+	rounds->frames.has_checkpoint = false;
 	event_batch_clear(&rounds->events);
 	event_batch_clear(&rounds->launches);
 	event_batch_clear(&rounds->closings);

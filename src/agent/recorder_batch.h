@@ -9,6 +9,7 @@
 struct frame_list {
 	ARRAY_OF(struct evidence_frame) frames;
 	const char *failure; /* static text: why something is missing; or NULL */
+	bool has_checkpoint; /* one has finished: its ruling waits for these frames */
 };
 
 struct event_batch {

@@ -96,6 +96,7 @@ bool outlet_open(struct outlet *outlet, struct agent *agent, struct crew *crew, 
 	                                                           .how = options->how,
 	                                                           .accepts_exclusions = true,
 	                                                           .crew = crew,
+	                                                           .checkpoints = options->checkpoints,
 	                                                           .report = agent->report,
 	                                                           .report_lock = &agent->lock});
 	if (!outlet->verifier)

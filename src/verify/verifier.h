@@ -8,6 +8,7 @@
 #include "evidence/frame.h"
 #include "model/model.h"
 #include "report/run_report.h"
+#include "verify/checkpoint.h"
 
 struct verifier_options {
 	struct model *model;
@@ -18,6 +19,7 @@ struct verifier_options {
 	/* Gets the processes, launches, kernels, GPU records, violations and gaps. */
 	struct run_report *report;
 	pthread_mutex_t *report_lock; /* held around each use of the report; may be NULL */
+	struct checkpoint_sink checkpoints;
 };
 
 struct verifier;

@@ -1,0 +1,16 @@
+/* What libwarpguard looks for in the preloaded runtime. */
+#ifndef WARPGUARD_WIRE_MARK_H
+#define WARPGUARD_WIRE_MARK_H
+
+#include <stdint.h>
+
+#define RUNTIME_MARK_SYMBOL "warpguard_runtime_mark"
+
+/* Puts a checkpoint after the work that is in the stream now. `digest` is 32 bytes, or NULL. Returns 0, also
+ * when the run is not recorded. Else nothing is marked, and it returns EBUSY if the stream is capturing,
+ * EINVAL if the driver does not know the stream, or EIO for any other failure. */
+int warpguard_runtime_mark(void *stream, uint64_t number, const uint8_t *digest);
+
+typedef int runtime_mark_function(void *stream, uint64_t number, const uint8_t *digest);
+
+#endif
