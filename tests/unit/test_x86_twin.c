@@ -396,7 +396,7 @@ static void a_transaction_aborts_to_the_twin(void **state)
 
 static void crowded_pads_are_traps_only_if_there_is_no_room_at_all(void **state)
 {
-	struct twin_trap trap;
+	struct twin_trap trap = {0};
 
 	(void)state;
 	install(AT(crowded), LEVEL_FUNCTION);
