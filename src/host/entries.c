@@ -83,7 +83,8 @@ static bool is_entry(const struct survey *survey, uint32_t offset, const bool *d
 	const struct host_function *function = host_function_at(survey->graph, offset);
 	if (!area || !function || !(survey->marks[offset] & SEEN_POINTED))
 		return false;
-	return !area->has_fde ||
+	/* On AArch64 the stub that stands for main() ends _start's FDE, behind its call of abort(). */
+	return !area->has_fde || area->begin == survey_offset(survey, survey->binary.header.e_entry) ||
 	       (!(survey->marks[offset] & (SEEN_REACHED | SEEN_FALLEN)) && !dispatches[function->family]);
 }
 
