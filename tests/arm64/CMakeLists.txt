@@ -5,7 +5,7 @@ find_program(NATIVE_CC cc REQUIRED)
 find_program(QEMU qemu-aarch64 REQUIRED)
 set(definitions -DEMULATION_FOLDER="${here}" -DQEMU="${QEMU}")
 
-add_library(in_guest MODULE in_guest.c)
+add_library(in_guest MODULE in_guest.c emulation.c)
 target_compile_options(in_guest PRIVATE ${definitions})
 
 # qemu looks for each absolute path here first.
@@ -15,11 +15,11 @@ foreach(folder bin lib usr/bin usr/lib)
 endforeach()
 
 get_directory_property(options COMPILE_OPTIONS)
-function(build_natively output source)
-  add_custom_command(OUTPUT ${output} DEPENDS ${source} emulation.h VERBATIM
-                     COMMAND ${NATIVE_CC} -O2 -D_GNU_SOURCE ${options} ${definitions} ${ARGN}
-                             ${CMAKE_CURRENT_SOURCE_DIR}/${source} -o ${output})
+function(build_natively output kind)
+  add_custom_command(OUTPUT ${output} DEPENDS ${ARGN} emulation.h WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR} VERBATIM
+                     COMMAND ${NATIVE_CC} -O2 -fPIC -D_GNU_SOURCE ${options} ${definitions} ${kind} ${ARGN}
+                             -o ${here}/${output})
 endfunction()
-build_natively(emulate emulate.c -static)
-build_natively(libin_qemu.so in_qemu.c -shared -fPIC)
+build_natively(emulate -static emulate.c emulation.c)
+build_natively(libin_qemu.so -shared in_qemu.c)
 add_custom_target(emulation ALL DEPENDS emulate libin_qemu.so)

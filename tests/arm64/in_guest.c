@@ -4,10 +4,12 @@
 #include <stdarg.h>
 #include <stdint.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/auxv.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
+#include <unistd.h>
 
 #include "emulation.h"
 
@@ -17,26 +19,10 @@ struct jump {
 	uintptr_t target;
 };
 
-/* qemu makes a fork of every vfork, so memory that we map here is not lost to a parent. */
-static int execute(const char *file, char *const *argv, char *const *envp)
+/* qemu's shares no memory. It is a fork that the C library does not know of. */
+__attribute__((visibility("default"))) pid_t vfork(void)
 {
-	union file_start start;
-	char path[PATH_MAX];
-	const char **words;
-	size_t count = 0;
-
-	find_file(file, path, &start);
-	if (access(path, X_OK) != 0 || !argv[0] || !(is_for_aarch64(&start) || is_script(&start)))
-		return (int)syscall(SYS_execve, file, argv, envp);
-	while (argv[count])
-		count++;
-	words = mmap(NULL, (count + 4) * sizeof(*words), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS,
-	             -1, 0);
-	if (words == MAP_FAILED)
-		return -1;
-	memcpy(words, (const char *[]){EMULATE, "-0", argv[0], file}, 4 * sizeof(*words));
-	memcpy(words + 4, argv + 1, count * sizeof(*words));
-	return (int)syscall(SYS_execve, EMULATE, words, envp);
+	return fork();
 }
 
 __attribute__((visibility("default"))) int prctl(int option, ...)
@@ -53,7 +39,7 @@ __attribute__((visibility("default"))) int prctl(int option, ...)
 	return (int)syscall(SYS_prctl, option, values[0], values[1], values[2], values[3]);
 }
 
-/* `emulate` has put us last. */
+/* We were put last. */
 static void leave_environment(void)
 {
 	char *list = getenv("LD_PRELOAD");
@@ -67,7 +53,7 @@ static void leave_environment(void)
 
 static void divert_execve(void)
 {
-	const struct jump jump = {0x58000050, 0xd61f0200, (uintptr_t)execute};
+	const struct jump jump = {0x58000050, 0xd61f0200, (uintptr_t)emulated_execve};
 	char *function = dlsym(RTLD_NEXT, "execve");
 	size_t lead = (uintptr_t)function % getauxval(AT_PAGESZ);
 

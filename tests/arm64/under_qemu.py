@@ -9,7 +9,17 @@ from pathlib import Path
 import pytest
 
 FOLDER = Path(os.environ["WARPGUARD_BUILD"]).resolve() / "tests" / "arm64"
+SYSROOT = (FOLDER / "root/usr/bin").resolve().parent.parent
 AARCH64 = b"\xb7\x00"
+PROGRAMS = ("bash", "gzip", "perl", "sort", "xz")  # that tests trace
+INCLUDES = f"-idirafter {SYSROOT}/usr/include -idirafter {SYSROOT}/usr/include/aarch64-linux-gnu"
+SEARCH = f"{INCLUDES} -L{SYSROOT}/usr/lib/aarch64-linux-gnu"
+ENVIRONMENT = {
+    "WARPGUARD_EMULATOR": str(FOLDER / "emulate"),
+    "WARPGUARD_HOST_CC": f"aarch64-linux-gnu-gcc {SEARCH}",
+    "WARPGUARD_HOST_CXX": f"aarch64-linux-gnu-g++ {SEARCH}",
+    "WARPGUARD_HOST_CLANG": "clang --target=aarch64-linux-gnu",
+}
 
 # The start of a test's id, and why qemu cannot run it.
 CANNOT = {}
@@ -31,9 +41,12 @@ class Popen(subprocess.Popen):
         super().__init__(args, *more, **options)
 
 
-def pytest_configure():
+def pytest_load_initial_conftests():
     subprocess.Popen = Popen
-    sys.executable = str((FOLDER / "root/usr/bin/python3").resolve())
+    sys.executable = str((SYSROOT / "usr/bin/python3").resolve())
+    which = shutil.which
+    shutil.which = lambda name: which(name, path=SYSROOT / "usr/bin" if name in PROGRAMS else None)
+    os.environ.update(ENVIRONMENT)
 
 
 def pytest_collection_modifyitems(items):
