@@ -1,0 +1,98 @@
+#include "server/schema.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { APPLICATION = 0x57475253 /* "WGRS" */, VERSION = 1, BUSY_PATIENCE_MS = 5000 };
+
+/* A session is incomplete from its first moment, so no crash can leave it anything else. */
+static const char definition[] = "BEGIN IMMEDIATE;"
+				 "CREATE TABLE IF NOT EXISTS sessions ("
+				 " number INTEGER PRIMARY KEY,"
+				 " id TEXT NOT NULL UNIQUE,"
+				 " began TEXT NOT NULL,"
+				 " ended TEXT,"
+				 " prover TEXT NOT NULL,"
+				 " address TEXT NOT NULL,"
+				 " policy TEXT NOT NULL,"
+				 " nonce TEXT NOT NULL,"
+				 " verdict TEXT NOT NULL DEFAULT 'incomplete',"
+				 " cause TEXT,"
+				 " report TEXT,"
+				 " token TEXT);"
+				 "PRAGMA application_id = %d;"
+				 "PRAGMA user_version = %d;"
+				 "COMMIT;"
+				 "PRAGMA journal_mode = WAL;";
+
+bool schema_fail(sqlite3 *db, struct error *err)
+{
+	return FAIL(err, "%s: %s", sqlite3_db_filename(db, NULL), sqlite3_errmsg(db));
+}
+
+static bool ask(sqlite3 *db, const char *query, int *answer)
+{
+	sqlite3_stmt *statement = NULL;
+	bool answered = sqlite3_prepare_v2(db, query, -1, &statement, NULL) == SQLITE_OK &&
+	                sqlite3_step(statement) == SQLITE_ROW;
+
+	*answer = answered ? sqlite3_column_int(statement, 0) : 0;
+	(void)sqlite3_finalize(statement);
+	return answered;
+}
+
+static bool define(sqlite3 *db, struct error *err)
+{
+	char *script = sqlite3_mprintf(definition, APPLICATION, VERSION);
+	bool done = script ? sqlite3_exec(db, script, NULL, NULL, NULL) == SQLITE_OK || schema_fail(db, err)
+	                   : FAIL_NO_MEMORY(err);
+
+	sqlite3_free(script);
+	return done;
+}
+
+static bool recognise(sqlite3 *db, const char *path, bool create, struct error *err)
+{
+	int application;
+	int version;
+	int tables;
+
+	if (!ask(db, "PRAGMA application_id", &application) || !ask(db, "PRAGMA user_version", &version) ||
+	    !ask(db, "SELECT count(*) FROM sqlite_master", &tables))
+		return schema_fail(db, err);
+	if (create && sqlite3_db_readonly(db, "main"))
+		return FAIL(err, "%s: it cannot be written", path);
+	if (create && !application && !tables)
+		return define(db, err);
+	if (application != APPLICATION)
+		return FAIL(err, "%s: it is not a store of WarpGuard's results", path);
+	return version == VERSION ||
+	       FAIL(err, "%s: the store is of version %d, and this WarpGuard reads %d", path, version, VERSION);
+}
+
+sqlite3 *schema_open(const char *path, bool create, struct error *err)
+{
+	int flags = SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX | (create ? SQLITE_OPEN_CREATE : 0);
+	sqlite3 *db = NULL;
+	char *name = NULL;
+	bool opened;
+
+	/* SQLite gives names such as ":memory:" and "file:x" a meaning. */
+	if (asprintf(&name, "%s%s", path[0] == '/' ? "" : "./", path) < 0) {
+		(void)FAIL_NO_MEMORY(err);
+		return NULL;
+	}
+	opened = sqlite3_open_v2(name, &db, flags, NULL) == SQLITE_OK;
+	free(name);
+	if (!opened)
+		error_set(err, "%s: %s", path,
+		          db && sqlite3_system_errno(db) ? strerror(sqlite3_system_errno(db)) : sqlite3_errmsg(db));
+	opened = opened && sqlite3_busy_timeout(db, BUSY_PATIENCE_MS) == SQLITE_OK &&
+	         recognise(db, path, create, err) &&
+	         (sqlite3_exec(db, "PRAGMA synchronous = FULL", NULL, NULL, NULL) == SQLITE_OK || schema_fail(db, err));
+	if (opened)
+		return db;
+	(void)sqlite3_close(db);
+	return NULL;
+}
