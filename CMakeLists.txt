@@ -32,7 +32,7 @@ endif()
 
 # Linked statically, so that bin/ and lib/ run wherever they are copied.
 find_package(Threads REQUIRED)
-foreach(name jansson iberty ssl crypto zstd lz4)
+foreach(name sqlite3 jansson iberty ssl crypto zstd lz4)
   find_library(LIB_${name} lib${name}.a REQUIRED)
   list(APPEND dependencies ${LIB_${name}})
 endforeach()
@@ -43,7 +43,7 @@ file(GLOB core_sources CONFIGURE_DEPENDS src/base/*.c src/image/*.c src/sass/*.c
 add_library(warpguard_core STATIC ${core_sources})
 target_compile_options(warpguard_core PUBLIC ${WARPGUARD_SANITIZERS})
 target_link_options(warpguard_core PUBLIC ${WARPGUARD_SANITIZERS})
-target_link_libraries(warpguard_core PUBLIC ${dependencies} Threads::Threads ${CMAKE_DL_LIBS})
+target_link_libraries(warpguard_core PUBLIC ${dependencies} Threads::Threads ${CMAKE_DL_LIBS} m)
 
 # Distributions have only a shared Zydis, so it is copied into lib/. Some builds of it need Zycore, which
 # they find through our RPATH: a RUNPATH would not pass to them.

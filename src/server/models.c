@@ -31,8 +31,8 @@ static bool add_model(offers *list, const char *folder, struct error *err)
 {
 	char *real = realpath(folder, NULL);
 	struct model *model = model_open(real ? real : folder, false, err);
-	struct model_summary summary;
-	bool added = model && model_check(model, &summary, err) &&
+	struct model_totals totals;
+	bool added = model && model_check(model, &totals, err) &&
 	             (ARRAY_PUSH(list, (struct offer){.model = model}) || FAIL_NO_MEMORY(err));
 
 	free(real);
@@ -57,8 +57,9 @@ static bool add_subfolder(offers *list, const char *folder, const char *name, st
 {
 	char *path = join(folder, name);
 	struct stat status;
-	bool added = path ? (stat(path, &status) == 0 && !S_ISDIR(status.st_mode)) || add_model(list, path, err)
-	                  : FAIL_NO_MEMORY(err);
+	bool added =
+		path ? (stat(path, &status) == 0 && !S_ISDIR(status.st_mode)) || add_model(list, path, err)
+		     : FAIL_NO_MEMORY(err);
 
 	free(path);
 	return added;
@@ -67,7 +68,7 @@ static bool add_subfolder(offers *list, const char *folder, const char *name, st
 /* A folder with no policy holds models. */
 static bool add_folder(offers *list, const char *folder, struct error *err)
 {
-	char *policy = join(folder, POLICY_FILE);
+	char *policy = join(folder, "policy.json");
 	struct dirent **entries = NULL;
 	bool is_model = !policy || access(policy, F_OK) == 0 || errno != ENOENT;
 	int count = is_model ? 0 : scandir(folder, &entries, is_visible, alphasort);
