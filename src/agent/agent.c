@@ -18,6 +18,7 @@
 #include "agent/process.h"
 #include "agent/program.h"
 #include "agent/recorder.h"
+#include "agent/remote.h"
 #include "agent/server.h"
 #include "agent/tracee.h"
 
@@ -318,8 +319,10 @@ int agent_run(const struct agent_options *options, struct run_report *report)
 
 	if (!process_check_proc(&err) ||
 	    (options->host.is_on && !(run.agent.host = host_new(&run.agent, &err))) ||
+	    (options->verifier.address.text && !(run.agent.remote = remote_dial(&run.agent, &err))) ||
 	    !run_in_home(&run, &err))
 		run_report_failure(report, "%s", err.cause);
+	remote_free(run.agent.remote);
 	host_free(run.agent.host);
 	free(users_cache);
 	return run.exec_error;

@@ -5,6 +5,7 @@
 #include <regex.h>
 
 #include "evidence/file.h"
+#include "link/address.h"
 #include "model/model.h"
 #include "report/run_report.h"
 #include "verify/checkpoint.h"
@@ -14,6 +15,12 @@ struct host_options {
 	const char *const *names; /* of the modules to trace besides the programs */
 	size_t name_count;
 	struct sightings *sightings; /* to fill, if the run is learned */
+};
+
+struct remote_options {
+	struct address address; /* zeroed, the verifier is the embedded one */
+	const struct trust *trust;
+	unsigned timeout; /* in milliseconds */
 };
 
 struct agent_options {
@@ -39,7 +46,8 @@ struct agent_options {
 	struct host_options host; /* needs a level */
 	/* Someone waits for rulings: each synchronisation is a checkpoint, and the recorder hurries. */
 	bool monitored;
-	struct checkpoint_sink checkpoints; /* for the embedded verifier's rulings */
+	struct checkpoint_sink checkpoints; /* for the verifier's rulings */
+	struct remote_options verifier;     /* needs a level and a key */
 };
 
 /* All that happens goes into the report, our own failure too. Returns 0, or the errno for which the command

@@ -160,6 +160,7 @@ static bool play_round(struct recorder *recorder, struct rounds *rounds)
 		source_end_round(rounds->sources.items[i], &rounds->frames, &rounds->closings);
 	journal_list(&rounds->journal, &rounds->frames);
 	event_batch_list(&rounds->closings, &rounds->frames);
+	rounds->frames.has_closing = rounds->closings.bytes.size != 0;
 	outlet_emit(&rounds->outlet, &rounds->frames);
 	rounds->frames.has_checkpoint = false;
 	event_batch_clear(&rounds->events);
@@ -173,12 +174,13 @@ static bool play_round(struct recorder *recorder, struct rounds *rounds)
  * Needs the lock. */
 static void rest(struct recorder *recorder, struct rounds *rounds, bool pressed)
 {
+	bool is_used =
+		recorder->sources.count || recorder->events.bytes.size || outlet_is_due(&rounds->outlet);
+
 	rounds->pause = pressed ? 0 : rounds->pause < LEAST_PAUSE ? LEAST_PAUSE : 2 * rounds->pause;
 	rounds->pause = rounds->pause < rounds->longest_pause ? rounds->pause : rounds->longest_pause;
 	if (rounds->pause && !recorder->stopping && !recorder->has_journal)
-		wait_for(&recorder->changed, &recorder->lock,
-		         recorder->sources.count || recorder->events.bytes.size ? rounds->pause
-		                                                                : UNUSED_PAUSE);
+		wait_for(&recorder->changed, &recorder->lock, is_used ? rounds->pause : UNUSED_PAUSE);
 	recorder->has_journal = false;
 }
 

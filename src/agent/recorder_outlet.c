@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "agent/host.h"
+#include "agent/remote.h"
 
 enum { CHECKPOINT_INTERVAL_MS = 1000 };
 
@@ -24,7 +25,7 @@ static void verify(struct outlet *outlet, const struct frame_list *list)
 {
 	struct error err;
 
-	if (outlet->verifier_failed ||
+	if (!outlet->verifier || outlet->verifier_failed ||
 	    verifier_take(outlet->verifier, list->frames.items, list->frames.count, &err))
 		return;
 	outlet->verifier_failed = true;
@@ -40,6 +41,8 @@ void outlet_emit(struct outlet *outlet, struct frame_list *list)
 
 	if (list->failure)
 		report_failure(outlet, "the run cannot be recorded", list->failure);
+	if (outlet->agent->remote)
+		remote_emit(outlet->agent->remote, list);
 	if (list->frames.count) {
 		verify(outlet, list);
 		if (outlet->writer &&
@@ -53,6 +56,11 @@ void outlet_emit(struct outlet *outlet, struct frame_list *list)
 	outlet->checkpoint_at = milliseconds_now() + CHECKPOINT_INTERVAL_MS;
 	if (!evidence_checkpoint(outlet->writer, &err))
 		give_up_saving(outlet, &err);
+}
+
+bool outlet_is_due(const struct outlet *outlet)
+{
+	return outlet->agent->remote && remote_owes_signature(outlet->agent->remote);
 }
 
 static void emit_event(struct outlet *outlet, const struct event *event)
@@ -86,11 +94,13 @@ static void emit_beginning(struct outlet *outlet)
 		                                                                    options->host.names}});
 }
 
-bool outlet_open(struct outlet *outlet, struct agent *agent, struct crew *crew, struct error *err)
+static bool open_verifier(struct outlet *outlet, struct crew *crew, struct error *err)
 {
+	struct agent *agent = outlet->agent;
 	const struct agent_options *options = agent->options;
 
-	*outlet = (struct outlet){agent, .checkpoint_at = milliseconds_now() + CHECKPOINT_INTERVAL_MS};
+	if (agent->remote)
+		return remote_start(agent->remote, crew, options->checkpoints, err);
 	outlet->verifier = verifier_new(&(struct verifier_options){.model = options->model,
 	                                                           .learns = options->learns,
 	                                                           .how = options->how,
@@ -99,10 +109,19 @@ bool outlet_open(struct outlet *outlet, struct agent *agent, struct crew *crew, 
 	                                                           .checkpoints = options->checkpoints,
 	                                                           .report = agent->report,
 	                                                           .report_lock = &agent->lock});
-	if (!outlet->verifier)
-		return FAIL_NO_MEMORY(err);
+	return outlet->verifier || FAIL_NO_MEMORY(err);
+}
+
+bool outlet_open(struct outlet *outlet, struct agent *agent, struct crew *crew, struct error *err)
+{
+	const struct agent_options *options = agent->options;
+	struct slice nonce = agent->remote ? remote_nonce(agent->remote) : options->nonce;
+
+	*outlet = (struct outlet){agent, .checkpoint_at = milliseconds_now() + CHECKPOINT_INTERVAL_MS};
+	if (!open_verifier(outlet, crew, err))
+		return false;
 	if (options->evidence &&
-	    !(outlet->writer = evidence_writer_new(options->key, options->nonce, crew,
+	    !(outlet->writer = evidence_writer_new(options->key, nonce, crew,
 	                                           evidence_file_sink(options->evidence), err))) {
 		error_add_context(err, "the evidence cannot be saved");
 		return false;
@@ -111,21 +130,28 @@ bool outlet_open(struct outlet *outlet, struct agent *agent, struct crew *crew, 
 	return true;
 }
 
-/* The agent's other threads have ended, so the report holds still. */
+/* A remote verifier may still add to the report, but a failure's text stays once it is set. */
 void outlet_close(struct outlet *outlet)
 {
 	const struct run_report *report = outlet->agent->report;
-	const char *failure = report->failure ? report->failure : "out of memory";
-	bool ran = report->workload_exit >= 0 || report->processes; /* else an old file is left alone */
+	struct event end = {.kind = EVENT_END};
 	struct error err;
+	bool ran; /* else an old file is left alone */
 
-	emit_event(outlet,
-	           &(struct event){EVENT_END, .end = {report->workload_exit, report->failed ? failure : ""}});
+	(void)pthread_mutex_lock(&outlet->agent->lock);
+	ran = report->workload_exit >= 0 || report->processes;
+	end.end.workload_exit = report->workload_exit;
+	end.end.failure = report->failed && !report->failure ? "out of memory" : report->failure;
+	(void)pthread_mutex_unlock(&outlet->agent->lock);
+	emit_event(outlet, &end);
 	if (ran && outlet->writer &&
 	    !(evidence_close(outlet->writer, &err) &&
 	      evidence_file_commit(outlet->agent->options->evidence, &err)))
 		give_up_saving(outlet, &err);
-	verifier_finish(outlet->verifier);
+	if (outlet->agent->remote)
+		remote_finish(outlet->agent->remote);
+	else
+		verifier_finish(outlet->verifier);
 }
 
 void outlet_free(struct outlet *outlet)

@@ -1,5 +1,5 @@
-/* Where the recorder's frames go: to the embedded verifier, and to the evidence if it is saved. A failure of
- * either goes into the report, and the other carries on. */
+/* Where the recorder's frames go: to the embedded or the remote verifier, and to the evidence if it is saved.
+ * A failure of either goes into the report, and the other carries on. */
 #ifndef WARPGUARD_AGENT_RECORDER_OUTLET_H
 #define WARPGUARD_AGENT_RECORDER_OUTLET_H
 
@@ -9,7 +9,7 @@
 
 struct outlet {
 	struct agent *agent;
-	struct verifier *verifier;
+	struct verifier *verifier;      /* NULL if it is remote */
 	struct evidence_writer *writer; /* NULL if nothing is saved, or can be any more */
 	bool verifier_failed;
 	int64_t checkpoint_at;
@@ -24,5 +24,7 @@ void outlet_free(struct outlet *outlet);
 
 /* Empties the list. Call it also when that is empty: it signs the evidence when that is due. */
 void outlet_emit(struct outlet *outlet, struct frame_list *list);
+/* Whether that call is due soon, even if nothing happens. */
+bool outlet_is_due(const struct outlet *outlet);
 
 #endif

@@ -21,6 +21,7 @@ struct agent {
 	struct store *store;
 	struct recorder *recorder; /* NULL unless the run is recorded */
 	struct host *host;         /* NULL if the host is off */
+	struct remote *remote;     /* NULL unless the verifier is */
 	int lifeline;
 	struct doorbell *doorbell; /* the lifeline's */
 	atomic_bool stopping;

@@ -1,6 +1,8 @@
 #include <stdlib.h>
 
 #include "cli/workload.h"
+#include "link/link.h"
+#include "report/run_remote.h"
 
 /* clang-format off */
 static const char usage[] =
@@ -18,6 +20,9 @@ static const char usage[] =
 	"  --nonce HEX                  the verifier's challenge, which shows that the evidence is fresh\n"
 	"  --key FILE                   sign with this key, in place of the user's own\n"
 	"  --trust FILE                 refuse to start unless the key is one of these; may be repeated\n"
+	"  --verifier HOST:PORT         let 'warpguard serve' verify the run; --trust then names its key\n"
+	"  --verifier-timeout MS        end the run if it is silent for so long (default 5000)\n"
+	"  --token FILE                 save its signed result\n"
 	RECORDING_USAGE
 	WORKLOAD_USAGE
 	"\n"
@@ -33,6 +38,8 @@ enum {
 	OPTION_KEY,
 	OPTION_TRUST,
 	OPTION_VERIFIER,
+	OPTION_VERIFIER_TIMEOUT,
+	OPTION_TOKEN,
 	OPTION_MONITOR,
 };
 
@@ -45,6 +52,8 @@ static const struct option options[] = {
 	{"key", required_argument, NULL, OPTION_KEY},
 	{"trust", required_argument, NULL, OPTION_TRUST},
 	{"verifier", required_argument, NULL, OPTION_VERIFIER},
+	{"verifier-timeout", required_argument, NULL, OPTION_VERIFIER_TIMEOUT},
+	{"token", required_argument, NULL, OPTION_TOKEN},
 	{"monitor", required_argument, NULL, OPTION_MONITOR},
 	RECORDING_OPTIONS,
 	WORKLOAD_OPTIONS,
@@ -58,6 +67,9 @@ struct attestation {
 	struct nonce nonce;
 	const char *key_path;
 	ARRAY_OF(const char *) trust_paths;
+	struct trust trust;
+	const char *token_path;
+	struct output token;
 };
 
 static bool take_size(const char *value, uint64_t *size, struct error *err)
@@ -96,9 +108,12 @@ static bool take_option(struct workload *workload, void *own, int option, const 
 		       named_files_add(&workload->files, "--trust", value, FILE_READ, err) &&
 		       (ARRAY_PUSH(&attestation->trust_paths, value) || FAIL_NO_MEMORY(err));
 	case OPTION_VERIFIER:
-		return FAIL(
-			err,
-			"--verifier is not supported by this version; use --save, then 'warpguard verify'");
+		return address_parse("--verifier", value, false, &workload->agent.verifier.address, err);
+	case OPTION_VERIFIER_TIMEOUT:
+		return option_number("--verifier-timeout", value, LINK_LEAST_TIMEOUT, LINK_MOST_TIMEOUT,
+		                     &workload->agent.verifier.timeout, err);
+	case OPTION_TOKEN:
+		return option_path("--token", value, &attestation->token_path, err);
 	default:
 		return FAIL(err, "--monitor is not supported by this version");
 	}
@@ -114,6 +129,23 @@ static bool name_key(struct named_files *files, const char *path, struct error *
 	return distinct;
 }
 
+static bool check_verifier(struct remote_options *verifier, const struct attestation *attestation,
+                           struct error *err)
+{
+	if (!verifier->address.text) {
+		if (attestation->token_path || verifier->timeout)
+			return FAIL(err, "%s needs --verifier",
+			            verifier->timeout ? "--verifier-timeout" : "--token");
+		return !attestation->nonce.size || attestation->save_path ||
+		       FAIL(err, "--nonce needs --save");
+	}
+	if (attestation->nonce.size)
+		return FAIL(err, "--nonce cannot go with --verifier, which issues the nonce");
+	verifier->timeout = verifier->timeout ? verifier->timeout : LINK_DEFAULT_TIMEOUT;
+	return attestation->trust_paths.count ||
+	       FAIL(err, "--verifier needs --trust, with the verifier's .pub file");
+}
+
 static bool check(struct workload *workload, void *own, struct error *err)
 {
 	const struct attestation *attestation = own;
@@ -122,43 +154,65 @@ static bool check(struct workload *workload, void *own, struct error *err)
 		return FAIL(err, "--model is needed; make one with 'warpguard learn'");
 	if (attestation->save_limit && !attestation->save_path)
 		return FAIL(err, "--save-limit needs --save");
-	return name_key(&workload->files, attestation->key_path, err) &&
+	return check_verifier(&workload->agent.verifier, attestation, err) &&
+	       name_key(&workload->files, attestation->key_path, err) &&
+	       named_files_add(&workload->files, "--token", attestation->token_path, FILE_WRITTEN, err) &&
 	       named_files_add(&workload->files, "--save", attestation->save_path,
 	                       attestation->save_limit ? FILE_ROTATED : FILE_WRITTEN, err);
 }
 
-static bool check_trust(const struct attestation *attestation, const struct key *key, struct error *err)
-{
-	struct trust trust = {0};
-	bool trusted = true;
-
-	for (size_t i = 0; trusted && i < attestation->trust_paths.count; i++)
-		trusted = trust_add(&trust, attestation->trust_paths.items[i], err);
-	if (trusted && attestation->trust_paths.count && !trust_holds(&trust, key_public(key)))
-		trusted = FAIL(err, "%s is not among the keys of --trust, so its evidence would be rejected",
-		               attestation->key_path ? attestation->key_path : "the user's own key");
-	trust_free(&trust);
-	return trusted;
-}
-
-static bool open_key(const struct attestation *attestation, struct key **key, struct error *err)
+static bool open_key(struct attestation *attestation, bool is_remote, struct key **key, struct error *err)
 {
 	if (!attestation->save_path && !attestation->key_path && !attestation->trust_paths.count)
 		return true;
 	*key = key_open(attestation->key_path, err);
-	return *key && check_trust(attestation, *key, err);
+	if (!*key)
+		return false;
+	for (size_t i = 0; i < attestation->trust_paths.count; i++)
+		if (!trust_add(&attestation->trust, attestation->trust_paths.items[i], err))
+			return false;
+	return is_remote || !attestation->trust_paths.count ||
+	       trust_holds(&attestation->trust, key_public(*key)) ||
+	       FAIL(err, "%s is not among the keys of --trust, so its evidence would be rejected",
+	            attestation->key_path ? attestation->key_path : "the user's own key");
+}
+
+/* With no token the file is emptied, lest an earlier run's be taken for this one's. */
+static void save_token(struct attestation *attestation, struct run_report *report)
+{
+	const struct run_remote *remote = report->remote;
+	struct error err;
+
+	if (attestation->token.stream && remote && remote->report)
+		(void)fputs(remote->token, attestation->token.stream);
+	if (!output_commit(&attestation->token, &err))
+		run_report_failure(report, "%s: %s", attestation->token_path, err.cause);
+}
+
+static int run(struct workload *workload, struct attestation *attestation)
+{
+	struct error err;
+
+	if (attestation->token_path && !output_open(&attestation->token, attestation->token_path, &err)) {
+		complain(attestation->token_path, err.cause);
+		return EXIT_TOOL_FAILED;
+	}
+	if (!workload_run(workload))
+		return EXIT_TOOL_FAILED;
+	save_token(attestation, &workload->report);
+	return workload_end(workload);
 }
 
 static int perform(struct workload *workload, void *own)
 {
-	const struct attestation *attestation = own;
+	struct attestation *attestation = own;
 	struct agent_options *agent = &workload->agent;
 	int status = EXIT_TOOL_FAILED;
 	struct key *key = NULL;
 	struct error err;
 
 	if (!host_option_check(&workload->host, agent->model, agent->command[0], &err) ||
-	    !open_key(attestation, &key, &err)) {
+	    !open_key(attestation, agent->verifier.address.text != NULL, &key, &err)) {
 		complain(NULL, err.cause);
 		key_free(key);
 		return EXIT_USAGE;
@@ -166,12 +220,13 @@ static int perform(struct workload *workload, void *own)
 	agent->level = LEVEL_FUNCTION + attestation->level;
 	agent->host = host_option_for_agent(&workload->host);
 	agent->key = key;
+	agent->verifier.trust = &attestation->trust;
 	agent->nonce = nonce_slice(&attestation->nonce);
 	if (attestation->save_path &&
 	    !(agent->evidence = evidence_file_open(attestation->save_path, attestation->save_limit, &err)))
 		complain(NULL, err.cause);
-	else if (workload_run(workload))
-		status = workload_end(workload);
+	else
+		status = run(workload, attestation);
 	evidence_file_free(agent->evidence);
 	key_free(key);
 	return status;
@@ -185,5 +240,7 @@ int command_attest(int argc, char **argv)
 	int status = workload_main(&attest, &attestation, argc, argv);
 
 	free(attestation.trust_paths.items);
+	trust_free(&attestation.trust);
+	output_discard(&attestation.token);
 	return status;
 }

@@ -1,7 +1,9 @@
 #include "cli/options.h"
 
+#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "base/array.h"
 #include "base/escape.h"
@@ -97,4 +99,15 @@ void complain(const char *subject, const char *cause)
 	escape_print(stderr, cause);
 	(void)fputc('\n', stderr);
 	(void)fflush(stderr);
+}
+
+void fill_standard_streams(void)
+{
+	int fd;
+
+	do
+		fd = open("/dev/null", O_RDWR | O_CLOEXEC);
+	while (fd >= 0 && fd <= STDERR_FILENO);
+	if (fd >= 0)
+		(void)close(fd);
 }

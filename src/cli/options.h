@@ -24,5 +24,7 @@ bool option_gpus(const char *value, struct gpu_list *gpus, struct error *err);
 
 /* Writes "warpguard: SUBJECT: CAUSE" to stderr, escaped. `subject` may be NULL. */
 void complain(const char *subject, const char *cause);
+/* Otherwise a file that we open would take the place of a closed one, and get our messages. */
+void fill_standard_streams(void);
 
 #endif

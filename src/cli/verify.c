@@ -7,7 +7,7 @@
 #include "cli/options.h"
 #include "evidence/reader.h"
 #include "report/run_json.h"
-#include "verify/verifier.h"
+#include "verify/reading.h"
 
 static const char usage[] =
 	"usage: warpguard verify --model DIR [OPTION...] EVIDENCE\n"
@@ -141,30 +141,9 @@ static bool prepare(const struct arguments *arguments, struct verification *v, s
 	return (v->reader && v->verifier) || FAIL_NO_MEMORY(err);
 }
 
-/* A model that cannot be read leaves the evidence unjudged, as a file that cannot be read does. */
-static enum evidence_status replay(struct verification *v)
-{
-	const struct evidence_frame *frames;
-	enum evidence_status status;
-	size_t count;
-
-	while ((status = evidence_read(v->reader, &frames, &count, &v->error)) == EVIDENCE_FRAMES) {
-		if (verifier_take(v->verifier, frames, count, &v->error))
-			continue;
-		if (verifier_model_failed(v->verifier))
-			return EVIDENCE_UNREADABLE;
-		error_add_context(&v->error, "what was signed is malformed");
-		v->error.offset = evidence_offset(v->reader);
-		return EVIDENCE_REJECTED;
-	}
-	if (status == EVIDENCE_UNREADABLE)
-		error_add_context(&v->error, "%s", evidence_path(v->reader));
-	return status;
-}
-
 static int judge(const struct arguments *arguments, struct verification *v)
 {
-	enum evidence_status status = replay(v);
+	enum evidence_status status = verifier_read(v->verifier, v->reader, &v->error);
 	const struct evidence_origin *origin = evidence_origin(v->reader);
 
 	if (origin) {
@@ -175,6 +154,8 @@ static int judge(const struct arguments *arguments, struct verification *v)
 		verifier_finish(v->verifier);
 	}
 	if (status == EVIDENCE_UNREADABLE) {
+		if (!verifier_model_failed(v->verifier))
+			error_add_context(&v->error, "%s", evidence_path(v->reader));
 		run_report_failure(&v->report, "%s", v->error.cause);
 		return EXIT_USAGE;
 	}

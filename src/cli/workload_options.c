@@ -1,7 +1,5 @@
 /* Reads the command line of `run`, `learn` and `attest`, and opens the model. */
-#include <fcntl.h>
 #include <stdlib.h>
-#include <unistd.h>
 
 #include "cli/workload.h"
 
@@ -96,18 +94,6 @@ static bool parse(const struct workload_command *command, struct workload *workl
 		return true;
 	return name_files(workload, err) && (!command->check || command->check(workload, own, err)) &&
 	       (command->learns || optind < argc || FAIL(err, "no command was given"));
-}
-
-/* Otherwise a file that we open would take the place of a closed one, and get our messages. */
-static void fill_standard_streams(void)
-{
-	int fd;
-
-	do
-		fd = open("/dev/null", O_RDWR | O_CLOEXEC);
-	while (fd >= 0 && fd <= STDERR_FILENO);
-	if (fd >= 0)
-		(void)close(fd);
 }
 
 static int perform(const struct workload_command *command, struct workload *workload, void *own)

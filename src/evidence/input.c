@@ -9,6 +9,12 @@ enum { MAGIC_SLACK = 2 };
 
 bool input_read(struct evidence_input *input, void *data, size_t size, size_t *got, struct error *err)
 {
+	if (input->live.read) {
+		bool read = input->live.read(input->live.context, data, size, got, err);
+
+		input->offset += *got;
+		return read;
+	}
 	*got = fread(data, 1, size, input->stream);
 	input->offset += *got;
 	return !ferror(input->stream) || FAIL(err, "cannot read: %s", strerror(errno));
@@ -44,7 +50,7 @@ static bool check_header(const struct evidence_header *header, struct error *err
 }
 
 static bool check_demands(const struct evidence_header *header, const struct evidence_demands *demands,
-                          struct error *err)
+                          bool is_live, struct error *err)
 {
 	const struct nonce *nonce = demands->nonce;
 	char fingerprint[FINGERPRINT_SIZE];
@@ -52,15 +58,15 @@ static bool check_demands(const struct evidence_header *header, const struct evi
 	public_key_fingerprint(&header->signer, fingerprint);
 	if (!trust_holds(demands->trust, &header->signer))
 		return FAIL_AT(err, offsetof(struct evidence_header, signer),
-		               "it names an unknown signer, %s; if you trust that key, give its .pub file to "
-		               "--trust",
-		               fingerprint);
+		               "it names an unknown signer, %s; %s", fingerprint,
+		               is_live ? "that is not the key of the connection"
+		                       : "if you trust that key, give its .pub file to --trust");
 	if (nonce->size &&
 	    (header->nonce_size != nonce->size || memcmp(header->nonce, nonce->bytes, nonce->size) != 0))
-		return FAIL_AT(
-			err, offsetof(struct evidence_header, nonce),
-			"it has %s nonce, so it may be of an earlier run; attest again with this --nonce",
-			header->nonce_size ? "the wrong" : "no");
+		return FAIL_AT(err, offsetof(struct evidence_header, nonce),
+		               "it has %s nonce, so it may be of an earlier run%s",
+		               header->nonce_size ? "the wrong" : "no",
+		               is_live ? ", or of another connection" : "; attest again with this --nonce");
 	return true;
 }
 
@@ -68,12 +74,14 @@ bool input_open(struct evidence_input *input, const struct evidence_demands *dem
 {
 	size_t size;
 
-	input->stream = strcmp(input->path, "-") == 0 ? stdin : fopen(input->path, "re");
-	if (!input->stream)
+	if (!input->live.read)
+		input->stream = strcmp(input->path, "-") == 0 ? stdin : fopen(input->path, "re");
+	input->is_open = input->stream || input->live.read;
+	if (!input->is_open)
 		return FAIL(err, "cannot open: %s", strerror(errno));
 	return input_read(input, &input->header, sizeof(input->header), &size, err) &&
 	       check_kind(&input->header, size, err) && check_header(&input->header, err) &&
-	       check_demands(&input->header, demands, err);
+	       check_demands(&input->header, demands, !input->stream, err);
 }
 
 void input_close(struct evidence_input *input)
@@ -105,10 +113,13 @@ static bool enter_part(struct evidence_input *input, char *path, FILE *stream, s
 
 bool input_follow(struct evidence_input *input, struct error *err)
 {
-	int next = getc(input->stream);
 	FILE *stream;
 	char *path;
+	int next;
 
+	if (input->live.read)
+		return true;
+	next = getc(input->stream);
 	if (next != EOF)
 		(void)ungetc(next, input->stream);
 	if (next != EOF || ferror(input->stream) || input->stream == stdin)

@@ -10,6 +10,8 @@
 /* With only `path` set, it is ready. An error that has an offset rejects the evidence. */
 struct evidence_input {
 	const char *path;
+	struct evidence_stream live; /* if it has functions, it takes the place of the files */
+	bool is_open;
 	uint64_t part;
 	char *part_path; /* NULL for the first */
 	FILE *stream;

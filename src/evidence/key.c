@@ -133,6 +133,11 @@ const struct public_key *key_public(const struct key *key)
 	return &key->public_key;
 }
 
+EVP_PKEY *pem_secret(const struct key *key)
+{
+	return key->secret;
+}
+
 bool key_sign(const struct key *key, struct slice message, uint8_t signature[SIGNATURE_SIZE])
 {
 	EVP_MD_CTX *context = EVP_MD_CTX_new();

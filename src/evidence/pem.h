@@ -19,5 +19,7 @@ bool pem_read(const char *path, bool is_private,
 bool pem_write(const char *path, bool is_private, EVP_PKEY *key, struct error *err);
 
 struct public_key pem_public_key(const EVP_PKEY *key);
+/* It stays the key's. */
+EVP_PKEY *pem_secret(const struct key *key);
 
 #endif

@@ -29,6 +29,8 @@ struct evidence_reader {
 	struct buffer span;
 	ARRAY_OF(struct stored_frame) stored; /* the last is the signature's */
 	size_t given;
+	size_t largest; /* of those frames, unpacked */
+	size_t held;
 
 	uint64_t offset;
 	struct buffer unpacked;
@@ -49,16 +51,54 @@ struct evidence_reader *evidence_reader_new(const char *path, struct evidence_de
 	return reader;
 }
 
+struct evidence_reader *evidence_reader_of_stream(const char *name, struct evidence_stream stream,
+                                                  struct evidence_demands demands, struct crew *crew)
+{
+	struct evidence_reader *reader = evidence_reader_new(name, demands, crew);
+
+	if (reader)
+		reader->input.live = stream;
+	return reader;
+}
+
+static void free_buffers(struct evidence_reader *reader)
+{
+	zip_free(&reader->zip);
+	reader->zip = (struct zip){.crew = reader->zip.crew};
+	buffer_free(&reader->span);
+	buffer_free(&reader->unpacked);
+	free(reader->stored.items);
+	memset(&reader->stored, 0, sizeof(reader->stored));
+}
+
 void evidence_reader_free(struct evidence_reader *reader)
 {
 	if (!reader)
 		return;
 	input_close(&reader->input);
-	zip_free(&reader->zip);
-	buffer_free(&reader->span);
-	buffer_free(&reader->unpacked);
-	free(reader->stored.items);
+	free_buffers(reader);
 	free(reader);
+}
+
+/* Asks a stream for room for one more frame. */
+static bool hold(struct evidence_reader *reader, const struct frame_head *head, struct error *err)
+{
+	const struct evidence_stream *live = &reader->input.live;
+
+	reader->largest = head->size > reader->largest ? head->size : reader->largest;
+	reader->held = reader->span.size + head->stored_size + reader->largest +
+	               (reader->stored.count + 1) * sizeof(struct stored_frame);
+	return !live->hold || live->hold(live->context, reader->held, err);
+}
+
+static bool let_go(struct evidence_reader *reader, struct error *err)
+{
+	const struct evidence_stream *live = &reader->input.live;
+
+	if (live->hold && reader->held > EVIDENCE_KEPT_BYTES)
+		free_buffers(reader);
+	reader->span.size = reader->stored.count = reader->given = reader->largest = reader->held = 0;
+	return !live->hold || live->hold(live->context, 0, err);
 }
 
 static bool check_head(const struct evidence_reader *reader, const struct stored_frame *frame,
@@ -93,7 +133,7 @@ static bool read_frame(struct evidence_reader *reader, struct error *err)
 			err, reader->input.offset,
 			"its end is cut off, before the closing signature: the prover died or still runs, or "
 			"a part is missing");
-	if (!check_head(reader, &frame, err))
+	if (!check_head(reader, &frame, err) || !hold(reader, &frame.head, err))
 		return false;
 	body = buffer_extend(&reader->span, frame.head.stored_size);
 	if (!body)
@@ -166,7 +206,8 @@ static bool read_span(struct evidence_reader *reader, struct error *err)
 {
 	bool whole;
 
-	reader->span.size = reader->stored.count = reader->given = 0;
+	if (!let_go(reader, err))
+		return false;
 	do
 		whole = read_frame(reader, err);
 	while (whole && !frame_is_signature(&last_frame(reader)->head));
@@ -223,7 +264,7 @@ static bool check_end(struct evidence_reader *reader, struct error *err)
 static bool advance(struct evidence_reader *reader, size_t *count, struct error *err)
 {
 	*count = 0;
-	if (!reader->input.stream) {
+	if (!reader->input.is_open) {
 		if (!input_open(&reader->input, &reader->demands, err))
 			return false;
 		reader->link = reader->input.header.digest;

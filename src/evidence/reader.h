@@ -1,4 +1,4 @@
-/* Reads saved evidence, and gives out only frames that a trusted key has signed. */
+/* Reads evidence, saved or as it is made, and gives out only frames that a trusted key has signed. */
 #ifndef WARPGUARD_EVIDENCE_READER_H
 #define WARPGUARD_EVIDENCE_READER_H
 
@@ -26,11 +26,26 @@ struct evidence_origin {
 	struct nonce nonce;
 };
 
+/* What a reader of a stream may keep between two signatures, and the most that it ever holds. */
+enum { EVIDENCE_KEPT_BYTES = 3 << 20, EVIDENCE_MOST_BYTES = 96 << 20 };
+
+/* Evidence that is no file. Both may wait, and their errors have no offset. */
+struct evidence_stream {
+	/* Sets `*got` to less than `size` only at the end. */
+	bool (*read)(void *context, void *data, size_t size, size_t *got, struct error *err);
+	/* Before the reader takes more memory: it will hold this much evidence. With 0, it has let go. */
+	bool (*hold)(void *context, size_t bytes, struct error *err);
+	void *context;
+};
+
 struct evidence_reader;
 
 /* "-" is the standard input. Parts follow at PATH.1, PATH.2 and so on. NULL when memory ran out. */
 struct evidence_reader *evidence_reader_new(const char *path, struct evidence_demands demands,
                                             struct crew *crew);
+/* `name` stands for its path. */
+struct evidence_reader *evidence_reader_of_stream(const char *name, struct evidence_stream stream,
+                                                  struct evidence_demands demands, struct crew *crew);
 void evidence_reader_free(struct evidence_reader *reader);
 
 /* The frames last until the next call, which may be made only after EVIDENCE_FRAMES. Errors do not repeat

@@ -16,6 +16,7 @@ _Static_assert(SPAN_SIZE + FRAME_LIMIT + 2 * sizeof(struct frame_head) + SIGNATU
 struct evidence_writer {
 	const struct key *key;
 	struct evidence_sink sink;
+	size_t span_size;
 	struct zip zip;
 	struct buffer packed;
 	struct sha256 link;
@@ -54,7 +55,7 @@ struct evidence_writer *evidence_writer_new(const struct key *key, struct slice 
 		(void)FAIL_NO_MEMORY(err);
 		return NULL;
 	}
-	*writer = (struct evidence_writer){key, sink, .zip.crew = crew};
+	*writer = (struct evidence_writer){key, sink, SPAN_SIZE, .zip.crew = crew};
 	if (begin(writer, nonce, err))
 		return writer;
 	evidence_writer_free(writer);
@@ -68,6 +69,11 @@ void evidence_writer_free(struct evidence_writer *writer)
 	zip_free(&writer->zip);
 	buffer_free(&writer->packed);
 	free(writer);
+}
+
+void evidence_writer_limit_span(struct evidence_writer *writer, size_t size)
+{
+	writer->span_size = size < SPAN_SIZE ? size : SPAN_SIZE;
 }
 
 static void chain(struct evidence_writer *writer, struct frame_head *head, const struct sha256 *body)
@@ -100,7 +106,7 @@ static bool emit_frame(struct evidence_writer *writer, const struct evidence_fra
 	chain(writer, &head, &job->digest);
 	memcpy(job->out - sizeof(head), &head, sizeof(head));
 	return emit(writer, job->out - sizeof(head), sizeof(head) + job->size, false, err) &&
-	       (writer->unsigned_bytes < SPAN_SIZE || sign(writer, FRAME_CHECKPOINT, err));
+	       (writer->unsigned_bytes < writer->span_size || sign(writer, FRAME_CHECKPOINT, err));
 }
 
 /* Writes the first few, and sets `count` to their number. */

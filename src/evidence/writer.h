@@ -21,6 +21,9 @@ struct evidence_writer *evidence_writer_new(const struct key *key, struct slice 
                                             struct evidence_sink sink, struct error *err);
 void evidence_writer_free(struct evidence_writer *writer);
 
+/* Signs whenever this many bytes have no signature, which is sooner than it would. */
+void evidence_writer_limit_span(struct evidence_writer *writer, size_t size);
+
 /* Compresses them in parallel. After a failure every call fails. */
 bool evidence_write(struct evidence_writer *writer, const struct evidence_frame *frames, size_t count,
                     struct error *err);

@@ -6,6 +6,7 @@
 
 #include "report/demangle.h"
 #include "report/json_write.h"
+#include "report/run_remote.h"
 
 static json_t *text(const char *bytes)
 {
@@ -255,12 +256,14 @@ static json_t *details_json(const struct run_report *report)
 
 bool run_json_write(FILE *out, const struct run_report *report)
 {
-	json_t *root = json_pack("{ss}", "schema", "warpguard.report/1");
+	json_t *root = json_pack("{ss}", "schema", RUN_REPORT_SCHEMA);
 	bool built;
 
 	root = merge(merge(merge(root, totals_json(report)), settings_json(report)), details_json(report));
 	if (report->evidence) /* which does not record them */
 		root = merge(root, json_pack("{sn sn}", "graph_launches", "images"));
+	if (report->remote)
+		root = run_remote_json(report, root);
 	built = root != NULL;
 	(void)json_dumpf(root, out, JSON_INDENT(2) | JSON_ENSURE_ASCII);
 	(void)fputc('\n', out);

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "report/run_json.h"
+#include "report/run_remote.h"
 #include "report/run_text.h"
 
 enum { MESSAGE_SIZE = 1000, KEPT_WARNINGS = 100 };
@@ -45,7 +46,8 @@ static uint64_t count_uncovered(const struct run_report *report)
 bool run_report_is_incomplete(const struct run_report *report)
 {
 	return report->failed || report->gap_count || count_uncovered(report) ||
-	       (report->evidence && report->evidence->rejection);
+	       (report->evidence && report->evidence->rejection) ||
+	       (report->remote && report->remote->is_incomplete);
 }
 
 const char *run_report_verdict(const struct run_report *report)
@@ -206,6 +208,7 @@ void run_report_free(struct run_report *report)
 		free(report->kernels.items[i].reason);
 	}
 	run_report_free_host(report);
+	run_remote_free(report->remote);
 	free(report->violations.items);
 	free(report->gaps.items);
 	free(report->kernels.items);

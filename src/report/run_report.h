@@ -10,6 +10,8 @@
 #include "model/model.h"
 #include "rewrite/rewrite.h"
 
+#define RUN_REPORT_SCHEMA "warpguard.report/1"
+
 enum { RUN_KEPT_VIOLATIONS = 1000, RUN_KEPT_GAPS = 1000, RUN_KEPT_KERNELS = 10000, RUN_SHOWN = 10 };
 enum { RUN_KEPT_MODULES = 1000, RUN_STACK_DEPTH = 8 };
 
@@ -121,6 +123,7 @@ struct run_report {
 	bool has_policy;
 	struct sha256 policy;                /* its digest */
 	const struct run_evidence *evidence; /* under `verify` */
+	struct run_remote *remote;           /* owned; NULL unless the verifier is remote */
 
 	bool owns_command;
 	int workload_exit; /* -1 until it is known */

@@ -6,6 +6,7 @@
 
 #include "base/escape.h"
 #include "report/demangle.h"
+#include "report/run_remote.h"
 
 enum { SHOWN_NAMES = 4 };
 
@@ -293,6 +294,8 @@ void run_text_summary(const struct run_report *report)
 {
 	if (report->evidence)
 		print_evidence(report, report->evidence);
+	else if (report->remote)
+		run_remote_summary(report);
 	else if (report->processes || report->gap_count || report->traces_host)
 		print_verdict(report);
 	(void)fflush(report->text);

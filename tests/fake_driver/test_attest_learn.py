@@ -82,7 +82,7 @@ MISTAKES = [
 ATTEST_MISTAKES = [
     ("--level warp", "'function' or 'block'"),
     ("--host libc.so.6", "the C library cannot be traced"),
-    ("--verifier localhost:1", "not supported"),
+    ("--verifier localhost:1", "needs --trust"),
     ("--monitor socket", "not supported"),
     ("--ring-size 100", "power of two"),
     ("--ring-size 8", "power of two"),

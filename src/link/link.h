@@ -1,0 +1,63 @@
+/* Messages over TLS, with heartbeats. One thread may send while another receives.
+ * Errors call the other side "it". */
+#ifndef WARPGUARD_LINK_LINK_H
+#define WARPGUARD_LINK_LINK_H
+
+#include <poll.h>
+
+#include "evidence/nonce.h"
+#include "link/protocol.h"
+#include "link/tls.h"
+
+/* In milliseconds. */
+enum { LINK_DEFAULT_TIMEOUT = 5000, LINK_LEAST_TIMEOUT = 500, LINK_MOST_TIMEOUT = 3600 * 1000 };
+
+struct link_message {
+	uint32_t kind;
+	struct slice body; /* lasts until the next message is asked for */
+};
+
+struct link_options {
+	unsigned timeout;
+	/* Sending waits for as long as it takes. Another thread must receive, and link_break() if that fails.
+	 */
+	bool is_patient;
+};
+
+struct link;
+
+/* Takes over the socket, also if it fails. */
+struct link *link_new(const struct tls *tls, int fd, struct link_options options, struct error *err);
+void link_free(struct link *link);
+
+/* These two never wait. After TLS_WAITS, link_awaited() is what to poll for. The second gives heartbeats too.
+ */
+enum tls_step link_try_shake(struct link *link, struct error *err);
+enum tls_step link_try_receive(struct link *link, struct link_message *message, struct error *err);
+struct pollfd link_awaited(struct link *link);
+/* Of bytes from the socket. */
+uint64_t link_received(struct link *link);
+
+/* `deadline` is a time as from milliseconds_now(). */
+bool link_shake(struct link *link, int64_t deadline, struct error *err);
+const struct public_key *link_peer(const struct link *link);
+/* The challenge, and then a value of this very connection. */
+bool link_nonce(struct link *link, const uint8_t challenge[LINK_CHALLENGE_SIZE], struct nonce *nonce,
+                struct error *err);
+
+/* Starts the thread that sends heartbeats. */
+bool link_start_heart(struct link *link, struct error *err);
+
+/* Returns once the kernel has it all. After a failure every call fails, but what has come can be received. */
+bool link_send(struct link *link, enum link_kind kind, struct slice body, struct error *err);
+/* Fails if no byte comes for as long as the timeout. */
+bool link_receive(struct link *link, struct link_message *message, struct error *err);
+/* After the last message: waits for the other side to hang up, as closing first could lose it. */
+void link_linger(struct link *link);
+
+/* Any thread may call these. The first makes link_receive() fail with the cause, which is static text. The
+ * second ends the connection. */
+void link_interrupt(struct link *link, const char *cause);
+void link_break(struct link *link);
+
+#endif

@@ -1,0 +1,70 @@
+/* What a prover and a verifier say to one another. docs/serve.md describes it. */
+#ifndef WARPGUARD_LINK_PROTOCOL_H
+#define WARPGUARD_LINK_PROTOCOL_H
+
+#include "base/sha256.h"
+#include "verify/checkpoint.h"
+
+enum { LINK_VERSION = 1, LINK_BODY_LIMIT = 64 << 10, LINK_CHALLENGE_SIZE = 32, LINK_ID_SIZE = 32 };
+
+/* A body of any size goes in pieces, each a message of its kind. */
+enum link_kind {
+	LINK_BEAT = 1,
+	/* From the prover. */
+	LINK_HELLO,
+	LINK_EVIDENCE,
+	LINK_END, /* of the evidence */
+	/* From the verifier. */
+	LINK_WELCOME,
+	LINK_REFUSAL, /* text: why there is no session, or no result */
+	LINK_RULING,
+	LINK_DENY_ALL, /* text */
+	LINK_TEXT,     /* lines for the user */
+	LINK_EVENTS,   /* JSON lines */
+	LINK_SUMMARY,  /* these three make the result, */
+	LINK_REPORT,
+	LINK_TOKEN,
+	LINK_RESULT, /* which counts only once this has come */
+};
+
+struct link_head {
+	uint32_t kind;
+	uint32_t size;
+};
+
+/* In every version these two begin with the version. */
+struct link_hello {
+	uint32_t version;
+	struct sha256 policy;
+};
+
+struct link_welcome {
+	uint32_t version;
+	uint8_t challenge[LINK_CHALLENGE_SIZE];
+	char session[LINK_ID_SIZE];
+};
+
+/* Its reason follows it. */
+struct link_ruling {
+	uint64_t number;
+	uint8_t marked;
+	uint8_t allowed;
+	uint8_t has_digest;
+	uint8_t unused[5];
+	uint8_t digest[CHECKPOINT_DIGEST_SIZE];
+};
+
+enum { LINK_RULING_LIMIT = sizeof(struct link_ruling) + CHECKPOINT_REASON_SIZE };
+
+struct slice link_ruling_encode(const struct checkpoint_ruling *ruling, uint8_t room[LINK_RULING_LIMIT]);
+bool link_ruling_decode(struct slice body, struct checkpoint_ruling *ruling);
+
+/* As much of a body as fits. */
+void link_text_decode(struct slice body, char *text, size_t size);
+
+static inline struct slice link_text(const char *text)
+{
+	return (struct slice){(const uint8_t *)text, strlen(text)};
+}
+
+#endif

@@ -1,0 +1,39 @@
+/* The remote verifier: takes provers' connections, and judges each one's run on a thread of its own. */
+#ifndef WARPGUARD_SERVER_SERVICE_H
+#define WARPGUARD_SERVER_SERVICE_H
+
+#include "evidence/key.h"
+#include "server/metrics.h"
+
+/* The service borrows all that they point to. */
+struct service_options {
+	const struct key *key;
+	const char *const *trust_paths;
+	size_t trust_count;
+	const char *const *model_folders;
+	size_t model_count;
+	const char *store_path;
+	unsigned most_sessions;
+	unsigned budget;         /* in MiB, for the readers that hold more than EVIDENCE_KEPT_BYTES */
+	unsigned timeout;        /* in milliseconds */
+	unsigned token_lifetime; /* in seconds */
+	struct metrics *metrics;
+	/* Any thread may call it. The line is not escaped. */
+	void (*log)(const char *line);
+};
+
+struct service;
+
+struct service *service_open(const struct service_options *options, struct error *err);
+/* Ends the open sessions as incomplete. Takes NULL too. */
+void service_close(struct service *service);
+
+/* Takes over the socket, also if it fails. */
+bool service_listen(struct service *service, int listener, struct error *err);
+void service_stop_listening(struct service *service);
+bool service_is_idle(struct service *service);
+
+/* Reads the models and the trusted keys again. If either fails, both stay as they were. */
+bool service_reload(struct service *service, struct error *err);
+
+#endif
