@@ -19,6 +19,7 @@ int command_learn(int argc, char **argv);
 int command_attest(int argc, char **argv);
 int command_policy(int argc, char **argv);
 int command_verify(int argc, char **argv);
+int command_serve(int argc, char **argv);
 int command_results(int argc, char **argv);
 int command_keygen(int argc, char **argv);
 int command_doctor(int argc, char **argv);

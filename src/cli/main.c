@@ -13,6 +13,7 @@ static const struct command {
 	{"learn", "add a trusted run's kernels and launches to a model", command_learn},
 	{"attest", "run a CUDA program, and verify its GPU execution against a model", command_attest},
 	{"verify", "judge saved evidence against a model, with no GPU", command_verify},
+	{"serve", "verify the runs of other machines as they happen", command_serve},
 	{"results", "list and show what a verifier has stored", command_results},
 	{"keygen", "make a key that signs evidence", command_keygen},
 	{"policy", "check a model, compare two, or accept what a report lists", command_policy},
