@@ -66,6 +66,7 @@ add_executable(warpguard ${cli_sources})
 target_link_libraries(warpguard PRIVATE warpguard_core)
 
 add_subdirectory(src/runtime)
+add_subdirectory(src/api)
 
 if(WARPGUARD_TESTS)
   enable_testing()

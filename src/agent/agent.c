@@ -13,6 +13,7 @@
 #include "agent/cache.h"
 #include "agent/drain.h"
 #include "agent/escapes.h"
+#include "agent/gate.h"
 #include "agent/keeper.h"
 #include "agent/memfd.h"
 #include "agent/process.h"
@@ -216,6 +217,15 @@ static int step(struct run *run)
 	return -1;
 }
 
+/* The verifier tells the gate what it finds. This covers our own failures, of which it may never hear. */
+static void revoke_if_troubled(const struct agent *agent)
+{
+	const struct run_report *report = agent->report;
+
+	if (agent->options->gate && (report->violation_count || run_report_is_incomplete(report)))
+		gate_revoke(agent->options->gate, report->failure ? report->failure : "the run did not pass");
+}
+
 static void supervise(struct run *run)
 {
 	struct pollfd waits[] = {{run->keeper.channel, POLLIN, 0}, {run->keeper.signals, POLLIN, 0}};
@@ -231,6 +241,8 @@ static void supervise(struct run *run)
 			sweep(run);
 	}
 	must_kill = !run->all_gone && must_end(run);
+	if (agent->report->failed)
+		revoke_if_troubled(agent);
 	(void)pthread_mutex_unlock(&agent->lock);
 	if (must_kill)
 		process_kill_descendants(run->keeper.pid);
@@ -250,7 +262,7 @@ static struct server *start_serving(struct run *run, struct error *err)
 		(void)FAIL_NO_MEMORY(err);
 		return NULL;
 	}
-	if (!hold_lifeline(agent, err) ||
+	if (!hold_lifeline(agent, err) || (agent->options->gate && !gate_start(agent->options->gate, err)) ||
 	    (agent->options->level && !(agent->recorder = recorder_start(agent, err))))
 		return NULL;
 	if (agent->host) { /* which must know the command's process from its first request */
@@ -301,7 +313,8 @@ static bool run_in_home(struct run *run, struct error *err)
 		return false;
 	if (options->host.is_on)
 		run->home.host_mode = options->learns ? WIRE_HOST_LEARN : WIRE_HOST_TRACE;
-	started = keeper_start(&run->keeper, &run->home, options->command, err);
+	started = keeper_start(&run->keeper, &run->home, options->gate ? gate_listener(options->gate) : -1,
+	                       options->command, err);
 	if (started) {
 		run_workload(run);
 		keeper_dismiss(&run->keeper);
@@ -323,6 +336,7 @@ int agent_run(const struct agent_options *options, struct run_report *report)
 	    !run_in_home(&run, &err))
 		run_report_failure(report, "%s", err.cause);
 	remote_free(run.agent.remote);
+	revoke_if_troubled(&run.agent);
 	host_free(run.agent.host);
 	free(users_cache);
 	return run.exec_error;

@@ -46,6 +46,7 @@ struct agent_options {
 	struct host_options host; /* needs a level */
 	/* Someone waits for rulings: each synchronisation is a checkpoint, and the recorder hurries. */
 	bool monitored;
+	struct gate *gate;                  /* open, and not yet started; or NULL */
 	struct checkpoint_sink checkpoints; /* for the verifier's rulings */
 	struct remote_options verifier;     /* needs a level and a key */
 };

@@ -230,7 +230,8 @@ static int block_signals(struct post *post)
 	return fd;
 }
 
-bool keeper_start(struct keeper *keeper, const struct home *home, char **command, struct error *err)
+bool keeper_start(struct keeper *keeper, const struct home *home, int listener, char **command,
+                  struct error *err)
 {
 	struct post post = {.home = home, .command = command, .agent = getpid()};
 	int ends[2] = {-1, -1};
@@ -241,6 +242,8 @@ bool keeper_start(struct keeper *keeper, const struct home *home, char **command
 		keeper->pid = fork();
 	if (keeper->pid == 0) {
 		(void)close(ends[0]);
+		if (listener >= 0)
+			(void)close(listener);
 		post.channel = ends[1];
 		become_keeper(&post);
 	}

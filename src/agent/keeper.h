@@ -28,7 +28,9 @@ struct news {
 	int value;
 };
 
-bool keeper_start(struct keeper *keeper, const struct home *home, char **command, struct error *err);
+/* The keeper closes its copy of `listener`, which may be -1, so that no one connects to a dead agent. */
+bool keeper_start(struct keeper *keeper, const struct home *home, int listener, char **command,
+                  struct error *err);
 /* Does not wait. */
 struct news keeper_news(const struct keeper *keeper);
 void keeper_forward(const struct keeper *keeper, const struct signalfd_siginfo *signal);

@@ -1,5 +1,6 @@
 #include <stdlib.h>
 
+#include "agent/gate.h"
 #include "cli/workload.h"
 #include "link/link.h"
 #include "report/run_remote.h"
@@ -23,6 +24,7 @@ static const char usage[] =
 	"  --verifier HOST:PORT         let 'warpguard serve' verify the run; --trust then names its key\n"
 	"  --verifier-timeout MS        end the run if it is silent for so long (default 5000)\n"
 	"  --token FILE                 save its signed result\n"
+	"  --monitor SOCKET             answer monitors, which ask for the verdict on a checkpoint\n"
 	RECORDING_USAGE
 	WORKLOAD_USAGE
 	"\n"
@@ -70,6 +72,7 @@ struct attestation {
 	struct trust trust;
 	const char *token_path;
 	struct output token;
+	const char *monitor_path;
 };
 
 static bool take_size(const char *value, uint64_t *size, struct error *err)
@@ -115,7 +118,7 @@ static bool take_option(struct workload *workload, void *own, int option, const 
 	case OPTION_TOKEN:
 		return option_path("--token", value, &attestation->token_path, err);
 	default:
-		return FAIL(err, "--monitor is not supported by this version");
+		return option_path("--monitor", value, &attestation->monitor_path, err);
 	}
 }
 
@@ -156,6 +159,7 @@ static bool check(struct workload *workload, void *own, struct error *err)
 		return FAIL(err, "--save-limit needs --save");
 	return check_verifier(&workload->agent.verifier, attestation, err) &&
 	       name_key(&workload->files, attestation->key_path, err) &&
+	       named_files_add(&workload->files, "--monitor", attestation->monitor_path, FILE_WRITTEN, err) &&
 	       named_files_add(&workload->files, "--token", attestation->token_path, FILE_WRITTEN, err) &&
 	       named_files_add(&workload->files, "--save", attestation->save_path,
 	                       attestation->save_limit ? FILE_ROTATED : FILE_WRITTEN, err);
@@ -189,15 +193,31 @@ static void save_token(struct attestation *attestation, struct run_report *repor
 		run_report_failure(report, "%s: %s", attestation->token_path, err.cause);
 }
 
+static bool open_gate(struct agent_options *agent, const char *path, struct error *err)
+{
+	agent->gate = gate_open(path, err);
+	agent->monitored = agent->gate != NULL;
+	if (agent->gate)
+		agent->checkpoints = gate_sink(agent->gate);
+	return agent->monitored;
+}
+
 static int run(struct workload *workload, struct attestation *attestation)
 {
 	struct error err;
+	bool ran;
 
 	if (attestation->token_path && !output_open(&attestation->token, attestation->token_path, &err)) {
 		complain(attestation->token_path, err.cause);
 		return EXIT_TOOL_FAILED;
 	}
-	if (!workload_run(workload))
+	if (attestation->monitor_path && !open_gate(&workload->agent, attestation->monitor_path, &err)) {
+		complain("--monitor", err.cause);
+		return EXIT_TOOL_FAILED;
+	}
+	ran = workload_run(workload);
+	gate_close(workload->agent.gate);
+	if (!ran)
 		return EXIT_TOOL_FAILED;
 	save_token(attestation, &workload->report);
 	return workload_end(workload);

@@ -7,6 +7,9 @@
 
 enum { CHECKPOINT_DIGEST_SIZE = 32, CHECKPOINT_REASON_SIZE = 200 };
 
+/* The reason that deny_all gives when nothing went wrong. */
+#define CHECKPOINT_RUN_ENDED "the run has ended"
+
 /* A run's marked checkpoints share one space of numbers, and its synchronisations another. */
 struct checkpoint_ruling {
 	uint64_t number;

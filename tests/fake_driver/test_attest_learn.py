@@ -83,7 +83,6 @@ ATTEST_MISTAKES = [
     ("--level warp", "'function' or 'block'"),
     ("--host libc.so.6", "the C library cannot be traced"),
     ("--verifier localhost:1", "needs --trust"),
-    ("--monitor socket", "not supported"),
     ("--ring-size 100", "power of two"),
     ("--ring-size 8", "power of two"),
     ("--flush-interval 0", "from 1 to 1000"),

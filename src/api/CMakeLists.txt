@@ -1,0 +1,27 @@
+# libwarpguard loads into users' programs, so like the runtime it needs glibc alone, and takes only the checks
+# that need no library of their own.
+set(soversion 0)
+set(exports ${CMAKE_CURRENT_SOURCE_DIR}/libwarpguard.map)
+add_library(libwarpguard SHARED call.c mark.c monitor.c report.c ../base/error.c ../base/escape.c)
+add_library(warpguard::warpguard ALIAS libwarpguard)
+set_target_properties(libwarpguard PROPERTIES OUTPUT_NAME warpguard VERSION ${PROJECT_VERSION}
+                      SOVERSION ${soversion} LINK_DEPENDS ${exports})
+target_include_directories(libwarpguard PUBLIC ${PROJECT_SOURCE_DIR}/include)
+target_link_options(libwarpguard PRIVATE "LINKER:--version-script=${exports},--no-undefined")
+target_link_libraries(libwarpguard PRIVATE ${CMAKE_DL_LIBS})
+if(WARPGUARD_SANITIZE)
+  target_compile_options(libwarpguard PRIVATE -fsanitize=undefined -fsanitize-undefined-trap-on-error)
+endif()
+
+# The build folder is laid out as an installation is, and both packages find their files from where they lie.
+include(CMakePackageConfigHelpers)
+set(lib ${CMAKE_LIBRARY_OUTPUT_DIRECTORY})
+configure_file(${PROJECT_SOURCE_DIR}/include/warpguard/warpguard.h ${CMAKE_BINARY_DIR}/include/warpguard/warpguard.h
+               COPYONLY)
+configure_file(warpguard.pc.in ${lib}/pkgconfig/warpguard.pc @ONLY)
+configure_file(warpguard-config.cmake.in ${lib}/cmake/warpguard/warpguard-config.cmake @ONLY)
+write_basic_package_version_file(${lib}/cmake/warpguard/warpguard-config-version.cmake
+                                 COMPATIBILITY SameMajorVersion)
+install(TARGETS libwarpguard LIBRARY DESTINATION lib)
+install(DIRECTORY ${CMAKE_BINARY_DIR}/include/warpguard DESTINATION include)
+install(DIRECTORY ${lib}/pkgconfig ${lib}/cmake DESTINATION lib)

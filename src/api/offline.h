@@ -1,0 +1,22 @@
+/* Scanning and verifying need OpenSSL and more, which run code as they load. So they lie in a private library
+ * beside libwarpguard, which opens it when one of them is first called. */
+#ifndef WARPGUARD_API_OFFLINE_H
+#define WARPGUARD_API_OFFLINE_H
+
+#include <warpguard/warpguard.h>
+
+#include "base/error.h"
+
+#define OFFLINE_LIBRARY "libwarpguard-offline.so"
+#define OFFLINE_SYMBOL "warpguard_offline"
+
+/* Both get whole options and a cleared report, and give 0 or an errno. */
+struct offline {
+	const char *version; /* which must be the caller's */
+	int (*scan)(const char *path, const struct warpguard_scan_options *options,
+	            struct warpguard_report *report, struct error *err);
+	int (*verify)(const char *evidence, const char *model, const struct warpguard_verify_options *options,
+	              struct warpguard_report *report, struct error *err);
+};
+
+#endif
