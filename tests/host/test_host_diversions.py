@@ -117,7 +117,7 @@ def test_diversion(three_legs, case, level):
 @each_level
 @pytest.mark.parametrize("build", ["clang-O0-fixed-stripped", "clang-O2-pie-stripped"])
 @pytest.mark.parametrize("case", CASES)
-def test_diversion_in_a_stripped_program(three_legs, case, build, level):
+def test_diversion_in_a_stripped_program(unsanitized, three_legs, case, build, level):
     three_legs(case, level, ["syscall"], build=build)
 
 

@@ -46,7 +46,7 @@ def test_exception_step(host, build_fixture, step, level):
 
 @each_level
 @pytest.mark.parametrize("build", BUILDS)
-def test_all_steps(host, build_fixture, plugin, build, level):
+def test_all_steps(unsanitized, host, build_fixture, plugin, build, level):
     program = build_fixture("steps", build, STEP_SOURCES)
     host.expect_unchanged(host.learn([program, "dlopen"]), level, [program, "all"])
 
