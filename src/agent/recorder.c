@@ -8,6 +8,7 @@
 
 #include <sched.h>
 #include <stdlib.h>
+#include <sys/prctl.h>
 
 #include "agent/collector.h"
 #include "agent/recorder_inbox.h"
@@ -18,6 +19,8 @@ enum {
 	BEAT_INTERVAL = 200 * 1000,
 	UNUSED_PAUSE = 500 * 1000, /* while no process uses the GPU */
 	LEAST_PAUSE = 50,
+	MONITORED_PAUSE = 150, /* the longest, if someone waits for rulings */
+	MONITORED_SLACK_NS = 5000,
 	VIGIL = 200, /* after a ring was pressed, for how long we expect it to be so again */
 	LONGEST_GATHERING = 1000,
 	LONGEST_STEP = 1000 * 1000, /* of our clock: a job that is stopped has tried no one's patience */
@@ -33,6 +36,7 @@ struct rounds {
 
 	struct crew *crew;
 	struct outlet outlet;
+	bool monitored;
 	int64_t longest_pause;
 	int64_t pause;
 	int64_t vigil_until;
@@ -103,7 +107,7 @@ static size_t find_taps(struct rounds *rounds)
 }
 
 /* Small rings are read again and again while they are pressed, until there is enough for a frame. */
-static void gather_records(struct rounds *rounds)
+static void gather_records(struct rounds *rounds, bool hurries)
 {
 	for (bool enough = false; !enough;) {
 		struct crew *crew = find_taps(rounds) > 1 ? rounds->crew : NULL;
@@ -118,7 +122,8 @@ static void gather_records(struct rounds *rounds)
 				rounds->vigil_until = now + VIGIL;
 			enough |= tap->count >= FRAME_RECORDS;
 		}
-		enough |= now >= rounds->vigil_until || now - rounds->began_at >= LONGEST_GATHERING;
+		enough |=
+			hurries || now >= rounds->vigil_until || now - rounds->began_at >= LONGEST_GATHERING;
 		if (!enough && !rounds->taps.count)
 			(void)sched_yield();
 	}
@@ -139,15 +144,21 @@ static bool play_round(struct recorder *recorder, struct rounds *rounds)
 {
 	int64_t now = microseconds_now();
 	bool pressed = false;
+	bool hurries = false;
 
 	rounds->clock += now - rounds->began_at < LONGEST_STEP ? now - rounds->began_at : LONGEST_STEP;
 	rounds->began_at = now;
-	for (size_t i = 0; i < rounds->sources.count; i++)
-		if (!source_begin_round(rounds->sources.items[i], rounds->clock / 1000))
+	for (size_t i = 0; i < rounds->sources.count; i++) {
+		struct source *source = rounds->sources.items[i];
+
+		if (!source_begin_round(source, rounds->clock / 1000))
 			rounds->frames.failure = "out of memory";
+		source_look_at_checkpoints(source, rounds->crew);
+		hurries |= source->checkpoints.finished != 0;
+	}
 	if (recorder->collector)
 		collector_take(recorder->collector, &rounds->journal);
-	gather_records(rounds);
+	gather_records(rounds, hurries);
 	pressed = rounds->vigil_until > now;
 	for (size_t i = 0; i < rounds->sources.count; i++)
 		pressed |= source_read_launches(rounds->sources.items[i], &rounds->launches) >=
@@ -170,15 +181,32 @@ static bool play_round(struct recorder *recorder, struct rounds *rounds)
 	return pressed;
 }
 
+/* The longest pause that the checkpoints allow. */
+static int64_t patience(const struct rounds *rounds)
+{
+	int64_t longest = rounds->monitored ? MONITORED_PAUSE : rounds->longest_pause;
+
+	for (size_t i = 0; i < rounds->sources.count; i++) {
+		const struct checkpoint_queue *checkpoints = &rounds->sources.items[i]->checkpoints;
+
+		if (checkpoints->needs_look && !checkpoints->finished)
+			return 0;
+		if (checkpoints->all.count && rounds->monitored)
+			longest = LEAST_PAUSE;
+	}
+	return longest;
+}
+
 /* Pauses double until a ring is pressed, so a steady flow is read in large pieces and never fills its ring.
  * Needs the lock. */
 static void rest(struct recorder *recorder, struct rounds *rounds, bool pressed)
 {
 	bool is_used =
 		recorder->sources.count || recorder->events.bytes.size || outlet_is_due(&rounds->outlet);
+	int64_t longest = patience(rounds);
 
 	rounds->pause = pressed ? 0 : rounds->pause < LEAST_PAUSE ? LEAST_PAUSE : 2 * rounds->pause;
-	rounds->pause = rounds->pause < rounds->longest_pause ? rounds->pause : rounds->longest_pause;
+	rounds->pause = rounds->pause < longest ? rounds->pause : longest;
 	if (rounds->pause && !recorder->stopping && !recorder->has_journal)
 		wait_for(&recorder->changed, &recorder->lock, is_used ? rounds->pause : UNUSED_PAUSE);
 	recorder->has_journal = false;
@@ -212,6 +240,8 @@ static void *record(void *argument)
 	struct recorder *recorder = argument;
 	struct rounds *rounds = recorder->rounds;
 
+	if (rounds->monitored)
+		(void)prctl(PR_SET_TIMERSLACK, (unsigned long)MONITORED_SLACK_NS);
 	for (bool pressed = true, last = false; !last; pressed = play_round(recorder, rounds)) {
 		(void)pthread_mutex_lock(&recorder->lock);
 		rest(recorder, rounds, pressed);
@@ -283,6 +313,7 @@ struct recorder *recorder_start(struct agent *agent, struct error *err)
 	                              .changed = PTHREAD_COND_INITIALIZER};
 	*rounds = (struct rounds){.halt = PTHREAD_COND_INITIALIZER,
 	                          .crew = crew_new(0),
+	                          .monitored = agent->options->monitored,
 	                          .longest_pause = agent->options->flush_interval * INT64_C(1000)};
 	if (outlet_open(&rounds->outlet, agent, rounds->crew, err) && start_collector(recorder, agent, err) &&
 	    start_threads(recorder, err))

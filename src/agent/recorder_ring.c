@@ -41,6 +41,15 @@ uint64_t ring_reader_extent(const struct ring_reader *reader)
 	return reader->next + ahead;
 }
 
+uint64_t ring_reader_first_hole(const struct ring_reader *reader)
+{
+	uint32_t ahead = 0;
+
+	while (ring_reader_has(reader, ahead))
+		ahead++;
+	return reader->next + ahead;
+}
+
 static size_t copy_whole(const struct trace_record *slots, uint32_t lap, struct trace_record *records,
                          size_t count)
 {

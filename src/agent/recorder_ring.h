@@ -21,6 +21,8 @@ void ring_reader_offer(const struct ring_reader *reader);
 bool ring_reader_has(const struct ring_reader *reader, uint32_t ahead);
 /* The number after that of the last whole record, or `next`. It may look at every slot. */
 uint64_t ring_reader_extent(const struct ring_reader *reader);
+/* The number of the first record that is not whole. */
+uint64_t ring_reader_first_hole(const struct ring_reader *reader);
 
 /* Copies records in order, up to the first hole, and offers their slots. */
 size_t ring_reader_take(struct ring_reader *reader, struct trace_record *records, size_t room);

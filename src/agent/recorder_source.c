@@ -1,5 +1,6 @@
 /* Both kinds of ring are filled out of order, so a read may stop at a hole with records behind it. Whatever
- * must come after those records waits: GPU records for their launches, and closings for both. */
+ * must come after those records waits: GPU records for their launches, and closings and checkpoints for both.
+ */
 #include "agent/recorder_source.h"
 
 #include <stdlib.h>
@@ -43,6 +44,7 @@ void source_free(struct source *source)
 	for (size_t i = 0; i < TRACE_RINGS; i++)
 		free(source->taps[i].records);
 	(void)munmap(source->memory, recording_memory_size(source->ring_size));
+	free(source->checkpoints.all.items);
 	free(source->told.closings.items);
 	free(source->heard.closings.items);
 	free(source);
@@ -101,8 +103,11 @@ static void set_marks(struct source *source)
 
 static void give_up_marked_holes(struct source *source)
 {
-	for (size_t i = 0; i < TRACE_RINGS; i++)
+	for (size_t i = 0; i < TRACE_RINGS; i++) {
 		raise_to(&source->taps[i].reader.lost_below, source->taps[i].mark);
+		raise_to(&source->taps[i].reader.lost_below, source->taps[i].due);
+	}
+	raise_to(&source->launches.lost_below, source->launches.due);
 	raise_to(&source->launches.lost_below, source->launches.mark);
 	raise_to(&source->launches.lost_below, source->launches.awaited);
 }
@@ -147,6 +152,28 @@ bool source_begin_round(struct source *source, int64_t now)
 		source->review_at = now + PATIENCE_MS;
 	}
 	return !source->heard.traces || make_room(source);
+}
+
+static void find_due(void *context, size_t ring)
+{
+	struct tap *tap = &((struct source *)context)->taps[ring];
+
+	tap->due = ring_reader_extent(&tap->reader);
+}
+
+/* To find the extents takes a look at every slot, which is spared where it can show nothing more. */
+void source_look_at_checkpoints(struct source *source, struct crew *crew)
+{
+	if (!checkpoint_queue_look(&source->checkpoints, source->memory->marks.words))
+		return;
+	source->launches.due = launch_extent(source);
+	if (!source->heard.traces)
+		return;
+	if (source->memory->marks.overlaps)
+		crew_run(crew, TRACE_RINGS, find_due, source);
+	else
+		for (size_t i = 0; i < TRACE_RINGS; i++)
+			source->taps[i].due = ring_reader_first_hole(&source->taps[i].reader);
 }
 
 static bool awaits_launches(const struct source *source)
@@ -220,6 +247,9 @@ size_t source_read_launches(struct source *source, struct event_batch *launches)
 			event_batch_add(launches,
 			                &(struct event){EVENT_LAUNCH, source->number, .launch = read[i]});
 			faulted |= read[i].kind == LAUNCH_FAULTED;
+			if (launch_is_checkpoint(&read[i]) &&
+			    !checkpoint_queue_add(&source->checkpoints, &read[i]))
+				launches->bytes.failed = true;
 		}
 	}
 	if (faulted)
@@ -227,12 +257,25 @@ size_t source_read_launches(struct source *source, struct event_batch *launches)
 	return total;
 }
 
-static bool has_reached_marks(const struct source *source)
+/* The extents of the checkpoints, or else those of the closings. */
+static bool has_reached(const struct source *source, bool due)
 {
-	for (size_t i = 0; i < TRACE_RINGS; i++)
-		if (source->taps[i].room && source->taps[i].reader.next < source->taps[i].mark)
+	for (size_t i = 0; i < TRACE_RINGS; i++) {
+		const struct tap *tap = &source->taps[i];
+
+		if (tap->room && tap->reader.next < (due ? tap->due : tap->mark))
 			return false;
-	return source->launches.next >= source->launches.mark;
+	}
+	return source->launches.next >= (due ? source->launches.due : source->launches.mark);
+}
+
+/* A checkpoint that finished before its process ended is emitted before that end. */
+static bool may_close(const struct source *source)
+{
+	const struct checkpoint_queue *checkpoints = &source->checkpoints;
+
+	return source->marked && has_reached(source, false) &&
+	       !(source->heard.ended && (checkpoints->finished || checkpoints->needs_look));
 }
 
 void source_end_round(struct source *source, struct frame_list *frames, struct event_batch *closings)
@@ -247,7 +290,11 @@ void source_end_round(struct source *source, struct frame_list *frames, struct e
 		                                                tap->reader.next - tap->count, body});
 		tap->count = 0;
 	}
-	if (!source->marked || !has_reached_marks(source))
+	if (source->checkpoints.finished && has_reached(source, true)) {
+		checkpoint_queue_emit(&source->checkpoints, source->number, closings);
+		frames->has_checkpoint = true;
+	}
+	if (!may_close(source))
 		return;
 	for (size_t i = 0; i < source->heard.closings.count; i++) {
 		event_batch_add(closings, &source->heard.closings.items[i]);

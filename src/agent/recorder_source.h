@@ -3,7 +3,9 @@
 #define WARPGUARD_AGENT_RECORDER_SOURCE_H
 
 #include "agent/recorder_batch.h"
+#include "agent/recorder_checkpoints.h"
 #include "agent/recorder_ring.h"
+#include "base/crew.h"
 
 /* What the agent's other threads say of a process. */
 struct tidings {
@@ -20,11 +22,12 @@ struct tap {
 	size_t room;
 	size_t latest; /* the number of records that the last read gave */
 	uint64_t mark;
+	uint64_t due;
 	uint64_t doubted;
 };
 
-/* In each ring, `mark` is the extent that the closings wait for, and `doubted` the extent at the last review.
- */
+/* In each ring, `mark` is the extent that the closings wait for, `due` the one that finished checkpoints wait
+ * for, and `doubted` the extent at the last review. */
 struct source {
 	uint32_t number;
 	int pid;
@@ -40,9 +43,11 @@ struct source {
 		uint64_t next;
 		uint64_t lost_below;
 		uint64_t mark;
+		uint64_t due;
 		uint64_t doubted;
 		uint64_t awaited; /* by the records in the taps */
 	} launches;
+	struct checkpoint_queue checkpoints;
 	struct tap taps[TRACE_RINGS];
 };
 
@@ -56,12 +61,15 @@ void source_listen(struct source *source);
 
 /* The steps of a round, in order. `now` is in milliseconds. False when memory ran out. */
 bool source_begin_round(struct source *source, int64_t now);
+/* Before the host's journal is taken. `crew` may be NULL. */
+void source_look_at_checkpoints(struct source *source, struct crew *crew);
 bool source_may_be_tapped(const struct source *source);
 bool tap_has_records(const struct tap *tap);
 void tap_read(struct tap *tap);
 /* Gives their number. */
 size_t source_read_launches(struct source *source, struct event_batch *launches);
-/* The frames hold until the next round. `closings` must be emitted after them. */
+/* The frames hold until the next round. `closings`, which also gets the checkpoints that have finished, must
+ * be emitted after them and the journal. */
 void source_end_round(struct source *source, struct frame_list *frames, struct event_batch *closings);
 
 #endif

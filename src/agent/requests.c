@@ -56,7 +56,8 @@ static bool greet(struct agent *agent, struct exchange *exchange, struct error *
 		return made;
 	exchange->reply.session = client->session;
 	exchange->reply.flags = (agent->options->strict ? REPLY_STRICT : 0) |
-	                        (agent->recorder ? REPLY_RECORDED : 0) | (client->rules ? REPLY_JUDGED : 0);
+	                        (agent->recorder ? REPLY_RECORDED : 0) | (client->rules ? REPLY_JUDGED : 0) |
+	                        (agent->options->monitored ? REPLY_MONITORED : 0);
 	exchange->reply.ring_size = agent->options->ring_size;
 	return true;
 }

@@ -181,7 +181,7 @@ static void code_thread(struct codec *codec, struct host_thread_event *thread)
 
 static void code_event(struct codec *codec, struct event *event)
 {
-	event->kind = (enum event_kind)code_number(codec, event->kind, EVENT_HOST_GPU);
+	event->kind = (enum event_kind)code_number(codec, event->kind, EVENT_FINISHED);
 	CODE(codec, event->process);
 	switch (event->kind) {
 	case EVENT_BEGIN:
@@ -234,6 +234,9 @@ static void code_event(struct codec *codec, struct event *event)
 		break;
 	case EVENT_HOST_THREAD_END:
 		CODE(codec, event->host_thread.stream);
+		break;
+	case EVENT_FINISHED:
+		CODE(codec, event->finished);
 		break;
 	}
 }

@@ -26,6 +26,8 @@ enum event_kind {
 	EVENT_HOST_THREAD,     /* before its stream's first frame */
 	EVENT_HOST_THREAD_END, /* after its last */
 	EVENT_HOST_GPU, /* the process begins to use the GPU, which its EVENT_PROCESS then does not say */
+	/* A checkpoint's work has finished. After all that the process had recorded by then. */
+	EVENT_FINISHED,
 };
 
 /* A module whose control flow the host stream records. */
@@ -100,6 +102,7 @@ struct event {
 		} site;
 		struct kernel_event kernel;
 		struct launch launch;
+		uint64_t finished; /* the number of the checkpoint's launch record */
 		struct {
 			size_t count;
 			const char *const *names; /* of the shared objects that were asked for */

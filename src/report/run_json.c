@@ -1,5 +1,6 @@
 #include "report/run_json.h"
 
+#include <inttypes.h>
 #include <jansson.h>
 #include <stdlib.h>
 #include <time.h>
@@ -219,6 +220,10 @@ static json_t *totals_json(const struct run_report *report)
 		number(records), "host_events", number(report->host_events), "checks",
 		report->profile == PROFILE_FULL ? json_integer(number(report->checks)) : json_null());
 
+	if (report->level)
+		totals = merge(totals, json_pack("{s{sI sI}}", "checkpoints", "allowed",
+		                                 number(report->checkpoints_allowed), "denied",
+		                                 number(report->checkpoints_denied)));
 	if (!report->has_policy)
 		return totals;
 	return merge(totals, json_pack("{sI}", "generated_launches", number(report->generated_launches)));
@@ -323,6 +328,21 @@ void run_event_violation(const struct run_report *report, const struct run_viola
 void run_event_uncovered(const struct run_report *report, int pid, const struct run_kernel *kernel)
 {
 	emit(report, "uncovered", pid, kernel_json(kernel));
+}
+
+/* The number is a string, for JSON's do not hold 64 bits. */
+void run_event_checkpoint(const struct run_report *report, int pid, const struct checkpoint_ruling *ruling)
+{
+	struct sha256 digest;
+
+	if (!report->events)
+		return;
+	memcpy(&digest, ruling->digest, sizeof(digest));
+	emit(report, "checkpoint", pid,
+	     json_pack("{so sb sb so so}", "number", json_sprintf("%" PRIu64, ruling->number), "marked",
+	               ruling->marked, "allowed", ruling->allowed, "digest",
+	               ruling->has_digest ? digest_json(&digest) : json_null(), "reason",
+	               text(ruling->allowed ? NULL : ruling->reason)));
 }
 
 void run_event_end(const struct run_report *report)

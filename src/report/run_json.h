@@ -14,6 +14,7 @@ void run_event_message(const struct run_report *report, const char *event, int p
 void run_event_image(const struct run_report *report, const struct run_image *image);
 void run_event_violation(const struct run_report *report, const struct run_violation *violation);
 void run_event_uncovered(const struct run_report *report, int pid, const struct run_kernel *kernel);
+void run_event_checkpoint(const struct run_report *report, int pid, const struct checkpoint_ruling *ruling);
 void run_event_end(const struct run_report *report);
 
 #endif

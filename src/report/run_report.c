@@ -167,6 +167,13 @@ void run_report_gap(struct run_report *report, int pid, const char *format, ...)
 		free(gap.reason);
 }
 
+void run_report_checkpoint(struct run_report *report, int pid, const struct checkpoint_ruling *ruling)
+{
+	report->checkpoints_allowed += ruling->allowed;
+	report->checkpoints_denied += !ruling->allowed;
+	run_event_checkpoint(report, pid, ruling);
+}
+
 void run_report_warning(struct run_report *report, const char *format, ...)
 {
 	char message[MESSAGE_SIZE];

@@ -9,6 +9,7 @@
 #include "base/sha256.h"
 #include "model/model.h"
 #include "rewrite/rewrite.h"
+#include "verify/checkpoint.h"
 
 #define RUN_REPORT_SCHEMA "warpguard.report/1"
 
@@ -135,6 +136,8 @@ struct run_report {
 	uint64_t generated_launches; /* that only a rule for generated code allows */
 	uint64_t gpu_records;        /* with a level */
 	uint64_t host_events;
+	uint64_t checkpoints_allowed;
+	uint64_t checkpoints_denied;
 	uint64_t untraced_runs;
 	uint64_t checks;
 	uint64_t images_loaded;
@@ -173,6 +176,7 @@ void run_report_repeat(struct run_report *report, size_t ruling);
 void run_report_kernel(struct run_report *report, int pid, const struct run_kernel *kernel);
 /* Something may have run where we could not see it. */
 void run_report_gap(struct run_report *report, int pid, const char *format, ...) PRINTF_LIKE(3);
+void run_report_checkpoint(struct run_report *report, int pid, const struct checkpoint_ruling *ruling);
 void run_report_warning(struct run_report *report, const char *format, ...) PRINTF_LIKE(2);
 void run_report_failure(struct run_report *report, const char *format, ...) PRINTF_LIKE(2);
 void run_report_end(struct run_report *report);

@@ -261,6 +261,11 @@ static void print_verdict(const struct run_report *report)
 		(void)fputs(", ", out);
 		print_count(out, report->gap_count, "gap", "gaps");
 	}
+	if (report->checkpoints_allowed || report->checkpoints_denied) {
+		(void)fputs("; ", out);
+		print_count(out, report->checkpoints_allowed, "checkpoint", "checkpoints");
+		(void)fprintf(out, " allowed, %" PRIu64 " denied", report->checkpoints_denied);
+	}
 	if (report->traces_host)
 		print_host(report);
 	else if (report->level && !report->learns)

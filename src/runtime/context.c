@@ -19,6 +19,7 @@
 struct context {
 	CUcontext handle;
 	bool has_ring;
+	bool has_words;
 	bool has_own_limit;
 	size_t own_limit;
 	size_t real_limit; /* or what we last tried for */
@@ -84,13 +85,20 @@ bool context_has_crashed(CUresult result)
 	       result != DRIVER_NOT_FOUND;
 }
 
+static CUresult pin(void *memory, size_t size, CUdeviceptr *address)
+{
+	CUresult result = DRIVER(cuMemHostRegister_v2)(memory, size, REGISTER_PORTABLE | REGISTER_DEVICE_MAP);
+
+	if (result != DRIVER_OK && result != DRIVER_ALREADY_REGISTERED)
+		return result;
+	return DRIVER(cuMemHostGetDevicePointer_v2)(address, memory, 0);
+}
+
 static bool share(void *memory, size_t size, bool required)
 {
 	CUdeviceptr address = 0;
-	CUresult result = DRIVER(cuMemHostRegister_v2)(memory, size, REGISTER_PORTABLE | REGISTER_DEVICE_MAP);
+	CUresult result = pin(memory, size, &address);
 
-	if (result == DRIVER_OK || result == DRIVER_ALREADY_REGISTERED)
-		result = DRIVER(cuMemHostGetDevicePointer_v2)(&address, memory, 0);
 	if (result != DRIVER_OK && required && !context_is_lost(result))
 		session_fail("the driver cannot share memory with the GPU (CUDA error %u)", result);
 	if (result == DRIVER_OK && address != (uintptr_t)memory && required)
@@ -155,6 +163,26 @@ void context_prepare_early(CUcontext handle)
 	prepare(handle, false);
 }
 
+CUdeviceptr context_mark_words(CUcontext handle)
+{
+	struct context_visit visit;
+	CUdeviceptr address = 0;
+	uint64_t known;
+	bool pinned;
+
+	if (table_peek(TABLE_MARK_WORDS, handle, &known))
+		return known;
+	runtime_lock();
+	visit = context_enter(handle);
+	pinned = pin(session_recording()->mark_page, SHARED_PAGE, &address) == DRIVER_OK;
+	context_leave(&visit);
+	find_or_add(handle)->has_words = pinned;
+	if (pinned)
+		table_put(TABLE_MARK_WORDS, handle, address);
+	runtime_unlock();
+	return pinned ? address : 0;
+}
+
 CUresult cuCtxSetLimit(CUlimit limit, size_t value)
 {
 	CUresult result = DRIVER(cuCtxSetLimit)(limit, value);
@@ -198,6 +226,8 @@ static bool register_again(uint64_t value, void *unused)
 		context->has_ring = false;
 		context_prepare_early(context->handle);
 	}
+	if (context->has_words)
+		(void)context_mark_words(context->handle);
 	return false;
 }
 
@@ -206,5 +236,6 @@ void context_forget(CUcontext ended)
 	free(table_get_pointer(TABLE_CONTEXTS, ended));
 	table_remove(TABLE_CONTEXTS, ended);
 	table_sweep(TABLE_READY_CONTEXTS, NULL, NULL);
+	table_sweep(TABLE_MARK_WORDS, NULL, NULL);
 	table_sweep(TABLE_CONTEXTS, register_again, NULL);
 }

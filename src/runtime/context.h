@@ -21,6 +21,9 @@ void context_prepare(CUcontext handle);
 /* The same, where a failure can wait until a kernel needs it. */
 void context_prepare_early(CUcontext handle);
 
+/* Where the context sees the words of marks; 0 if it cannot. Takes no lock once it has been done. */
+CUdeviceptr context_mark_words(CUcontext handle);
+
 /* The shared memory may have gone with it. Needs runtime_lock(). */
 void context_forget(CUcontext ended);
 

@@ -17,6 +17,7 @@ static void begin_ending(CUcontext handle, bool likely)
 	runtime_lock();
 	table_pause(TABLE_KERNELS);
 	table_pause(TABLE_READY_CONTEXTS);
+	table_pause(TABLE_MARK_WORDS);
 }
 
 /* `ended` is NULL if the context lives on. */
@@ -28,6 +29,7 @@ static CUresult finish_ending(CUcontext ended, CUresult result)
 		image_free_modules_of(ended);
 	}
 	settle_after_end(result == DRIVER_OK ? ended : NULL);
+	table_resume(TABLE_MARK_WORDS);
 	table_resume(TABLE_READY_CONTEXTS);
 	table_resume(TABLE_KERNELS);
 	runtime_unlock();

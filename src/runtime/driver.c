@@ -56,6 +56,11 @@ any_function driver_function(enum driver_index index)
 	return atomic_load_explicit(&functions[index], memory_order_relaxed);
 }
 
+bool driver_is_loaded(void)
+{
+	return find_driver(RTLD_NOLOAD);
+}
+
 bool driver_is_hooked(const char *name)
 {
 	if (name[0] != 'c' || name[1] != 'u')

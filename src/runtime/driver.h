@@ -22,6 +22,9 @@ any_function driver_function(enum driver_index index);
 
 #define DRIVER(name) ((name##_function)driver_function(INDEX_##name))
 
+/* By the program. This call does not load it. */
+bool driver_is_loaded(void);
+
 bool driver_is_hooked(const char *name);
 /* Our wrapper, if `function` is the driver's and we have one; else `function`. */
 void *driver_wrap(void *function);

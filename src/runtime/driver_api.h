@@ -12,6 +12,7 @@ enum {
 	DRIVER_NOT_INITIALIZED = 3,
 	DRIVER_DEINITIALIZED = 4,
 	DRIVER_INVALID_CONTEXT = 201,
+	DRIVER_INVALID_HANDLE = 400,
 	DRIVER_NOT_FOUND = 500,
 	DRIVER_NOT_READY = 600,
 	DRIVER_ILLEGAL_ADDRESS = 700,
@@ -22,6 +23,7 @@ enum {
 	DRIVER_LAUNCH_FAILED = 719,
 	DRIVER_NOT_PERMITTED = 800,
 	DRIVER_NOT_SUPPORTED = 801,
+	DRIVER_CAPTURE_IMPLICIT = 906,
 
 	DEVICE_SM_MAJOR = 75,
 	DEVICE_SM_MINOR = 76,
@@ -30,7 +32,9 @@ enum {
 	REGISTER_DEVICE_MAP = 2,
 	CAPTURE_MODE_RELAXED = 2,
 	CAPTURE_STATUS_NONE = 0,
+	STREAM_LEGACY = 1,
 	STREAM_PER_THREAD = 2,
+	WRITE_AFTER_BARRIER = 0,
 	LIBRARY_BINARY_IS_PRESERVED = 1,
 	NODE_KERNEL = 0,
 	NODE_GRAPH = 4,
@@ -228,6 +232,7 @@ typedef struct instantiate_params CUDA_GRAPH_INSTANTIATE_PARAMS;
 	X(cuCtxSynchronize, void) \
 	X(cuCtxSynchronize_v2, CUcontext context) \
 	ALSO_PER_THREAD(X, cuStreamSynchronize, CUstream stream) \
+	X(cuEventSynchronize, CUevent event) \
 	X(cuStreamDestroy, CUstream stream) \
 	X(cuStreamDestroy_v2, CUstream stream) \
 	X(cuFuncSetBlockShape, CUfunction function, int x, int y, int z) \
@@ -282,6 +287,7 @@ typedef struct instantiate_params CUDA_GRAPH_INSTANTIATE_PARAMS;
 	X(cuMemsetD8Async, CUdeviceptr address, unsigned char value, size_t size, CUstream stream) \
 	X(cuDeviceGetP2PAttribute, int *value, CUdevice_P2PAttribute attribute, CUdevice from, CUdevice to) \
 	X(cuStreamCreate, CUstream *stream, unsigned flags) \
+	X(cuStreamWriteValue32_v2, CUstream stream, CUdeviceptr address, uint32_t value, unsigned flags) \
 	X(cuEventCreate, CUevent *event, unsigned flags) \
 	X(cuCtxRecordEvent, CUcontext context, CUevent event) \
 	X(cuEventQuery, CUevent event) \

@@ -80,6 +80,9 @@ static struct watch *witness(struct exec *exec, CUcontext context, CUstream stre
 			tell_of_gap(exec, "a graph was launched whose nodes could not all be read");
 		if (!entry->node || !runs(exec, entry))
 			continue;
+		entry->facts.stream = watch_stream(watch);
+		if (entry->kernel.checked && session_recording())
+			settle_note_traced(watch);
 		witness_in_series(&series, standing ? LAUNCH_STANDING : LAUNCH_ONCE, &entry->facts);
 		witness_first_cluster(entry, &series);
 	}

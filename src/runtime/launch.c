@@ -55,8 +55,12 @@ static void witness(struct attempt *attempt, const struct call *call)
 	attempt->facts = witness_facts(&attempt->kernel, call->shape, call->arguments, call->extra);
 	if (call->cluster)
 		witness_set_cluster(&attempt->facts, call->cluster);
-	if (session_recording())
+	if (session_recording()) {
 		attempt->watch = settle_before_launch(context_of(call->stream), call->stream);
+		attempt->facts.stream = watch_stream(attempt->watch);
+		if (attempt->kernel.checked)
+			settle_note_traced(attempt->watch);
+	}
 	witness_launch(LAUNCH_ONCE, site_here(), &attempt->facts);
 }
 

@@ -28,6 +28,7 @@ static _Atomic(struct session_memory *) memory;
 static struct lifeline *lifeline;
 static uint64_t session;
 static bool strict;
+static bool monitored;
 static struct recording_memory *recording;
 static struct rule_table *rules;
 static uint32_t ring_size;
@@ -308,6 +309,7 @@ static void open_session(void)
 	reply = call(&(struct request){.kind = REQUEST_HELLO}, NULL, &received, message_receive);
 	session = reply.session;
 	strict = reply.flags & REPLY_STRICT;
+	monitored = reply.flags & REPLY_MONITORED;
 	if (!lifeline)
 		lifeline = map_shared(&received, HELLO_LIFELINE_FD, sizeof(*lifeline), true);
 	session_start_thread(watch_agent);
@@ -359,6 +361,11 @@ uint32_t session_ring_size(void)
 {
 	(void)session_memory();
 	return ring_size;
+}
+
+bool session_is_monitored(void)
+{
+	return session_recording() && monitored;
 }
 
 struct reply session_call(struct request request, const struct attachments *sent,

@@ -39,6 +39,7 @@ struct recording_memory *session_recording(void);
 const struct rule_table *session_rules(void);
 bool session_has_model(void);
 uint32_t session_ring_size(void);
+bool session_is_monitored(void);
 
 /* It takes no signal, and is never joined. */
 void session_start_thread(void *(*body)(void *));

@@ -11,6 +11,7 @@
 
 #include "base/clock.h"
 #include "runtime/capture.h"
+#include "runtime/checkpoint.h"
 #include "runtime/context.h"
 #include "runtime/driver.h"
 #include "runtime/session.h"
@@ -27,12 +28,14 @@ struct ward {
 
 static struct settling {
 	_Atomic(struct ward *) wards;
-	_Atomic pid_t owner;    /* 0 until something is launched */
-	_Atomic uint64_t told;  /* the records so far, if the last is a LAUNCH_SETTLED for all */
-	atomic_bool unwatched;  /* something ran in a context that we could not name */
-	atomic_bool exiting;    /* our exit handler has run */
-	atomic_bool gave_up;    /* waiting again would be no use */
-	_Atomic uint64_t asked; /* of our thread */
+	uint32_t ward_count;
+	_Atomic(struct watch *) tracing; /* of the last kernel that may write traces */
+	_Atomic pid_t owner;             /* 0 until something is launched */
+	_Atomic uint64_t told;           /* the records so far, if the last is a LAUNCH_SETTLED for all */
+	atomic_bool unwatched;           /* something ran in a context that we could not name */
+	atomic_bool exiting;             /* our exit handler has run */
+	atomic_bool gave_up;             /* waiting again would be no use */
+	_Atomic uint64_t asked;          /* of our thread */
 	_Atomic uint64_t answered;
 	sem_t wake;
 } state;
@@ -189,6 +192,7 @@ static struct ward *add_ward(CUcontext context)
 		ward = ward->next;
 	if (!ward) {
 		ward = session_must_have(calloc(1, sizeof(*ward)));
+		watches_number(&ward->watches, state.ward_count++);
 		ward->next = state.wards;
 		state.wards = ward;
 	}
@@ -236,6 +240,31 @@ void settle_after_launch(struct watch *watch, bool launched)
 		settle_process();
 }
 
+void settle_note_traced(struct watch *watch)
+{
+	atomic_uint *overlaps = &session_recording()->marks.overlaps;
+	const struct watch *last;
+
+	if (*overlaps || (watch && watch == state.tracing))
+		return;
+	last = atomic_exchange(&state.tracing, watch);
+	if (!watch_stream(watch) || (last && last != watch && watch_is_busy(last)))
+		*overlaps = true;
+}
+
+size_t settle_count_contexts(CUcontext *one)
+{
+	size_t count = 0;
+
+	for (const struct ward *ward = state.wards; ward; ward = ward->next) {
+		CUcontext context = ward->context;
+
+		count += context != NULL;
+		*one = context ? context : *one;
+	}
+	return count;
+}
+
 void settle_before_end(CUcontext context, bool likely)
 {
 	struct ward *ward;
@@ -260,15 +289,32 @@ void settle_after_end(CUcontext ended)
 struct wait {
 	struct ward *ward;
 	struct watch_counts counts;
+	uint32_t stream;  /* one that it covers, or 0 */
+	uint64_t records; /* of launches, when it began */
 };
+
+/* For a whole context, the stream that last ran a traced kernel, if that is one of its own. */
+static uint32_t stream_covered(struct ward *ward, CUstream stream)
+{
+	uint32_t last = watch_stream(state.tracing);
+
+	if (stream != ANY_STREAM)
+		return watch_stream(watches_find(&ward->watches, stream));
+	return last && ward->watches.of[last % WATCHES].stream == last ? last : 0;
+}
 
 static void begin_wait(struct wait *wait, CUcontext context, CUstream stream)
 {
 	wait->ward = NULL;
+	wait->stream = 0;
+	wait->records = 0;
 	if (state.owner)
 		wait->ward = find_ward(context ? context : context_of(stream == ANY_STREAM ? NULL : stream));
-	if (wait->ward)
-		(void)watches_count(&wait->ward->watches, stream, &wait->counts);
+	if (!wait->ward)
+		return;
+	(void)watches_count(&wait->ward->watches, stream, &wait->counts);
+	wait->records = session_recording()->launches.claimed;
+	wait->stream = stream_covered(wait->ward, stream);
 }
 
 /* The lower errors, such as a bad handle, say nothing of the context's kernels. */
@@ -276,6 +322,8 @@ static CUresult end_wait(const struct wait *wait, CUresult result)
 {
 	if (wait->ward && (result == DRIVER_OK || result >= DRIVER_ILLEGAL_ADDRESS))
 		note_result(wait->ward, &wait->counts, result);
+	if (result == DRIVER_OK)
+		checkpoint_after_wait(wait->stream, wait->records);
 	return result;
 }
 
@@ -309,6 +357,16 @@ CUresult cuStreamSynchronize_ptsz(CUstream stream)
 
 	begin_wait(&wait, NULL, per_thread(stream));
 	return end_wait(&wait, DRIVER(cuStreamSynchronize_ptsz)(stream));
+}
+
+/* We do not know which launches the event follows. */
+CUresult cuEventSynchronize(CUevent event)
+{
+	CUresult result = DRIVER(cuEventSynchronize)(event);
+
+	if (result == DRIVER_OK)
+		checkpoint_after_wait(0, 0);
+	return result;
 }
 
 static CUresult destroy_stream(cuStreamDestroy_function function, CUstream stream)

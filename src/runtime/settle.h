@@ -11,6 +11,11 @@
  * They take no lock once the context is known. */
 struct watch *settle_before_launch(CUcontext context, CUstream stream);
 void settle_after_launch(struct watch *watch, bool launched);
+/* Between those two, for a kernel that may write traces. */
+void settle_note_traced(struct watch *watch);
+
+/* How many contexts have launched, and still live; and one of them. */
+size_t settle_count_contexts(CUcontext *one);
 
 /* Around a call that may end the context. The first comes before runtime_lock(), and waits for the context's
  * work if it is `likely` to end. The second needs the lock. */

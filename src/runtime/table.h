@@ -9,6 +9,7 @@ enum table {
 	TABLE_IMAGES,         /* a module or a library -> struct image */
 	TABLE_KERNELS,        /* a function or a kernel -> struct kernel, by value */
 	TABLE_CONTEXTS,       /* a context -> struct context */
+	TABLE_MARK_WORDS,     /* a context -> where it sees them */
 	TABLE_READY_CONTEXTS, /* those in which checked kernels may run */
 	TABLE_EXECS,          /* an executable graph -> struct exec */
 	TABLE_CONDITIONALS,   /* a conditional node -> struct conditional */

@@ -25,23 +25,38 @@ static bool is_for(const struct watches *watches, size_t index, CUstream stream)
 	return stream == ANY_STREAM || watches->keys[index] == key_of(stream);
 }
 
-static bool is_busy(const struct watch *watch)
+bool watch_is_busy(const struct watch *watch)
 {
 	uint64_t finished = watch->finished;
 
 	return finished != watch->begun;
 }
 
-/* Threads that race may give a stream two. */
-struct watch *watches_take(struct watches *watches, CUstream stream)
+void watches_number(struct watches *watches, uint32_t ordinal)
+{
+	for (uint32_t i = 1; i < WATCHES; i++)
+		watches->of[i].stream = ordinal * WATCHES + i;
+}
+
+struct watch *watches_find(struct watches *watches, CUstream stream)
 {
 	for (size_t i = 0; is_in_use(watches, i); i++)
 		if (is_for(watches, i, stream))
 			return &watches->of[i];
+	return NULL;
+}
+
+/* Threads that race may give a stream two. */
+struct watch *watches_take(struct watches *watches, CUstream stream)
+{
+	struct watch *known = watches_find(watches, stream);
+
+	if (known)
+		return known;
 	for (size_t i = 1; i < WATCHES; i++) {
 		uintptr_t key = watches->keys[i];
 
-		if ((key == UNUSED || key == RETIRED) && !is_busy(&watches->of[i]) &&
+		if ((key == UNUSED || key == RETIRED) && !watch_is_busy(&watches->of[i]) &&
 		    atomic_compare_exchange_strong(&watches->keys[i], &key, key_of(stream)))
 			return &watches->of[i];
 	}
@@ -58,7 +73,7 @@ void watches_retire(struct watches *watches, CUstream stream)
 bool watches_are_busy(const struct watches *watches)
 {
 	for (size_t i = 0; is_in_use(watches, i); i++)
-		if (is_busy(&watches->of[i]))
+		if (watch_is_busy(&watches->of[i]))
 			return true;
 	return false;
 }

@@ -81,18 +81,24 @@ __attribute__((noinline)) static void ask_agent(uint32_t site, const struct laun
 	                   NULL, NULL);
 }
 
-static uint64_t record(enum launch_kind kind, uint32_t site, const struct launch_facts *facts)
+uint32_t witness_thread(void)
 {
 	if (!thread_id)
 		thread_id = (uint32_t)gettid();
-	return launch_ring_write(&session_recording()->launches,
-	                         &(struct launch){.subject = kind == LAUNCH_CANCELLED ? facts->record : 0,
-	                                          .kind = kind,
-	                                          .thread = thread_id,
-	                                          .site = site,
-	                                          .kernel = facts->kernel,
-	                                          .hint = facts->hint,
-	                                          .shape = facts->shape});
+	return thread_id;
+}
+
+static uint64_t record(enum launch_kind kind, uint32_t site, const struct launch_facts *facts)
+{
+	uint64_t subject = kind == LAUNCH_CANCELLED ? facts->record : facts->stream;
+
+	return launch_ring_write(&session_recording()->launches, &(struct launch){.subject = subject,
+	                                                                          .kind = kind,
+	                                                                          .thread = witness_thread(),
+	                                                                          .site = site,
+	                                                                          .kernel = facts->kernel,
+	                                                                          .hint = facts->hint,
+	                                                                          .shape = facts->shape});
 }
 
 void witness_end_series(struct launch_series *series)

@@ -9,6 +9,7 @@ struct launch_facts {
 	uint32_t kernel; /* its number */
 	uint32_t hint;
 	struct shape shape;
+	uint32_t stream; /* see struct watch */
 	uint64_t record; /* the number of its last launch record */
 };
 
@@ -30,6 +31,9 @@ struct launch_series {
 
 void witness_in_series(struct launch_series *series, enum launch_kind kind, struct launch_facts *facts);
 void witness_end_series(struct launch_series *series);
+
+/* This thread's id in the operating system. */
+uint32_t witness_thread(void);
 
 /* The driver refused it, in a recorded run. */
 void witness_cancel(const struct launch_facts *facts);

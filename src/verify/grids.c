@@ -142,6 +142,7 @@ void grids_cancel(struct seen_process *process, struct seen_kernel *kernel, cons
 	                     TAILQ_PREV(launch, launch_queue, link);
 	     i++)
 		launch = TAILQ_PREV(launch, launch_queue, link);
+	streams_close(process, launch->unclosed);
 	dequeue(process->verifier, &geometry->pending, launch);
 	kernel->open--;
 	drop_if_idle(process->verifier, kernel, geometry);
@@ -228,6 +229,7 @@ static void settle(struct seen_process *process, struct seen_kernel *kernel, str
 			return;
 		*ended = (struct census){ended->warps - due.warps, ended->threads - due.threads,
 		                         ended->number_sum - due.number_sum};
+		streams_close(process, oldest->unclosed);
 		dequeue(verifier, &track->grids, oldest);
 	}
 	if (ended->warps || ended->threads || ended->number_sum)

@@ -16,4 +16,9 @@ bool host_define_site(struct seen_process *process, const struct site_facts *sit
 void host_note_launch(struct seen_process *process, const struct launch *launch);
 void host_end_process(struct seen_process *process, enum ending ending);
 
+/* The number after that of the thread's last launch so far; 0 if none is known. */
+uint64_t host_launched_below(const struct seen_process *process, uint32_t thread);
+/* Whether its log has come that far, or need not. */
+bool host_has_marked(const struct seen_process *process, uint32_t thread, uint64_t below);
+
 #endif

@@ -163,6 +163,7 @@ void host_report_findings(struct host_stream *stream)
 			run_report_host_violation(report, &finding->violation);
 	}
 	*(any_doubt ? &process->doubtful.more : &report->violation_count) += findings->more;
+	process->seen->verifier->checkpoints.host_is_in_doubt |= any_doubt;
 	report->host_events += stream->records;
 	verifier_unlock_report(process->seen->verifier);
 	if (stream->gap)

@@ -28,10 +28,35 @@ bool host_define_site(struct seen_process *process, const struct site_facts *sit
 	return ARRAY_PUSH(&process->host->sites, keys) || verifier_fail(process->verifier, "out of memory");
 }
 
+static struct launch_progress *progress_of(struct host_process *process, uint32_t thread)
+{
+	return &process->progress[thread % FOLLOWED_THREADS];
+}
+
 void host_note_launch(struct seen_process *process, const struct launch *launch)
 {
-	if (process->host)
-		add(&process->host->launches, launch->number, launch->site, launch->thread);
+	struct launch_progress *progress;
+
+	if (!process->host)
+		return;
+	add(&process->host->launches, launch->number, launch->site, launch->thread);
+	progress = progress_of(process->host, launch->thread);
+	progress->thread = launch->thread;
+	progress->launched_below = launch->number + 1;
+}
+
+uint64_t host_launched_below(const struct seen_process *process, uint32_t thread)
+{
+	const struct launch_progress *progress = process->host ? progress_of(process->host, thread) : NULL;
+
+	return progress && progress->thread == thread ? progress->launched_below : 0;
+}
+
+bool host_has_marked(const struct seen_process *process, uint32_t thread, uint64_t below)
+{
+	struct host_process *host = process->host;
+
+	return !host || !host->marks_launches || progress_of(host, thread)->marked_below >= below;
 }
 
 /* False if the frame's code runs untraced. */
@@ -128,7 +153,20 @@ void host_mark_launch(struct host_stream *stream, uint32_t site, uint64_t first,
 	stream->credit -= count;
 	for (uint32_t i = 0; i < count && stream->credit >= 0; i++)
 		add(&stream->marks, first + i, site, stream->thread);
+	if (first + count > stream->marked_below)
+		stream->marked_below = first + count;
 	check_stack(stream, site, first);
+}
+
+void host_take_marks(struct host_stream *stream)
+{
+	struct launch_progress *progress = progress_of(stream->process, stream->thread);
+
+	stream->process->marks.count += stream->marks.count;
+	stream->process->marks.hash += stream->marks.hash;
+	stream->marks = (struct launch_sum){0};
+	if (stream->marked_below > progress->marked_below)
+		progress->marked_below = stream->marked_below;
 }
 
 void host_close_launches(const struct host_process *process)

@@ -61,6 +61,16 @@ struct launch_sum {
 	uint64_t hash;
 };
 
+/* How far a thread's launches, and their marks, have come. Threads that share one only make it lenient, and
+ * the sums still tell at the end. */
+struct launch_progress {
+	uint32_t thread;
+	uint64_t launched_below;
+	uint64_t marked_below;
+};
+
+enum { FOLLOWED_THREADS = 256 };
+
 /* What a forked child begins with. */
 struct host_fork {
 	uint32_t process; /* these two are its key */
@@ -106,6 +116,7 @@ struct host_stream {
 	/* Taken after each run of frames. */
 	uint64_t records;
 	struct launch_sum marks;
+	uint64_t marked_below;
 	struct host_findings findings;
 	struct fork_queue forks;
 	const char *gap;
@@ -133,6 +144,7 @@ struct host_process {
 	ARRAY_OF(struct site_keys) sites;
 	struct launch_sum launches;
 	struct launch_sum marks;
+	struct launch_progress progress[FOLLOWED_THREADS];
 
 	struct host_findings doubtful;
 	_Atomic uint64_t parked_keys[PARKED_KEY_WORDS]; /* a bit for each hash of a key that was parked */
@@ -256,6 +268,8 @@ bool host_key_was_parked(const struct host_process *process, const uint32_t key[
 
 /* host_launches.c */
 void host_mark_launch(struct host_stream *stream, uint32_t site, uint64_t first, uint32_t count);
+/* After a run of frames. */
+void host_take_marks(struct host_stream *stream);
 void host_close_launches(const struct host_process *process);
 
 /* host_findings.c */

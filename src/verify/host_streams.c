@@ -184,9 +184,7 @@ static void merge(struct verifier *verifier, struct host_stream *stream)
 		keep_fork(verifier, fork);
 	}
 	TAILQ_INIT(&stream->forks);
-	stream->process->marks.count += stream->marks.count;
-	stream->process->marks.hash += stream->marks.hash;
-	stream->marks = (struct launch_sum){0};
+	host_take_marks(stream);
 	stream->first_frame = 0;
 	host_report_findings(stream);
 }

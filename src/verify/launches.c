@@ -142,6 +142,7 @@ static bool take_launch(struct seen_process *process, const struct launch *launc
 	struct seen_kernel *kernel = map_find(&process->kernels, &launch->kernel);
 	struct open_launch open = {
 		.number = launch->number, .site = launch->site, .hint = launch->hint, .shape = launch->shape};
+	uint32_t stream = (uint32_t)launch->subject;
 
 	if (!kernel || launch->site >= process->sites.count)
 		return verifier_fail(process->verifier,
@@ -150,8 +151,12 @@ static bool take_launch(struct seen_process *process, const struct launch *launc
 	process->launched = launch->number + 1;
 	kernel->launches++;
 	host_note_launch(process, launch);
-	return launches_judge(process, kernel, &open) &&
-	       (!kernel->route || grids_expect(process, kernel, &open, launch->kind == LAUNCH_STANDING));
+	if (!launches_judge(process, kernel, &open))
+		return false;
+	if (kernel->route && launch->kind == LAUNCH_ONCE && stream &&
+	    !(open.unclosed = streams_open(process, stream, launch->number)))
+		return false;
+	return !kernel->route || grids_expect(process, kernel, &open, launch->kind == LAUNCH_STANDING);
 }
 
 /* It was judged all the same: the process did ask for it. */
@@ -185,6 +190,8 @@ bool launches_take(struct seen_process *process, const struct launch *launch)
 	process->next_launch++;
 	if (launch->kind == LAUNCH_ONCE || launch->kind == LAUNCH_STANDING)
 		return take_launch(process, launch);
+	if (launch_is_checkpoint(launch))
+		return checkpoints_open(process, launch);
 	if (launch->kind == LAUNCH_CANCELLED && launch->subject < launch->number)
 		cancel(process, launch);
 	else if (launch->kind == LAUNCH_SETTLED && launch->subject <= launch->number)

@@ -1,5 +1,6 @@
 /* Open addressing, at most half full. A removal moves later items back, so it leaves no mark. */
 #include "verify/map.h"
+#include "base/array.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -77,4 +78,14 @@ void map_remove(struct map *map, const void *item)
 	}
 	map->slots[hole] = NULL;
 	map->count--;
+}
+
+void map_line_up(struct map *map, int (*compare)(const void *, const void *))
+{
+	size_t count = 0;
+
+	for (size_t i = 0; i < map->capacity; i++)
+		if (map->slots[i])
+			map->slots[count++] = map->slots[i];
+	array_sort((void *)map->slots, count, sizeof(void *), compare);
 }

@@ -18,6 +18,9 @@ void *map_find(const struct map *map, const uint32_t *key);
 /* Its key must be new. False when memory ran out. */
 bool map_add(struct map *map, void *item);
 void map_remove(struct map *map, const void *item);
+/* Puts the items in the first `count` slots, in order, so that a report does not depend on the hash. The map
+ * is then of no other use. */
+void map_line_up(struct map *map, int (*compare)(const void *, const void *));
 
 /* It differs from run to run, so evidence cannot aim at it. */
 uint64_t map_hash(const uint32_t *words, size_t count);

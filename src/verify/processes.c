@@ -25,7 +25,8 @@ static bool start(struct verifier *verifier, const struct event *event)
 	verifier->process_count++;
 	process->pid = event->started.pid;
 	process->verifier = verifier;
-	process->kernels.key_words = 1;
+	process->kernels.key_words = process->streams.key_words = 1;
+	process->checkpoints.key_words = 2;
 	if (!verifier->host)
 		processes_count(process, event->started.name);
 	return host_start_process(process);
@@ -92,18 +93,6 @@ static int by_number(const void *a, const void *b)
 	return compare_u32(*(void *const *)a, *(void *const *)b);
 }
 
-/* Puts the items first, by number, so that a report does not depend on the hash. The map is then of no use.
- */
-static void line_up(struct map *map)
-{
-	size_t count = 0;
-
-	for (size_t i = 0; i < map->capacity; i++)
-		if (map->slots[i])
-			map->slots[count++] = map->slots[i];
-	array_sort((void *)map->slots, count, sizeof(void *), by_number);
-}
-
 static void report_leftovers(const struct seen_process *process)
 {
 	size_t warps = rings_open_warps(process, NULL);
@@ -129,11 +118,13 @@ static void end(struct seen_process *process, enum ending ending)
 	host_end_process(process, ending);
 	if (ending != ENDING_SILENT)
 		diversions_report(process, true);
-	line_up(&process->kernels);
+	map_line_up(&process->kernels, by_number);
 	if (ending == ENDING_SEEN)
 		report_leftovers(process);
 	else if (ending == ENDING_MISSING)
 		verifier_gap(verifier, process->pid, "the record stops while process %d runs", process->pid);
+	checkpoints_end_process(process, ending);
+	streams_forget(process);
 	for (size_t i = 0; i < TRACE_RINGS; i++) {
 		replay_free(process->rings[i].replay);
 		(void)verifier_weigh(verifier, &process->rings[i].weight, 0);
@@ -156,7 +147,7 @@ void processes_drop(struct verifier *verifier, bool reports)
 {
 	struct map *processes = &verifier->processes;
 
-	line_up(processes);
+	map_line_up(processes, by_number);
 	for (size_t i = 0; i < processes->count; i++)
 		end(processes->slots[i], reports ? ENDING_MISSING : ENDING_SILENT);
 	free((void *)processes->slots);
@@ -175,6 +166,8 @@ bool processes_take(struct verifier *verifier, const struct event *event)
 	switch (event->kind) {
 	case EVENT_LAUNCH:
 		return launches_take(process, &event->launch);
+	case EVENT_FINISHED:
+		return checkpoints_finish(process, event->finished);
 	case EVENT_SITE:
 		return define_site(process, event);
 	case EVENT_KERNEL:

@@ -6,6 +6,7 @@
 
 #include "evidence/event.h"
 #include "verify/map.h"
+#include "verify/numbers.h"
 #include "verify/replay.h"
 #include "verify/verifier.h"
 
@@ -22,6 +23,7 @@ struct open_launch {
 	uint32_t site;
 	uint32_t hint;
 	struct shape shape;
+	struct unclosed_launch *unclosed; /* its place in its stream, or NULL */
 };
 
 TAILQ_HEAD(launch_queue, open_launch);
@@ -75,6 +77,8 @@ struct seen_process {
 	uint64_t launched; /* the last launch's number, plus one */
 	uint64_t settled;
 	bool faulted;
+	struct map streams;     /* see streams.c */
+	struct map checkpoints; /* that have not finished */
 
 	struct seen_ring rings[TRACE_RINGS];
 	struct host_process *host; /* NULL unless the host is traced */
@@ -97,6 +101,16 @@ struct answer {
 
 enum { ANSWERS = 1 << 14 };
 
+struct checkpoints {
+	char denial[CHECKPOINT_REASON_SIZE]; /* why none is allowed any more; or empty */
+	bool host_is_in_doubt; /* a finding waits for its process's end, to be a violation or a gap */
+	uint64_t synchronisations;
+	struct used_numbers used;
+	struct map unruled;
+	TAILQ_HEAD(, open_checkpoint) held;
+	size_t held_count;
+};
+
 struct verifier {
 	struct verifier_options options;
 	enum level level; /* LEVEL_NONE until the run has begun */
@@ -114,6 +128,7 @@ struct verifier {
 	bool model_failed;
 	struct error failure;
 
+	struct checkpoints checkpoints;
 	struct answer answers[ANSWERS];
 };
 
@@ -178,6 +193,23 @@ const struct open_launch *grids_find(const struct seen_kernel *kernel, const str
 /* All that is still open is a gap. */
 void grids_close(const struct seen_process *process, const struct seen_kernel *kernel);
 void grids_forget(struct verifier *verifier, struct seen_kernel *kernel);
+
+/* streams.c */
+struct unclosed_launch *streams_open(struct seen_process *process, uint32_t number, uint64_t launch);
+/* `launch` may be NULL. */
+void streams_close(struct seen_process *process, struct unclosed_launch *launch);
+bool streams_are_closed(const struct seen_process *process, uint32_t number, uint64_t below);
+void streams_forget(struct seen_process *process);
+
+/* checkpoints.c */
+void checkpoints_start(struct verifier *verifier);
+bool checkpoints_open(struct seen_process *process, const struct launch *record);
+bool checkpoints_finish(struct seen_process *process, uint64_t record);
+/* After any frames: denies all if they held trouble, and rules on those that need be held no longer. */
+void checkpoints_review(struct verifier *verifier);
+void checkpoints_end_process(struct seen_process *process, enum ending ending);
+/* Only the first reason counts. */
+void checkpoints_deny_all(struct verifier *verifier, const char *reason);
 
 /* diversions.c */
 bool diversions_add(struct seen_process *process, const struct replay_findings *findings);

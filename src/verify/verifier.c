@@ -4,6 +4,8 @@
 
 #include "verify/host.h"
 
+static const char run_has_ended[] = "the run has ended";
+
 struct verifier *verifier_new(const struct verifier_options *options)
 {
 	struct verifier *verifier = calloc(1, sizeof(*verifier));
@@ -13,6 +15,7 @@ struct verifier *verifier_new(const struct verifier_options *options)
 		return NULL;
 	verifier->options = *options;
 	verifier->processes.key_words = 1;
+	checkpoints_start(verifier);
 	(void)pthread_mutex_init(&verifier->loading, NULL);
 	report = verifier_lock_report(verifier);
 	report->learns = options->learns;
@@ -29,6 +32,7 @@ void verifier_free(struct verifier *verifier)
 		return;
 	processes_drop(verifier, false);
 	host_end_run(verifier);
+	free((void *)verifier->checkpoints.unruled.slots);
 	event_room_free(&verifier->room);
 	(void)pthread_mutex_destroy(&verifier->loading);
 	free(verifier);
@@ -70,7 +74,7 @@ static bool take_event(struct verifier *verifier, const struct event *event)
 		return begin(verifier, &event->begin);
 	if (!verifier->level)
 		return verifier_fail(verifier, "an event comes before the run's beginning");
-	if (event->kind >= EVENT_HOST_BEGIN)
+	if (event->kind >= EVENT_HOST_BEGIN && event->kind <= EVENT_HOST_GPU)
 		return host_take_event(verifier, event);
 	if (event->kind == EVENT_END && verifier->expects_host && !verifier->host)
 		verifier_gap(verifier, 0, "the run began with host modules, and none was traced");
@@ -120,8 +124,12 @@ static size_t take_frames(struct verifier *verifier, const struct evidence_frame
 bool verifier_take(struct verifier *verifier, const struct evidence_frame *frames, size_t count,
                    struct error *err)
 {
-	for (size_t i = 0; i < count && !verifier->failed;)
+	for (size_t i = 0; i < count && !verifier->failed;) {
 		i += take_frames(verifier, frames + i, count - i);
+		checkpoints_review(verifier);
+	}
+	if (verifier->ended)
+		checkpoints_deny_all(verifier, run_has_ended);
 	if (verifier->failed)
 		*err = verifier->failure;
 	return !verifier->failed;
@@ -142,4 +150,6 @@ void verifier_finish(struct verifier *verifier)
 		verifier_gap(verifier, 0, "the rest of the run was not judged: %s", verifier->failure.cause);
 	else if (!verifier->ended && !any_runs)
 		verifier_gap(verifier, 0, "the record of the run stops before its end");
+	checkpoints_review(verifier);
+	checkpoints_deny_all(verifier, run_has_ended);
 }

@@ -31,23 +31,44 @@ static inline bool shape_box_holds(const struct shape_box *box, const struct sha
 }
 
 enum launch_kind {
-	LAUNCH_ONCE,      /* written before the driver hears of it */
+	LAUNCH_ONCE,      /* written before the driver hears of it; `subject` is its stream's number, or 0 */
 	LAUNCH_STANDING,  /* a graph may run it any number of times from now on, or never */
 	LAUNCH_CANCELLED, /* the driver refused the launch that `subject` numbers */
 	LAUNCH_SETTLED,   /* every launch numbered below `subject` has finished, with no error */
 	LAUNCH_FAULTED,   /* a context reported the CUDA error `subject`: a kernel crashed */
+	/* Checkpoints. Each comes after the launches of its stream that are numbered below its own record, or
+	 * for a synchronisation below `subject`. */
+	LAUNCH_MARKED, /* by the workload, which numbers it `subject` */
+	LAUNCH_SYNCHRONISED,
 };
+
+enum { LAUNCH_DIGEST_SIZE = 32 };
 
 struct launch {
 	uint64_t number; /* counts the process's records from 0 */
 	uint64_t subject;
 	uint32_t kind;
 	uint32_t thread; /* its id in the operating system */
-	uint32_t site;   /* these two as the agent numbered them for the process */
-	uint32_t kernel;
-	uint32_t hint; /* of a traced kernel's arguments: see wire/trace.h */
-	struct shape shape;
+	union {
+		struct {
+			uint32_t site; /* these two as the agent numbered them for the process */
+			uint32_t kernel;
+			uint32_t hint; /* of a traced kernel's arguments: see wire/trace.h */
+			struct shape shape;
+		};
+		struct {
+			uint32_t stream; /* 0 if it names none */
+			uint32_t word;   /* its index plus one; 0 if there is no work to wait for */
+			uint32_t has_digest;
+			uint8_t digest[LAUNCH_DIGEST_SIZE];
+		} checkpoint;
+	};
 };
+
+static inline bool launch_is_checkpoint(const struct launch *launch)
+{
+	return launch->kind == LAUNCH_MARKED || launch->kind == LAUNCH_SYNCHRONISED;
+}
 
 enum { LAUNCH_RING_SIZE = 1 << 14 };
 

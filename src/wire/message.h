@@ -22,7 +22,7 @@
 #define WIRE_RUNTIME_NAME "libwarpguard-runtime.so"
 
 /* The most descriptors is an even number, so that their control message has no padding. */
-enum { WIRE_VERSION = 3, WIRE_MAX_FDS = 4, WIRE_MAX_SMS = 16, WIRE_MAX_TEXT = 1 << 20 };
+enum { WIRE_VERSION = 4, WIRE_MAX_FDS = 4, WIRE_MAX_SMS = 16, WIRE_MAX_TEXT = 1 << 20 };
 
 #define WIRE_MAX_IMAGE (UINT64_C(2) << 30)
 
@@ -149,14 +149,15 @@ struct request {
 };
 
 enum {
-	REPLY_STRICT = 1,     /* hello */
-	REPLY_CHECKED = 2,    /* load, identify: the image holds checks, which write to the ring */
-	REPLY_UNCOVERED = 4,  /* identify */
-	REPLY_COMPILED = 8,   /* load: it was PTX, and the text is the compiler's log */
-	REPLY_JUDGED = 16,    /* hello: a launch that the model does not allow is refused */
-	REPLY_RECORDED = 32,  /* hello: launches are recorded, and an image's stubs write traces */
-	REPLY_TRACED = 64,    /* host module */
-	REPLY_FUNCTION = 128, /* host target: a call may go there with no commit */
+	REPLY_STRICT = 1,      /* hello */
+	REPLY_CHECKED = 2,     /* load, identify: the image holds checks, which write to the ring */
+	REPLY_UNCOVERED = 4,   /* identify */
+	REPLY_COMPILED = 8,    /* load: it was PTX, and the text is the compiler's log */
+	REPLY_JUDGED = 16,     /* hello: a launch that the model does not allow is refused */
+	REPLY_RECORDED = 32,   /* hello: launches are recorded, and an image's stubs write traces */
+	REPLY_TRACED = 64,     /* host module */
+	REPLY_FUNCTION = 128,  /* host target: a call may go there with no commit */
+	REPLY_MONITORED = 256, /* hello: each synchronisation is a checkpoint */
 };
 
 struct reply {

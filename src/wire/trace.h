@@ -78,11 +78,24 @@ struct trace_memory {
 	struct trace_control controls[TRACE_RINGS];
 };
 
+/* Each mark that waits for the GPU has a word. The runtime takes a free one, the GPU writes it in stream
+ * order, and the agent frees it. */
+enum { MARK_WORDS = 1 << 12, WORD_FREE = 0, WORD_TAKEN = 1, WORD_WRITTEN = 2 };
+
 /* What the agent shares with each process whose run it records. The rings follow, one after another. */
 struct recording_memory {
 	union {
 		struct launch_ring launches;
 		char launch_pages[(sizeof(struct launch_ring) + SHARED_PAGE - 1) / SHARED_PAGE * SHARED_PAGE];
+	};
+	union {
+		struct {
+			_Atomic uint32_t words[MARK_WORDS];
+			/* Set before two streams run traced kernels at once. Until then, no record of a
+			 * kernel that has ended lies behind a hole. */
+			atomic_uint overlaps;
+		} marks;
+		char mark_page[SHARED_PAGE];
 	};
 	struct trace_memory trace;
 	struct trace_record records[];

@@ -30,6 +30,8 @@ DRIVER_QUERIES(DECLARE_DRIVER_FUNCTION)
 	X(cuGraphKernelNodeSetAttribute, CUgraphNode node, unsigned id, const union attribute_value *value)  \
 	X(fake_retain_behind_the_back, CUdevice device)                                                      \
 	X(fake_set_outcome, CUresult outcome)                                                                \
+	X(fake_hold_stream, CUstream stream)                                                                 \
+	X(fake_release_stream, CUstream stream)                                                              \
 	X(fake_count_waits, size_t *count)                                                                   \
 	X(fake_trace_memory, void **host, size_t *size)                                                      \
 	X(fake_device_memory, void **address)                                                                \
@@ -74,6 +76,9 @@ CUresult object_free(struct object *object);
 unsigned long setting(const char *name, unsigned long otherwise);
 struct object *current_context(void);
 void *registered_memory(void);
+bool is_registered(CUdeviceptr address);
+/* Does it now, or once the stream is released. */
+void stream_run(CUstream stream, void (*work)(void *), void *argument);
 void forget_registrations(const struct object *owner);
 /* Its exit handler has run. */
 bool is_torn_down(void);
@@ -81,6 +86,8 @@ bool is_torn_down(void);
 /* False, and every capture is invalidated, if one is active. */
 bool outside_captures(void);
 bool is_relaxed_or_outside_captures(void);
+/* Whether the legacy stream would wait for one that is capturing. */
+bool capture_blocks_legacy(void);
 /* True if the stream is capturing, and has taken the launch. */
 bool capture_launch(CUstream stream, const struct kernel_node *params);
 

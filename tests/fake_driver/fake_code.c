@@ -225,7 +225,7 @@ static CUresult launch(CUfunction function, const unsigned shape[7], CUstream st
 	if (!shape[0])
 		return DRIVER_INVALID_VALUE;
 	if (!capture_launch(stream, &params) && arguments && setting("FAKE_BODIES", 1))
-		((void (*)(void *))(uintptr_t)arguments[0])(registered_memory());
+		stream_run(stream, (void (*)(void *))(uintptr_t)arguments[0], registered_memory());
 	return DRIVER_OK;
 }
 

@@ -32,6 +32,14 @@ bool outside_captures(void)
 	return !captures;
 }
 
+bool capture_blocks_legacy(void)
+{
+	for (struct object *stream = NULL; (stream = object_next(stream, STREAM, current_context()));)
+		if (stream->link && stream->number != STREAM_NON_BLOCKING)
+			return true;
+	return false;
+}
+
 bool capture_launch(CUstream stream, const struct kernel_node *params)
 {
 	struct object *object = stream_of(stream);
@@ -91,6 +99,8 @@ CUresult cuStreamEndCapture_ptsz(CUstream stream, CUgraph *graph)
 
 CUresult cuStreamIsCapturing(CUstream stream, CUstreamCaptureStatus *status)
 {
+	if ((uintptr_t)stream <= STREAM_LEGACY && capture_blocks_legacy())
+		return DRIVER_CAPTURE_IMPLICIT;
 	*status = stream_of(stream) && stream_of(stream)->link ? CAPTURE_STATUS_ACTIVE : CAPTURE_STATUS_NONE;
 	return DRIVER_OK;
 }

@@ -3,11 +3,12 @@
 #include <sys/mman.h>
 
 #include "fake.h"
+#include "wire/shared.h"
 
 /* NOLINTBEGIN(misc-unused-parameters,readability-non-const-parameter): the signatures are the driver's */
 #pragma GCC diagnostic ignored "-Wunused-parameter"
 
-enum { MAX_REGISTRATIONS = 2, GRANULARITY = 4 << 20, GARBAGE = 0xaa };
+enum { MAX_REGISTRATIONS = 3, MARK_PAGE = 2, GRANULARITY = 4 << 20, GARBAGE = 0xaa };
 
 static struct registration {
 	void *host;
@@ -27,6 +28,14 @@ void *registered_memory(void)
 	return registrations[0].host;
 }
 
+bool is_registered(CUdeviceptr address)
+{
+	for (size_t i = 0; i < MAX_REGISTRATIONS; i++)
+		if (address - (uintptr_t)registrations[i].host < registrations[i].size)
+			return true;
+	return false;
+}
+
 void forget_registrations(const struct object *owner)
 {
 	for (size_t i = 0; i < MAX_REGISTRATIONS; i++)
@@ -44,7 +53,8 @@ static struct registration *registration_of(const void *host)
 
 CUresult cuMemHostRegister_v2(void *host, size_t size, unsigned flags)
 {
-	struct registration *free_one = registration_of(NULL);
+	struct registration *free_one =
+		size == SHARED_PAGE ? &registrations[MARK_PAGE] : registration_of(NULL);
 
 	if (!is_relaxed_or_outside_captures())
 		return CAPTURE_UNSUPPORTED;

@@ -63,6 +63,11 @@ CUresult cuEventQuery(CUevent event)
 	return outcome_of(object_of(event, EVENT)->owner);
 }
 
+CUresult cuEventSynchronize(CUevent event)
+{
+	return object_of(event, EVENT) ? cuEventQuery(event) : INVALID_HANDLE;
+}
+
 CUresult cuEventDestroy_v2(CUevent event)
 {
 	return object_free(object_of(event, EVENT));

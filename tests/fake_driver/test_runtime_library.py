@@ -36,6 +36,7 @@ def test_it_exports_only_what_it_interposes(runtime):
         "dlmopen",
         "dlsym",
         "dlvsym",
+        "warpguard_runtime_mark",
         *STARTERS.split(),
         *HOST_HOOKS.split(),
     }

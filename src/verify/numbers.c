@@ -1,0 +1,40 @@
+#include "verify/numbers.h"
+
+#include <string.h>
+
+static uint64_t distance_after(const struct used_numbers *used, size_t index)
+{
+	return used->ranges[index + 1].first - used->ranges[index].last;
+}
+
+static void join_closest(struct used_numbers *used)
+{
+	struct number_range *ranges = used->ranges;
+	size_t closest = 0;
+
+	for (size_t i = 1; i + 1 < used->count; i++)
+		if (distance_after(used, i) < distance_after(used, closest))
+			closest = i;
+	ranges[closest + 1].first = ranges[closest].first;
+	memmove(&ranges[closest], &ranges[closest + 1], (--used->count - closest) * sizeof(*ranges));
+}
+
+bool numbers_use(struct used_numbers *used, uint64_t number)
+{
+	struct number_range *ranges = used->ranges;
+	size_t place = used->count;
+
+	while (place && ranges[place - 1].first > number)
+		place--;
+	if (place && number <= ranges[place - 1].last)
+		return false;
+	if (place && number == ranges[place - 1].last + 1) {
+		ranges[place - 1].last = number;
+		return true;
+	}
+	memmove(&ranges[place + 1], &ranges[place], (used->count++ - place) * sizeof(*ranges));
+	ranges[place] = (struct number_range){number, number};
+	if (used->count > NUMBER_RANGES)
+		join_closest(used);
+	return true;
+}
