@@ -6,19 +6,9 @@
 #include "analysis/summary.h"
 #include "image/code.h"
 #include "rewrite/explain.h"
-#include "rewrite/patch.h"
+#include "rewrite/state.h"
 #include "rewrite/token.h"
 #include "rewrite/tracing.h"
-
-/* Once it is made, the program's cubin is gone and only its tables may be read. */
-struct rewrite {
-	struct program program;
-	struct plan plan;
-	struct coverage coverage;
-	struct points points;
-	struct kernel_list kernels;
-	struct patched_cubin patched;
-};
 
 /* An object file's calls are open until it is linked, and so are its kernels' resources. */
 static void survey_object(struct program *program)
