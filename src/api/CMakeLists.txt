@@ -13,6 +13,15 @@ if(WARPGUARD_SANITIZE)
   target_compile_options(libwarpguard PRIVATE -fsanitize=undefined -fsanitize-undefined-trap-on-error)
 endif()
 
+# What scans and verifies. See offline.h. OpenSSL's handlers for exit and for threads forbid unloading it.
+set(offline_exports ${CMAKE_CURRENT_SOURCE_DIR}/offline.map)
+add_library(warpguard-offline MODULE offline.c)
+set_target_properties(warpguard-offline PROPERTIES LINK_DEPENDS ${offline_exports})
+target_include_directories(warpguard-offline PRIVATE ${PROJECT_SOURCE_DIR}/include)
+target_link_options(warpguard-offline PRIVATE "LINKER:--version-script=${offline_exports},--no-undefined,-z,nodelete"
+                    "LINKER:--wrap=stdin")
+target_link_libraries(warpguard-offline PRIVATE warpguard_core)
+
 # The build folder is laid out as an installation is, and both packages find their files from where they lie.
 include(CMakePackageConfigHelpers)
 set(lib ${CMAKE_LIBRARY_OUTPUT_DIRECTORY})
@@ -22,6 +31,3 @@ configure_file(warpguard.pc.in ${lib}/pkgconfig/warpguard.pc @ONLY)
 configure_file(warpguard-config.cmake.in ${lib}/cmake/warpguard/warpguard-config.cmake @ONLY)
 write_basic_package_version_file(${lib}/cmake/warpguard/warpguard-config-version.cmake
                                  COMPATIBILITY SameMajorVersion)
-install(TARGETS libwarpguard LIBRARY DESTINATION lib)
-install(DIRECTORY ${CMAKE_BINARY_DIR}/include/warpguard DESTINATION include)
-install(DIRECTORY ${lib}/pkgconfig ${lib}/cmake DESTINATION lib)

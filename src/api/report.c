@@ -59,13 +59,18 @@ static int prepare(struct warpguard_report *report, bool has_paths, void *ours, 
 	return status ? status : load();
 }
 
+static int result_of(int error)
+{
+	return error ? call_failed(error) : 0;
+}
+
 int warpguard_scan(const char *path, const struct warpguard_scan_options *options,
                    struct warpguard_report *report)
 {
 	struct warpguard_scan_options ours;
 	int status = prepare(report, path && *path, &ours, sizeof(ours), options);
 
-	return status ? status : call_failed(loaded->scan(path, &ours, report, call_error()));
+	return status ? status : result_of(loaded->scan(path, &ours, report, call_error()));
 }
 
 int warpguard_verify(const char *evidence, const char *model, const struct warpguard_verify_options *options,
@@ -74,7 +79,7 @@ int warpguard_verify(const char *evidence, const char *model, const struct warpg
 	struct warpguard_verify_options ours;
 	int status = prepare(report, evidence && *evidence && model && *model, &ours, sizeof(ours), options);
 
-	return status ? status : call_failed(loaded->verify(evidence, model, &ours, report, call_error()));
+	return status ? status : result_of(loaded->verify(evidence, model, &ours, report, call_error()));
 }
 
 void warpguard_report_free(struct warpguard_report *report)

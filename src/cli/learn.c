@@ -66,7 +66,7 @@ static bool take_option(struct workload *workload, void *own, int option, const 
 		       named_files_add(&workload->files, "--add", value, FILE_READ, err) &&
 		       (ARRAY_PUSH(&lesson->files, value) || FAIL_NO_MEMORY(err));
 	default:
-		return option_gpus(value, &lesson->gpus, err);
+		return scan_parse_gpus(value, &lesson->gpus, err);
 	}
 }
 

@@ -72,23 +72,6 @@ bool option_path(const char *option, const char *value, const char **path, struc
 	return value[0] || FAIL(err, "%s is empty", option);
 }
 
-bool option_gpus(const char *value, struct gpu_list *gpus, struct error *err)
-{
-	do {
-		size_t length = strcspn(value, ",");
-		struct arch arch;
-
-		if (length == 0 ||
-		    arch_parse((struct slice){(const uint8_t *)value, length}, &arch) != length)
-			return FAIL(err, "--arch: '%.*s' is not an SM such as sm_90", (int)length, value);
-		if (gpus->count == COUNT_OF(gpus->sms))
-			return FAIL(err, "--arch: more than %zu SMs", gpus->count);
-		gpus->sms[gpus->count++] = arch.sm;
-		value += length;
-	} while (*value++);
-	return true;
-}
-
 void complain(const char *subject, const char *cause)
 {
 	(void)fputs("warpguard: ", stderr);

@@ -5,7 +5,7 @@
 #include <getopt.h>
 
 #include "base/error.h"
-#include "scan/plan.h"
+#include "scan/choices.h"
 
 enum { OPTIONS_END = -1, OPTIONS_MISTAKE = '?' };
 
@@ -19,8 +19,6 @@ bool option_choice(const char *option, const char *value, const char *const *wor
 bool option_number(const char *option, const char *value, unsigned least, unsigned most, unsigned *number,
                    struct error *err);
 bool option_path(const char *option, const char *value, const char **path, struct error *err);
-/* Adds the SMs of --arch, which commas divide. */
-bool option_gpus(const char *value, struct gpu_list *gpus, struct error *err);
 
 /* Writes "warpguard: SUBJECT: CAUSE" to stderr, escaped. `subject` may be NULL. */
 void complain(const char *subject, const char *cause);

@@ -1,13 +1,11 @@
 #include "cli/scan_options.h"
 
 #include <limits.h>
-#include <sched.h>
 #include <stdlib.h>
 
 #include "base/array.h"
 #include "cli/options.h"
 
-enum { MAX_JOBS = 256, MAX_DEFAULT_JOBS = 16 };
 enum { OPTION_FORMAT = UCHAR_MAX + 1, OPTION_ARCH, OPTION_FAIL_ON, OPTION_DETAIL, OPTION_BASELINE };
 
 const char scan_usage[] =
@@ -52,34 +50,9 @@ static bool parse_jobs(struct scan_arguments *arguments, const char *text, struc
 	char *end;
 	long jobs = strtol(text, &end, 10);
 
-	if (*end || jobs < 1 || jobs > MAX_JOBS)
-		return FAIL(err, "--jobs: '%s' is not a number from 1 to %d", text, MAX_JOBS);
+	if (*end || jobs < 1 || jobs > SCAN_MOST_JOBS)
+		return FAIL(err, "--jobs: '%s' is not a number from 1 to %d", text, SCAN_MOST_JOBS);
 	arguments->jobs = (unsigned)jobs;
-	return true;
-}
-
-static bool parse_outcome(struct scan_arguments *arguments, const char *word, size_t length,
-                          struct error *err)
-{
-	for (enum outcome outcome = 0; outcome < OUTCOME_COUNT; outcome++) {
-		if (strlen(outcome_name(outcome)) == length &&
-		    memcmp(word, outcome_name(outcome), length) == 0) {
-			arguments->fail_on |= 1U << outcome;
-			return true;
-		}
-	}
-	return FAIL(err, "--fail-on: '%.*s' is not an outcome", (int)length, word);
-}
-
-static bool parse_outcomes(struct scan_arguments *arguments, const char *text, struct error *err)
-{
-	do {
-		size_t length = strcspn(text, ",");
-
-		if (!parse_outcome(arguments, text, length, err))
-			return false;
-		text += length;
-	} while (*text++);
 	return true;
 }
 
@@ -91,9 +64,9 @@ static bool parse_option(struct scan_arguments *arguments, int option, struct er
 	case OPTION_DETAIL:
 		return parse_detail(arguments, optarg ? optarg : "sites", err);
 	case OPTION_ARCH:
-		return option_gpus(optarg, &arguments->gpus, err);
+		return scan_parse_gpus(optarg, &arguments->gpus, err);
 	case OPTION_FAIL_ON:
-		return parse_outcomes(arguments, optarg, err);
+		return scan_parse_outcomes(optarg, &arguments->fail_on, err);
 	case OPTION_BASELINE:
 		return FAIL(err, "--baseline is not supported in this version");
 	case 'j':
@@ -107,14 +80,6 @@ static bool parse_option(struct scan_arguments *arguments, int option, struct er
 	default:
 		return false;
 	}
-}
-
-static unsigned default_jobs(void)
-{
-	cpu_set_t cores;
-	int count = sched_getaffinity(0, sizeof(cores), &cores) == 0 ? CPU_COUNT(&cores) : MAX_DEFAULT_JOBS;
-
-	return (unsigned)(count < MAX_DEFAULT_JOBS ? count : MAX_DEFAULT_JOBS);
 }
 
 bool scan_arguments_parse(struct scan_arguments *arguments, int argc, char **argv, struct error *err)
@@ -132,7 +97,7 @@ bool scan_arguments_parse(struct scan_arguments *arguments, int argc, char **arg
 	};
 	int option;
 
-	*arguments = (struct scan_arguments){.jobs = default_jobs(), .output = "-"};
+	*arguments = (struct scan_arguments){.jobs = scan_default_jobs(), .output = "-"};
 	while ((option = options_next(argc, argv, ":o:j:h", options, err)) != OPTIONS_END)
 		if (!parse_option(arguments, option, err))
 			return false;

@@ -5,9 +5,8 @@
 #include "cli/command.h"
 #include "cli/named_files.h"
 #include "cli/options.h"
-#include "evidence/reader.h"
 #include "report/run_json.h"
-#include "verify/reading.h"
+#include "verify/verification.h"
 
 static const char usage[] =
 	"usage: warpguard verify --model DIR [OPTION...] EVIDENCE\n"
@@ -25,7 +24,6 @@ static const char usage[] =
 	"file that is unreadable or is not evidence; 3 the run is incomplete.\n";
 
 enum { OPTION_MODEL = UCHAR_MAX + 1, OPTION_TRUST, OPTION_NONCE, OPTION_REPORT, OPTION_JOBS };
-enum { MOST_JOBS = 1024 };
 
 struct arguments {
 	const char *evidence;
@@ -36,21 +34,6 @@ struct arguments {
 	unsigned jobs;
 	bool help;
 	struct named_files files;
-};
-
-struct verification {
-	struct model *model;
-	struct trust trust;
-	struct output output;
-	struct crew *crew;
-	struct evidence_reader *reader;
-	struct verifier *verifier;
-	struct run_report report;
-
-	struct run_evidence evidence;
-	char signer[FINGERPRINT_SIZE];
-	char nonce[NONCE_HEX_SIZE];
-	struct error error;
 };
 
 static bool take_option(struct arguments *arguments, int option, struct error *err)
@@ -69,7 +52,7 @@ static bool take_option(struct arguments *arguments, int option, struct error *e
 	case OPTION_REPORT:
 		return option_path("--report", value, &arguments->report, err);
 	case OPTION_JOBS:
-		return option_number("--jobs", value, 1, MOST_JOBS, &arguments->jobs, err);
+		return option_number("--jobs", value, 1, VERIFICATION_MOST_JOBS, &arguments->jobs, err);
 	case 'h':
 		arguments->help = true;
 		return true;
@@ -117,87 +100,46 @@ static bool parse(int argc, char **argv, struct arguments *arguments, struct err
 	       check_files(arguments, err);
 }
 
-static bool prepare(const struct arguments *arguments, struct verification *v, struct error *err)
+static int judge(const struct arguments *arguments, struct verification *verification)
 {
-	if (!arguments->trust_paths.count && !trust_add(&v->trust, NULL, err))
-		return false;
-	for (size_t i = 0; i < arguments->trust_paths.count; i++)
-		if (!trust_add(&v->trust, arguments->trust_paths.items[i], err))
-			return false;
-	v->model = model_open(arguments->model, false, err);
-	if (!v->model)
-		return false;
-	if (arguments->report && !output_open(&v->output, arguments->report, err)) {
-		error_add_context(err, "%s", arguments->report);
-		return false;
-	}
-	v->report = (struct run_report){stderr, .mode = MODE_DETECT, .evidence = &v->evidence,
-	                                .workload_exit = -1};
-	v->crew = crew_new(arguments->jobs);
-	v->reader = evidence_reader_new(arguments->evidence,
-	                                (struct evidence_demands){&v->trust, &arguments->nonce}, v->crew);
-	v->verifier =
-		verifier_new(&(struct verifier_options){v->model, .crew = v->crew, .report = &v->report});
-	return (v->reader && v->verifier) || FAIL_NO_MEMORY(err);
-}
+	static const int statuses[] = {[VERIFICATION_PASSED] = EXIT_PASSED,
+	                               [VERIFICATION_FAILED] = EXIT_FINDING,
+	                               [VERIFICATION_INCOMPLETE] = EXIT_INCOMPLETE,
+	                               [VERIFICATION_UNREADABLE] = EXIT_USAGE};
+	struct output output = {0};
+	int status = EXIT_USAGE;
+	struct error err;
+	bool written = !arguments->report || output_open(&output, arguments->report, &err);
 
-static int judge(const struct arguments *arguments, struct verification *v)
-{
-	enum evidence_status status = verifier_read(v->verifier, v->reader, &v->error);
-	const struct evidence_origin *origin = evidence_origin(v->reader);
-
-	if (origin) {
-		public_key_fingerprint(&origin->signer, v->signer);
-		nonce_hex(&origin->nonce, v->nonce);
-		v->evidence = (struct run_evidence){
-			v->signer, v->nonce, .fresh = arguments->nonce.size && status == EVIDENCE_CLOSED};
-		verifier_finish(v->verifier);
-	}
-	if (status == EVIDENCE_UNREADABLE) {
-		if (!verifier_model_failed(v->verifier))
-			error_add_context(&v->error, "%s", evidence_path(v->reader));
-		run_report_failure(&v->report, "%s", v->error.cause);
-		return EXIT_USAGE;
-	}
-	if (status == EVIDENCE_REJECTED) {
-		v->evidence.rejection = &v->error;
-		v->evidence.file = evidence_path(v->reader);
-	}
-	run_report_end(&v->report);
-	if (status == EVIDENCE_REJECTED || v->report.violation_count)
-		return EXIT_FINDING;
-	return run_report_is_incomplete(&v->report) ? EXIT_INCOMPLETE : EXIT_PASSED;
-}
-
-static bool write_report(struct verification *v, struct error *err)
-{
-	return !v->output.stream || ((run_json_write(v->output.stream, &v->report) || FAIL_NO_MEMORY(err)) &&
-	                             output_commit(&v->output, err));
+	if (written)
+		status = statuses[verification_judge(verification)];
+	if (written && output.stream)
+		written = (run_json_write(output.stream, &verification->report) || FAIL_NO_MEMORY(&err)) &&
+		          output_commit(&output, &err);
+	if (!written)
+		complain(arguments->report, err.cause);
+	output_discard(&output);
+	return written ? status : EXIT_USAGE;
 }
 
 static int verify(const struct arguments *arguments)
 {
-	struct verification v = {0};
+	struct verification_options options = {arguments->evidence,
+	                                       arguments->model,
+	                                       arguments->trust_paths.items,
+	                                       arguments->trust_paths.count,
+	                                       arguments->nonce,
+	                                       arguments->jobs,
+	                                       stderr};
+	struct verification verification;
 	int status = EXIT_USAGE;
 	struct error err;
 
-	if (prepare(arguments, &v, &err)) {
-		status = judge(arguments, &v);
-		if (!write_report(&v, &err)) {
-			complain(arguments->report, err.cause);
-			status = EXIT_USAGE;
-		}
-	} else {
+	if (verification_open(&verification, &options, &err))
+		status = judge(arguments, &verification);
+	else
 		complain(NULL, err.cause);
-	}
-	verifier_free(v.verifier);
-	evidence_reader_free(v.reader);
-	run_report_free(&v.report);
-	crew_free(v.crew);
-	output_discard(&v.output);
-	trust_free(&v.trust);
-	if (v.model)
-		model_free(v.model);
+	verification_close(&verification);
 	return status;
 }
 

@@ -4,8 +4,6 @@
 
 #include "verify/host.h"
 
-static const char run_has_ended[] = "the run has ended";
-
 struct verifier *verifier_new(const struct verifier_options *options)
 {
 	struct verifier *verifier = calloc(1, sizeof(*verifier));
@@ -129,7 +127,7 @@ bool verifier_take(struct verifier *verifier, const struct evidence_frame *frame
 		checkpoints_review(verifier);
 	}
 	if (verifier->ended)
-		checkpoints_deny_all(verifier, run_has_ended);
+		checkpoints_deny_all(verifier, CHECKPOINT_RUN_ENDED);
 	if (verifier->failed)
 		*err = verifier->failure;
 	return !verifier->failed;
@@ -151,5 +149,5 @@ void verifier_finish(struct verifier *verifier)
 	else if (!verifier->ended && !any_runs)
 		verifier_gap(verifier, 0, "the record of the run stops before its end");
 	checkpoints_review(verifier);
-	checkpoints_deny_all(verifier, run_has_ended);
+	checkpoints_deny_all(verifier, CHECKPOINT_RUN_ENDED);
 }

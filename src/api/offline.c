@@ -1,0 +1,168 @@
+#include "api/offline.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+#include "report/run_json.h"
+#include "scan/choices.h"
+#include "scan/scan.h"
+#include "verify/verification.h"
+
+/* Distributions build libjansson.a for programs, so it cannot reach glibc's stdin from a library. The linker
+ * gives it this copy. */
+FILE *our_stdin __asm__("__wrap_stdin");
+extern FILE *glibc_stdin __asm__("__real_stdin") __attribute__((visibility("default")));
+
+__attribute__((constructor)) static void copy_stdin(void)
+{
+	our_stdin = glibc_stdin;
+}
+
+struct json {
+	FILE *stream;
+	char *text;
+	size_t size;
+};
+
+static int out_of_memory(struct error *err)
+{
+	(void)FAIL_NO_MEMORY(err);
+	return ENOMEM;
+}
+
+static bool open_json(struct json *json)
+{
+	*json = (struct json){0};
+	json->stream = open_memstream(&json->text, &json->size);
+	return json->stream != NULL;
+}
+
+/* The report gets the text only if it is whole. */
+static bool close_json(struct json *json, bool whole, struct warpguard_report *report)
+{
+	whole = whole && !ferror(json->stream);
+	whole = fclose(json->stream) == 0 && whole && json->text;
+	if (whole)
+		report->json = json->text;
+	else
+		free(json->text);
+	return whole;
+}
+
+static bool check_jobs(size_t jobs, size_t most, struct error *err)
+{
+	return jobs <= most || FAIL(err, "jobs is %zu, and may be %zu at most", jobs, most);
+}
+
+static void keep_first_error(void *context, const struct scan_place *place, const struct error *error)
+{
+	struct error *first = context;
+
+	if (first->cause[0])
+		return;
+	*first = *error;
+	error_add_context(first, "%s", place->file);
+}
+
+static void ignore_progress(void *context, const char *file, uint64_t offset, uint64_t size)
+{
+	(void)context;
+	(void)file;
+	(void)offset;
+	(void)size;
+}
+
+static int scan(const char *path, const struct warpguard_scan_options *given, struct warpguard_report *report,
+                struct error *err)
+{
+	static const enum warpguard_status statuses[] = {[SCAN_PASS] = WARPGUARD_STATUS_PASS,
+	                                                 [SCAN_INCOMPLETE] = WARPGUARD_STATUS_INCOMPLETE,
+	                                                 [SCAN_FAIL] = WARPGUARD_STATUS_FAIL,
+	                                                 [SCAN_ERROR] = WARPGUARD_STATUS_ERROR};
+	struct error first = {0};
+	struct scan_options options = {.jobs = given->jobs ? (unsigned)given->jobs : scan_default_jobs(),
+	                               .on_error = keep_first_error,
+	                               .on_progress = ignore_progress,
+	                               .context = &first};
+	enum scan_verdict verdict = SCAN_ERROR;
+	struct scan_tally total;
+	unsigned fail_on = 0;
+	struct json json;
+	bool whole = false;
+
+	if (!check_jobs(given->jobs, SCAN_MOST_JOBS, err) ||
+	    (given->arch && !scan_parse_gpus(given->arch, &options.gpus, err)) ||
+	    (given->fail_on && !scan_parse_outcomes(given->fail_on, &fail_on, err)))
+		return EINVAL;
+	if (!open_json(&json))
+		return out_of_memory(err);
+	options.writer = scan_json_new(json.stream);
+	if (options.writer) {
+		whole = scan_paths((char *[]){(char *)path}, 1, &options, &total);
+		verdict = whole ? scan_verdict(&total, fail_on) : SCAN_ERROR;
+		whole &= options.writer->finish(options.writer, &total, verdict);
+	}
+	if (!close_json(&json, whole, report))
+		return out_of_memory(err);
+	report->status = statuses[verdict];
+	if (verdict != SCAN_ERROR)
+		return 0;
+	*err = first;
+	return EIO;
+}
+
+static int judge(struct verification *verification, struct warpguard_report *report, struct error *err)
+{
+	static const enum warpguard_status statuses[] = {[VERIFICATION_PASSED] = WARPGUARD_STATUS_PASS,
+	                                                 [VERIFICATION_FAILED] = WARPGUARD_STATUS_FAIL,
+	                                                 [VERIFICATION_INCOMPLETE] =
+	                                                         WARPGUARD_STATUS_INCOMPLETE,
+	                                                 [VERIFICATION_UNREADABLE] = WARPGUARD_STATUS_ERROR};
+	enum verification_result result = verification_judge(verification);
+	struct json json;
+
+	if (!open_json(&json) ||
+	    !close_json(&json, run_json_write(json.stream, &verification->report), report))
+		return out_of_memory(err);
+	report->status = statuses[result];
+	if (result != VERIFICATION_UNREADABLE)
+		return 0;
+	*err = verification->error;
+	return EIO;
+}
+
+static ssize_t discard(void *cookie, const char *bytes, size_t size)
+{
+	(void)cookie;
+	(void)bytes;
+	return (ssize_t)size;
+}
+
+static int verify(const char *evidence, const char *model, const struct warpguard_verify_options *given,
+                  struct warpguard_report *report, struct error *err)
+{
+	/* To the command "-" is its input, which is not a library's to read. */
+	struct verification_options options = {strcmp(evidence, "-") == 0 ? "./-" : evidence, model,
+	                                       given->trust, .jobs = (unsigned)given->jobs};
+	struct verification verification;
+	int error;
+
+	while (given->trust && given->trust[options.trust_count])
+		options.trust_count++;
+	if (given->trust && !options.trust_count) {
+		error_set(err, "the list of trusted keys is empty; NULL stands for the user's own key");
+		return EINVAL;
+	}
+	if (!check_jobs(given->jobs, VERIFICATION_MOST_JOBS, err) ||
+	    (given->nonce && !nonce_parse(given->nonce, &options.nonce, err)))
+		return EINVAL;
+	options.text = fopencookie(NULL, "w", (cookie_io_functions_t){.write = discard});
+	if (!options.text)
+		return out_of_memory(err);
+	error = verification_open(&verification, &options, err) ? judge(&verification, report, err) : EIO;
+	verification_close(&verification);
+	(void)fclose(options.text);
+	return error;
+}
+
+WARPGUARD_API const struct offline warpguard_offline = {WARPGUARD_VERSION, scan, verify};
