@@ -32,7 +32,7 @@ endif()
 
 # Linked statically, so that bin/ and lib/ run wherever they are copied.
 find_package(Threads REQUIRED)
-foreach(name sqlite3 jansson iberty ssl crypto zstd lz4)
+foreach(name sqlite3 jansson iberty ssl crypto zstd lz4 minizip z)
   find_library(LIB_${name} lib${name}.a REQUIRED)
   list(APPEND dependencies ${LIB_${name}})
 endforeach()

@@ -44,7 +44,8 @@ static void show_progress(void *context, const char *file, uint64_t offset, uint
 	if (size == 0 || !progress->enabled || now_ms() - progress->last_ms < PROGRESS_INTERVAL_MS)
 		return;
 	(void)snprintf(name, sizeof(name), "%s", slash ? slash + 1 : file);
-	(void)fprintf(stderr, "\r\033[Kscanning %3" PRIu64 "%% ", offset * 100 / size);
+	/* A zip file's member may be larger than the file. */
+	(void)fprintf(stderr, "\r\033[Kscanning %3" PRIu64 "%% ", offset < size ? offset * 100 / size : 99);
 	escape_print(stderr, name);
 	progress->shown = true;
 	progress->last_ms = now_ms();

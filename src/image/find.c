@@ -13,10 +13,11 @@
 #include "image/layout.h"
 #include "image/region.h"
 #include "image/sniff.h"
+#include "image/zip_file.h"
 
 #define CUBIN_SECTION ".nv.info" /* every cubin with code has one, and no host file does */
 
-enum { TEXT_OVERLAP = 16 };
+enum { TEXT_OVERLAP = 16, SPARE_ZIP_BUDGET = 64 << 20 };
 
 /* NOLINTBEGIN(misc-no-recursion) */
 static void open_file(const struct region *region, bool must_know);
@@ -140,7 +141,7 @@ static size_t take_zstd(const struct region *region)
 		region_report_cause(region, 0, "zstd data that may be GPU code is damaged");
 	if (state == FRAME_READABLE && format == FORMAT_UNKNOWN && mentions(head, CUBIN_SECTION))
 		region_report_cause(region, 0, "zstd data holds part of a cubin, but does not start as one");
-	if (format == FORMAT_UNKNOWN || format == FORMAT_ZIP)
+	if (format == FORMAT_UNKNOWN || (format == FORMAT_ZIP && !region->finder->opens_zips))
 		return 0;
 	if (!frame_measure(region->bytes, &code.stored, &code.size, &fault)) {
 		region_report(region, &fault);
@@ -297,12 +298,54 @@ static void open_archive(const struct region *region)
 	}
 }
 
+static struct region region_of_member(const struct region *zip, const char *name, char within[WITHIN_SIZE])
+{
+	struct region member = region_named(zip, name, within);
+
+	member.base = 0;
+	member.unpacked = false;
+	member.depth++;
+	return member;
+}
+
+static void on_zip_member(void *context, const char *name, struct slice bytes)
+{
+	char within[WITHIN_SIZE];
+	struct region member = region_of_member(context, name, within);
+	const struct find_visitor *visitor = member.finder->visitor;
+
+	member.bytes = bytes;
+	open_file(&member, sniff_name_promises_format(name));
+	visitor->on_release(visitor->context);
+}
+
+static void on_zip_fault(void *context, const char *name, struct error *fault)
+{
+	char within[WITHIN_SIZE];
+	struct region place =
+		name ? region_of_member(context, name, within) : *(const struct region *)context;
+
+	region_report(&place, fault);
+}
+
+static bool zip_has_enough(void *context)
+{
+	return region_gave_up(context);
+}
+
+static void open_zip(struct region zip)
+{
+	if (may_nest(&zip))
+		zip_file_visit(zip.bytes, &zip.finder->zip_budget,
+		               &(struct zip_visitor){on_zip_member, on_zip_fault, zip_has_enough, &zip});
+}
+
 static const char *objection_to(enum format format, struct slice bytes)
 {
 	if (bytes.size == 0)
 		return "the file is empty";
 	if (format == FORMAT_ZIP)
-		return "wheels and zip files are not supported; unpack it and scan the folder";
+		return "only scan reads wheels and zip files; unpack it first";
 	if (format == FORMAT_UNKNOWN)
 		return "not an ELF file, an archive, a fatbin, a cubin or PTX, or its start is damaged";
 	return NULL;
@@ -312,6 +355,10 @@ static void open_file(const struct region *region, bool must_know)
 {
 	enum format format = sniff_file(region->bytes);
 
+	if (format == FORMAT_ZIP && region->finder->opens_zips) {
+		open_zip(*region);
+		return;
+	}
 	if (must_know && objection_to(format, region->bytes)) {
 		region_report_cause(region, 0, objection_to(format, region->bytes));
 		return;
@@ -348,9 +395,12 @@ static void open_file(const struct region *region, bool must_know)
 }
 /* NOLINTEND(misc-no-recursion) */
 
-void find_code(struct slice file, bool must_know, const struct find_visitor *visitor)
+static void search(struct slice file, bool must_know, bool opens_zips, const struct find_visitor *visitor)
 {
-	struct finder finder = {.visitor = visitor, .probe = frame_probe_new()};
+	struct finder finder = {.visitor = visitor,
+	                        .probe = frame_probe_new(),
+	                        .opens_zips = opens_zips,
+	                        .zip_budget = file.size * DEFLATE_MAX_RATIO + SPARE_ZIP_BUDGET};
 	struct region whole = {.finder = &finder, .bytes = file, .within = ""};
 
 	if (finder.probe)
@@ -359,4 +409,14 @@ void find_code(struct slice file, bool must_know, const struct find_visitor *vis
 		region_report_cause(&whole, 0, "out of memory");
 	frame_probe_free(finder.probe);
 	free(finder.entries.items);
+}
+
+void find_code(struct slice file, bool must_know, const struct find_visitor *visitor)
+{
+	search(file, must_know, false, visitor);
+}
+
+void find_code_and_open_zips(struct slice file, bool must_know, const struct find_visitor *visitor)
+{
+	search(file, must_know, true, visitor);
 }

@@ -26,5 +26,8 @@ struct find_visitor {
 
 /* A file of no known format is a fault if `must_know`; if not, it is searched like a host program's data. */
 void find_code(struct slice file, bool must_know, const struct find_visitor *visitor);
+/* The same, but it opens wheels and zip files. Each member counts as a file: `within` starts with its name,
+ * and offsets count from its start. Its bytes last until on_release(), even where they are not `unpacked`. */
+void find_code_and_open_zips(struct slice file, bool must_know, const struct find_visitor *visitor);
 
 #endif

@@ -13,6 +13,8 @@ struct finder {
 	struct frame_probe *probe;
 	ARRAY_OF(struct code) entries;
 	unsigned faults;
+	bool opens_zips;
+	uint64_t zip_budget;
 };
 
 struct region {

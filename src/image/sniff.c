@@ -5,12 +5,14 @@
 #include <ar.h>
 #include <zstd.h>
 
+#include "base/array.h"
 #include "image/fatbin.h"
 
 #define ELF_MAGIC UINT32_C(0x464c457f)
 #define PTX_MAGIC UINT32_C(0x7265762e) /* ".ver" */
 #define LZ4_MAGIC UINT32_C(0x184d2204)
 #define ZIP_MAGIC UINT32_C(0x04034b50)
+#define EMPTY_ZIP_MAGIC UINT32_C(0x06054b50)
 
 enum { LANES = 16, MAGIC_SIZE = 4, PTX_HEADER_LIMIT = 1024, SMALLEST_IMAGE = 64 };
 enum { OSABI_CUDA_OLD = 0x33, OSABI_CUDA = 0x41 };
@@ -67,10 +69,22 @@ enum format sniff_file(struct slice bytes)
 	case LZ4_MAGIC:
 		return FORMAT_LZ4;
 	case ZIP_MAGIC:
+	case EMPTY_ZIP_MAGIC:
 		return FORMAT_ZIP;
 	default:
 		return code_is_ptx(bytes, &arch) ? FORMAT_PTX : FORMAT_UNKNOWN;
 	}
+}
+
+bool sniff_name_promises_format(const char *name)
+{
+	static const char *const endings[] = {".cubin", ".fatbin", ".whl", ".zip"};
+	const char *ending = strrchr(name, '.');
+
+	for (size_t i = 0; ending && i < COUNT_OF(endings); i++)
+		if (strcmp(ending, endings[i]) == 0)
+			return true;
+	return false;
 }
 
 static enum format sniff_embedded(struct slice bytes)

@@ -19,6 +19,8 @@ enum format {
 
 /* What a whole file, or an archive's member, is. */
 enum format sniff_file(struct slice bytes);
+/* A folder or a zip file holds all sorts of files. One with such a name is damaged if it has no format. */
+bool sniff_name_promises_format(const char *name);
 
 /* Moves `*at` to the next place before `end` where a fatbin, a cubin, a zstd frame or PTX text may start.
  * FORMAT_UNKNOWN if there is none. A zstd frame has only its magic number in its favour. */

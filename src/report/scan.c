@@ -16,7 +16,6 @@ static const struct {
 	[GAP_UNKNOWN_SM] = {"unknown-sm", "a cubin for an SM that WarpGuard cannot decode"},
 	[GAP_OLDER_CUBIN] = {"older-cubin",
                              "a cubin for an older SM that this GPU would run; add its SM to --arch"},
-	[GAP_ZIP] = {"zip", "a wheel or zip file; unpack it and scan the folder"},
 };
 
 const char *gap_name(enum gap gap)

@@ -22,7 +22,7 @@ struct scan_image {
 };
 
 /* Why code that may run was not judged. */
-enum gap { GAP_PTX, GAP_LTO, GAP_UNKNOWN_KIND, GAP_UNKNOWN_SM, GAP_OLDER_CUBIN, GAP_ZIP, GAP_COUNT };
+enum gap { GAP_PTX, GAP_LTO, GAP_UNKNOWN_KIND, GAP_UNKNOWN_SM, GAP_OLDER_CUBIN, GAP_COUNT };
 
 struct scan_tally {
 	uint64_t files;

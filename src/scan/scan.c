@@ -164,28 +164,14 @@ static void on_release(void *context)
 	pool_drain(((struct scan *)context)->pool);
 }
 
-static bool ends_with(const char *path, const char *ending)
-{
-	size_t length = strlen(path);
-
-	return length >= strlen(ending) && strcmp(path + length - strlen(ending), ending) == 0;
-}
-
 static bool read_input(struct scan *scan, struct error *err)
 {
 	struct input *input = scan->input;
-	/* A folder holds all sorts of files. */
-	bool must_know =
-		input->named || ends_with(input->path, ".cubin") || ends_with(input->path, ".fatbin");
-	bool named_as_zip = ends_with(input->path, ".whl") || ends_with(input->path, ".zip");
 
 	if (!file_map(input->path, &input->bytes, err))
 		return false;
-	if (!must_know && named_as_zip && sniff_file(input->bytes) == FORMAT_ZIP)
-		(void)add_job(scan, "", &(struct job){.kind = JOB_GAP, .gap = GAP_ZIP});
-	else
-		find_code(input->bytes, must_know,
-		          &(struct find_visitor){on_group, on_fault, on_release, scan});
+	find_code_and_open_zips(input->bytes, input->named || sniff_name_promises_format(input->path),
+	                        &(struct find_visitor){on_group, on_fault, on_release, scan});
 	return true;
 }
 

@@ -156,10 +156,11 @@ def test_folders_are_walked_in_order(scan, cubin, host_object, write, tmp_path):
 def test_a_folder_hides_no_wheel_or_ruined_cubin(scan, cubin, write, tmp_path):
     assert scan(tmp_path).status == INCOMPLETE
     write("good.cubin", cubin.read_bytes())
-    write("package.whl", b"PK\3\4" + bytes(40))
-    assert scan(tmp_path).unjudged == [("zip", None)]
-    write("empty.cubin", b"")
-    assert scan(tmp_path).status == BAD_INPUT
+    for name, data in {"cut.whl": b"PK\3\4" + bytes(40), "text.whl": b"text", "empty.cubin": b""}.items():
+        path = write(name, data)
+        found = scan(tmp_path)
+        assert (found.status, found.report["errors"][0]["file"]) == (BAD_INPUT, str(path))
+        path.unlink()
 
 
 def test_a_named_pipe_is_refused_at_once(scan, tmp_path):

@@ -170,7 +170,11 @@ def test_oversized_images_are_refused(scan, samples, write):
 
 @pytest.mark.parametrize(
     ("data", "cause"),
-    [(b"", "the file is empty"), (b"just text\n", "not an ELF file"), (b"PK\3\4" + bytes(40), "unpack it")],
+    [
+        (b"", "the file is empty"),
+        (b"just text\n", "not an ELF file"),
+        (b"PK\3\4" + bytes(40), "no directory"),
+    ],
 )
 def test_files_that_hold_no_code(scan, cubin, write, data, cause):
     path = write("input", data)
