@@ -194,8 +194,7 @@ void zip_file_visit(struct slice bytes, uint64_t *budget, const struct zip_visit
 	reader.budget = budget;
 	reader.file = unzOpen2_64("", &functions);
 	if (!reader.file)
-		error_set_at(&fault, bytes.size,
-		             "the zip file has no directory at its end (cut short or damaged)");
+		error_set_at(&fault, 0, "the zip file has no directory at its end (cut short or damaged)");
 	if (!reader.file || !visit_members(&reader, &fault))
 		visitor->on_fault(visitor->context, NULL, &fault);
 	(void)unzClose(reader.file);
