@@ -29,6 +29,12 @@ enum target_source {
 	TARGETS_NAMED
 };
 
+enum hardening {
+	HARDENING_NONE,
+	HARDENING_CONFIRMED, /* its code is exactly what `harden` makes */
+	HARDENING_CHANGED,   /* it claims so, and is not */
+};
+
 struct coverage_site {
 	uint32_t function; /* index into `functions` */
 	uint32_t offset;   /* bytes from the start of the function's section */
@@ -52,8 +58,9 @@ struct coverage_function {
 };
 
 struct coverage {
-	unsigned sm;                 /* 90 for sm_90 */
-	bool linked;                 /* functions lie in their own sections and are called by address */
+	unsigned sm; /* 90 for sm_90 */
+	bool linked; /* functions lie in their own sections and are called by address */
+	enum hardening hardened;
 	struct coverage_site *sites; /* by section, then by offset */
 	size_t site_count;
 	struct coverage_function *functions;

@@ -33,6 +33,11 @@ static inline bool slice_read(struct slice s, uint64_t offset, void *out, size_t
 	return true;
 }
 
+static inline bool slice_equal(struct slice a, struct slice b)
+{
+	return a.size == b.size && (!a.size || memcmp(a.data, b.data, a.size) == 0);
+}
+
 /* The integer readers give 0 past the end; check the range first where that matters. */
 static inline uint8_t slice_u8(struct slice s, uint64_t offset)
 {

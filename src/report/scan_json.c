@@ -1,7 +1,7 @@
 /* Images go straight out. The three short lists that follow them wait in spools. See docs/scan.md. */
 #include <stdlib.h>
 
-#include "report/demangle.h"
+#include "report/coverage_json.h"
 #include "report/json_write.h"
 #include "report/scan.h"
 #include "report/spool.h"
@@ -17,46 +17,6 @@ struct json_writer {
 	bool whole;
 };
 
-static json_t *arch_json(struct arch arch)
-{
-	char name[ARCH_NAME_SIZE];
-
-	arch_name(arch, name);
-	return arch.sm ? json_string(name) : json_null();
-}
-
-static json_t *function_json(const struct coverage_function *function)
-{
-	char *plain = demangle(function->name);
-	json_t *object = json_pack("{so so so sI sb sb}", "name", json_write_text(function->name),
-	                           "demangled", plain ? json_write_text(plain) : NULL, "section",
-	                           json_write_text(function->section), "offset", (json_int_t)function->offset,
-	                           "kernel", function->is_kernel, "no_surface", function->no_surface);
-
-	free(plain);
-	if (function->is_kernel &&
-	    json_object_update_new(object, json_pack("{ss ss}", "outcome", outcome_name(function->outcome),
-	                                             "reason", function->reason)) != 0) {
-		json_decref(object);
-		return NULL;
-	}
-	return object;
-}
-
-static json_t *site_json(const struct coverage *coverage, const struct coverage_site *site)
-{
-	const struct coverage_function *function = &coverage->functions[site->function];
-	json_t *targets = site->target_source == TARGETS_NONE
-	                          ? json_null()
-	                          : json_pack("{ss sI}", "source", target_source_name(site->target_source),
-	                                      "count", (json_int_t)site->target_count);
-
-	return json_pack("{so sI ss ss ss so so}", "section", json_write_text(function->section), "offset",
-	                 (json_int_t)site->offset, "kind", site_kind_name(site->kind), "outcome",
-	                 outcome_name(site->outcome), "reason", site->reason, "function",
-	                 json_write_text(function->name), "targets", targets);
-}
-
 static void write_image(struct scan_writer *writer, const struct scan_place *place,
                         const struct scan_image *image)
 {
@@ -68,10 +28,11 @@ static void write_image(struct scan_writer *writer, const struct scan_place *pla
 	json_write_next(json->out, json->images++, 2);
 	(void)fputc('{', json->out);
 	json->whole &= json_write_members(
-		json->out, json_pack("{so so sI so ss sI sb}", "file", json_write_text(place->file), "within",
-	                             json_write_text(place->within), "offset", (json_int_t)place->offset,
-	                             "arch", arch_json(image->arch), "sha256", digest, "size",
-	                             (json_int_t)image->size, "linked", coverage->linked));
+		json->out,
+		json_pack("{so so sI so ss sI sb sb}", "file", json_write_text(place->file), "within",
+	                  json_write_text(place->within), "offset", (json_int_t)place->offset, "arch",
+	                  arch_json(image->arch), "sha256", digest, "size", (json_int_t)image->size, "linked",
+	                  coverage->linked, "hardened", coverage->hardened == HARDENING_CONFIRMED));
 	(void)fputs(",\n   \"functions\": [", json->out);
 	for (size_t i = 0; i < coverage->function_count; i++) {
 		json_write_next(json->out, i, 4);

@@ -52,27 +52,34 @@ void editor_append(struct cubin_editor *editor, uint32_t section, const void *da
 	editor->failed = editor->sections.items[section].growth.failed;
 }
 
-static void add_relocation_table(struct cubin_editor *editor, uint32_t section)
+uint32_t editor_add_section(struct cubin_editor *editor, const char *prefix, const char *name,
+                            Elf64_Shdr header)
 {
 	const struct elf *elf = &editor->cubin->elf;
 	uint32_t names = elf->header.e_shstrndx;
-	const char *name = elf->sections[section].name;
 
 	editor->failed |= names >= elf->section_count || editor->sections.count + 1 >= SHN_LORESERVE;
 	if (editor->failed)
-		return;
-	Elf64_Shdr header = {.sh_name = (uint32_t)(elf->sections[names].bytes.size +
-	                                           editor->sections.items[names].growth.size),
-	                     .sh_type = SHT_RELA,
-	                     .sh_flags = SHF_INFO_LINK,
-	                     .sh_link = editor->cubin->symbol_table,
-	                     .sh_info = section,
-	                     .sh_addralign = sizeof(uint64_t),
-	                     .sh_entsize = sizeof(Elf64_Rela)};
-	editor_append(editor, names, ".rela", strlen(".rela"));
+		return 0;
+	header.sh_name =
+		(uint32_t)(elf->sections[names].bytes.size + editor->sections.items[names].growth.size);
+	editor_append(editor, names, prefix, strlen(prefix));
 	editor_append(editor, names, name, strlen(name) + 1);
-	editor->sections.items[section].rela = (uint32_t)editor->sections.count;
 	editor->failed |= !ARRAY_PUSH(&editor->sections, (struct edited_section){.header = header});
+	return (uint32_t)editor->sections.count - 1;
+}
+
+static void add_relocation_table(struct cubin_editor *editor, uint32_t section)
+{
+	uint32_t table = editor_add_section(editor, ".rela", editor->cubin->elf.sections[section].name,
+	                                    (Elf64_Shdr){.sh_type = SHT_RELA,
+	                                                 .sh_flags = SHF_INFO_LINK,
+	                                                 .sh_link = editor->cubin->symbol_table,
+	                                                 .sh_info = section,
+	                                                 .sh_addralign = sizeof(uint64_t),
+	                                                 .sh_entsize = sizeof(Elf64_Rela)});
+
+	editor->sections.items[section].rela = table;
 }
 
 void editor_add_relocation(struct cubin_editor *editor, uint32_t section, uint64_t offset, uint32_t type,

@@ -24,6 +24,9 @@ void editor_free(struct cubin_editor *editor);
 /* `at` is an offset into the original file. */
 void editor_patch(struct cubin_editor *editor, uint64_t at, const void *data, size_t size);
 void editor_append(struct cubin_editor *editor, uint32_t section, const void *data, size_t size);
+/* An empty section named `prefix` and `name`. Gives its index, unless the editor fails. */
+uint32_t editor_add_section(struct cubin_editor *editor, const char *prefix, const char *name,
+                            Elf64_Shdr header);
 void editor_add_relocation(struct cubin_editor *editor, uint32_t section, uint64_t offset, uint32_t type,
                            uint32_t symbol);
 

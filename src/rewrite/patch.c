@@ -110,5 +110,6 @@ void patched_cubin_free(struct patched_cubin *patched)
 {
 	buffer_free(&patched->bytes);
 	free(patched->holes.items);
+	free(patched->patches.items);
 	*patched = (struct patched_cubin){0};
 }

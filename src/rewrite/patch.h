@@ -14,6 +14,7 @@ struct open_hole {
 struct patched_cubin {
 	struct buffer bytes;
 	ARRAY_OF(struct open_hole) holes;
+	ARRAY_OF(struct code_patch) patches;
 };
 
 bool patch_cubin(const struct plan *plan, struct patched_cubin *patched, struct error *err);

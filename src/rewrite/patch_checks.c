@@ -2,21 +2,36 @@
  * but the first instruction of a function that captures its return address on entry. */
 #include "rewrite/patcher.h"
 
+/* The stub must be the last that was emitted. */
+static void divert(struct patcher *patcher, uint32_t function, uint32_t site, uint32_t index, uint32_t stub)
+{
+	struct code_patch patch = {function, site, stub * INSTRUCTION_SIZE,
+	                           .stub_size = (assembler_here(&patcher->as) - stub) * INSTRUCTION_SIZE};
+	struct instruction word = patcher_word(patcher, index);
+
+	memcpy(patch.original, &word, sizeof(word));
+	patcher_divert(patcher, index, site != PATCH_AT_ENTRY, stub);
+	word = patcher_word(patcher, index);
+	memcpy(patch.replacement, &word, sizeof(word));
+	patcher->as.failed |= !ARRAY_PUSH(&patcher->patched->patches, patch);
+}
+
 static void patch_site(struct patcher *patcher, uint32_t index)
 {
 	const struct plan *plan = patcher->plan;
 	const struct site *site = &plan->program->sites.items[index];
 	struct assembler *as = &patcher->as;
+	uint32_t stub = patcher_open_stub(patcher);
 	struct check check;
 
-	patcher_divert(patcher, site->index, true, patcher_open_stub(patcher));
 	if (site->kind == SITE_DIRECT_CALL) {
 		emit_capture(as, plan, plan->program->targets.items[site->targets.first], site);
 		patcher_note_move(patcher, site->index, emit_displaced(as, plan->program, site, PT));
-		return;
+	} else {
+		patcher_note_move(patcher, site->index, emit_check(as, plan, index, &check));
+		as->failed |= !ARRAY_PUSH(&patcher->checks, check);
 	}
-	patcher_note_move(patcher, site->index, emit_check(as, plan, index, &check));
-	as->failed |= !ARRAY_PUSH(&patcher->checks, check);
+	divert(patcher, site->function, index, site->index, stub);
 }
 
 /* Comes after the function's sites, as its first instruction may by now be a branch to one of their stubs. */
@@ -41,7 +56,7 @@ static void patch_entry(struct patcher *patcher, uint32_t index)
 	assembler_add_jump(as, function->begin + 1);
 	if (!site || !patcher->plan->stubs[site - program->sites.items].present)
 		patcher_note_move(patcher, function->begin, moved);
-	patcher_divert(patcher, function->begin, false, stub);
+	divert(patcher, index, PATCH_AT_ENTRY, function->begin, stub);
 }
 
 void patch_checks(struct patcher *patcher, uint32_t function)

@@ -95,6 +95,11 @@ struct plan {
 
 enum { SLOT_SIZE = 4 };
 
+static inline bool plan_counts_checks(const struct plan *plan)
+{
+	return plan->profile == PROFILE_FULL && plan->mode != MODE_TRAP;
+}
+
 bool plan_make(struct plan *plan, struct program *program, const struct rewrite_options *options,
                struct error *err);
 /* The plan borrows the points and the kernels. */

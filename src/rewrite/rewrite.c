@@ -6,6 +6,7 @@
 #include "analysis/summary.h"
 #include "image/code.h"
 #include "rewrite/explain.h"
+#include "rewrite/hardened.h"
 #include "rewrite/state.h"
 #include "rewrite/token.h"
 #include "rewrite/tracing.h"
@@ -34,16 +35,30 @@ static bool has_unknown_sm(struct slice bytes)
 	return unknown;
 }
 
-bool rewrite_survey(struct slice cubin, struct coverage *coverage, bool *unknown_sm, struct error *err)
+/* The stubs of a changed cubin would pass for the program's own code, and ours would share their slots. */
+static bool analyse(struct program *program, const struct cubin *cubin, enum hardening hardened,
+                    struct error *err)
+{
+	static const char changed[] = "the image was hardened, and its code has changed since";
+
+	if (!program_analyse(program, cubin, err))
+		return false;
+	for (size_t i = 0; hardened == HARDENING_CHANGED && i < program->own_function_count; i++)
+		program->functions.items[i].irregular = changed;
+	for (size_t i = 0; hardened == HARDENING_CHANGED && i < program->sites.count; i++)
+		if (program->sites.items[i].kind != SITE_DIRECT_CALL)
+			site_decide(&program->sites.items[i], OUTCOME_UNSUPPORTED, changed);
+	return true;
+}
+
+static bool survey(struct slice cubin, enum hardening hardened, struct coverage *coverage, struct error *err)
 {
 	const struct rewrite_options defaults = {0};
 	struct program program = {0};
 	struct plan plan = {0};
 	struct cubin opened;
 
-	*coverage = (struct coverage){0};
-	bool done = cubin_open(&opened, cubin, err) && program_analyse(&program, &opened, err);
-	*unknown_sm = !done && has_unknown_sm(cubin);
+	bool done = cubin_open(&opened, cubin, err) && analyse(&program, &opened, hardened, err);
 	if (done && opened.elf.header.e_type == ET_REL)
 		survey_object(&program);
 	else if (done)
@@ -55,6 +70,24 @@ bool rewrite_survey(struct slice cubin, struct coverage *coverage, bool *unknown
 	plan_free(&plan);
 	program_free(&program);
 	cubin_close(&opened);
+	return done;
+}
+
+bool rewrite_survey(struct slice cubin, struct coverage *coverage, bool *unknown_sm, struct error *err)
+{
+	struct recognition seen = hardened_recognise(cubin);
+	bool done = true;
+
+	*coverage = (struct coverage){0};
+	if (seen.checks) {
+		*coverage = seen.checks->coverage;
+		seen.checks->coverage = (struct coverage){0};
+	} else {
+		done = survey(cubin, seen.hardened, coverage, err);
+	}
+	coverage->hardened = seen.hardened;
+	*unknown_sm = !done && has_unknown_sm(cubin);
+	recognition_free(&seen);
 	return done;
 }
 
@@ -80,7 +113,8 @@ static bool make_plan(struct rewrite *rewrite, const struct rewrite_options *opt
 	                        options, err);
 }
 
-struct rewrite *rewrite_new(struct slice cubin, const struct rewrite_options *options, struct error *err)
+struct rewrite *rewrite_as_it_is(struct slice cubin, enum hardening hardened,
+                                 const struct rewrite_options *options, struct error *err)
 {
 	struct rewrite *rewrite = calloc(1, sizeof(*rewrite));
 	struct cubin opened;
@@ -89,12 +123,13 @@ struct rewrite *rewrite_new(struct slice cubin, const struct rewrite_options *op
 		(void)FAIL_NO_MEMORY(err);
 		return NULL;
 	}
-	bool done = cubin_open(&opened, cubin, err) && program_analyse(&rewrite->program, &opened, err) &&
+	bool done = cubin_open(&opened, cubin, err) && analyse(&rewrite->program, &opened, hardened, err) &&
 	            describe(rewrite, options, err) && make_plan(rewrite, options, err) &&
 	            (!rewrite->plan.changes_code || patch_cubin(&rewrite->plan, &rewrite->patched, err)) &&
 	            program_summarise(&rewrite->program, &rewrite->coverage, err);
 	if (done && options->level != LEVEL_NONE)
 		tracing_report(&rewrite->plan, options, &rewrite->coverage);
+	rewrite->coverage.hardened = hardened;
 	rewrite->program.cubin = NULL;
 	points_free(&rewrite->points);
 	cubin_close(&opened);
@@ -102,6 +137,15 @@ struct rewrite *rewrite_new(struct slice cubin, const struct rewrite_options *op
 		return rewrite;
 	rewrite_free(rewrite);
 	return NULL;
+}
+
+struct rewrite *rewrite_new(struct slice cubin, const struct rewrite_options *options, struct error *err)
+{
+	struct recognition seen = hardened_recognise(cubin);
+	struct rewrite *rewrite = rewrite_as_it_is(seen.original, seen.hardened, options, err);
+
+	recognition_free(&seen);
+	return rewrite;
 }
 
 void rewrite_free(struct rewrite *rewrite)
@@ -129,6 +173,12 @@ const struct kernel_list *rewrite_kernels(const struct rewrite *rewrite)
 struct stack_need rewrite_stack_need(const struct rewrite *rewrite)
 {
 	return rewrite->plan.stack_need;
+}
+
+const struct code_patch *rewrite_patches(const struct rewrite *rewrite, size_t *count)
+{
+	*count = rewrite->patched.patches.count;
+	return rewrite->patched.patches.items;
 }
 
 size_t rewrite_size(const struct rewrite *rewrite)

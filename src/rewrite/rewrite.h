@@ -10,7 +10,8 @@
 #include "wire/ring.h"
 
 enum profile { PROFILE_DEFAULT, PROFILE_FULL };
-enum mode { MODE_ENFORCE, MODE_DETECT };
+/* MODE_TRAP is for code that runs with no agent: it writes no record and counts nothing. */
+enum mode { MODE_ENFORCE, MODE_DETECT, MODE_TRAP };
 
 struct rewrite_options {
 	enum profile profile;
@@ -64,19 +65,35 @@ struct violation_facts {
 	uint32_t warp; /* within its block */
 };
 
+#define PATCH_AT_ENTRY UINT32_MAX
+
+/* An instruction that became a branch to a check's stub. Offsets are bytes into the function's section. */
+struct code_patch {
+	uint32_t function; /* these two index the coverage */
+	uint32_t site;     /* or PATCH_AT_ENTRY */
+	uint32_t stub_offset;
+	uint32_t stub_size;
+	uint8_t original[16];
+	uint8_t replacement[16];
+};
+
 struct rewrite;
 
-/* The coverage that `run` would give, with `protectable` for `protected`. Fails for a malformed cubin
- * and for an SM that we cannot decode; sets `*unknown_sm` for the second. */
+/* The coverage that `run` would give, with `protectable` for `protected`; or that of a hardened cubin's own
+ * checks. Fails for a malformed cubin and for an SM that we cannot decode; sets `*unknown_sm` for the second.
+ */
 bool rewrite_survey(struct slice cubin, struct coverage *coverage, bool *unknown_sm, struct error *err);
 
-/* Copies what it needs of `cubin`. A site that it cannot check is no failure: see its outcome. */
+/* Copies what it needs of `cubin`. A site that it cannot check is no failure: see its outcome. A hardened
+ * cubin is taken as it was before, so the stubs that the options ask for replace its own. */
 struct rewrite *rewrite_new(struct slice cubin, const struct rewrite_options *options, struct error *err);
 void rewrite_free(struct rewrite *rewrite);
 
 const struct coverage *rewrite_coverage(const struct rewrite *rewrite);
 const struct kernel_list *rewrite_kernels(const struct rewrite *rewrite);
 struct stack_need rewrite_stack_need(const struct rewrite *rewrite);
+/* In the order of their sites, with a function's entry after its sites. There are none in traced code. */
+const struct code_patch *rewrite_patches(const struct rewrite *rewrite, size_t *count);
 
 /* The size of the rewritten cubin, or 0 if the original is to run byte for byte. */
 size_t rewrite_size(const struct rewrite *rewrite);

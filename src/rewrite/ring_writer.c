@@ -131,6 +131,10 @@ void emit_report(struct assembler *as, const struct plan *plan, const struct che
 	struct writer writer = {as, scratch->pairs[0], scratch->pairs[1], check->failed};
 
 	assembler_bind(as, check->report);
+	if (plan->mode == MODE_TRAP) {
+		emit_trap(as);
+		return;
+	}
 	emit_borrow(as, scratch);
 	emit_claim_record(&writer);
 	emit_field(&writer, RECORD(lanes), REGISTER(writer.data));

@@ -174,7 +174,7 @@ uint32_t emit_check(struct assembler *as, const struct plan *plan, uint32_t site
 	check->report = assembler_label(as);
 	check->resume = assembler_label(as);
 	emit_borrow(as, scratch);
-	if (plan->profile == PROFILE_FULL)
+	if (plan_counts_checks(plan))
 		emit_count_check(as, scratch);
 	check->target = emit_target_pair(as, checked, scratch);
 	if (checked->kind != SITE_RETURN)
