@@ -13,7 +13,7 @@ from functools import partial
 from pathlib import Path
 
 import pytest
-from attest_harness import Attestation
+from gpu_attestation import Attestation
 from gpu_harness import Outcome, expect, nvcc_arguments, run_command, run_protected, visible_sm
 
 SM_WITHOUT_GPU = 90

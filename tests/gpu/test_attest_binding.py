@@ -1,7 +1,7 @@
 """A traced grid is bound to its own launch, however small the ring, and saved evidence tells the same."""
 
 import pytest
-from attest_harness import NONCE, each_level, expect_reported, shape
+from gpu_attestation import NONCE, each_level, expect_reported, shape
 from gpu_harness import VIOLATION, builds_of, expect, expect_output, expect_pass, run_command
 from test_faults import ALL_LANES, clean_output
 

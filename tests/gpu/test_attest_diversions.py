@@ -1,7 +1,7 @@
 """Class B: `attest` reports each diversion that test_faults.py shows to take effect natively."""
 
 import pytest
-from attest_harness import ONE_WARP, each_level, expect_reported
+from gpu_attestation import ONE_WARP, each_level, expect_reported
 from gpu_harness import BUILDS, VIOLATION, expect, expect_output, expect_pass
 from test_faults import FAULTS, SWAPPED_OUTPUT, SWAPS, cases_of, clean_output, diverted_output
 

@@ -7,7 +7,7 @@ import subprocess
 from contextlib import contextmanager
 
 import pytest
-from attest_harness import INCOMPLETE, each_level
+from gpu_attestation import INCOMPLETE, each_level
 from gpu_harness import Outcome, ends_within, expect, expect_pass, read_report
 from test_faults import paths_line
 

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
-from attest_harness import LEVELS
+from gpu_attestation import LEVELS
 from gpu_harness import VIOLATION, expect, expect_output, expect_pass, run_command
 from test_frameworks import WORKLOADS, command_of, settings
 

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
-from attest_harness import LEVELS, each_level
+from gpu_attestation import LEVELS, each_level
 from gpu_harness import VIOLATION, expect, expect_output, expect_pass, run_command
 from test_attest_programs import each_of
 from test_faults import ALL_LANES, clean_output, paths_line

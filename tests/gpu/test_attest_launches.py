@@ -4,7 +4,7 @@ import json
 import shutil
 
 import pytest
-from attest_harness import (
+from gpu_attestation import (
     CLUSTER_UPDATE,
     LAUNCH_FAULTS,
     LEVELS,

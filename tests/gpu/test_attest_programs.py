@@ -3,7 +3,7 @@
 import subprocess
 
 import pytest
-from attest_harness import LEVELS, each_level
+from gpu_attestation import LEVELS, each_level
 from gpu_harness import builds_of, expect, expect_pass, nvcc_arguments
 from test_programs import RUNS
 

@@ -23,7 +23,7 @@ sys.path.append(str(ROOT / "tests" / "gpu"))
 
 import test_attest_binding  # noqa: E402
 import test_attest_endings  # noqa: E402
-from attest_harness import LEVELS, NONCE, launch_cases  # noqa: E402
+from gpu_attestation import LEVELS, NONCE, launch_cases  # noqa: E402
 from gpu_harness import FIXTURES, nvcc_arguments, run_command, run_reporting, visible_sm  # noqa: E402
 from test_faults import cases_of  # noqa: E402
 
