@@ -71,4 +71,7 @@ add_subdirectory(src/api)
 if(WARPGUARD_TESTS)
   enable_testing()
   add_subdirectory(tests)
+  # The example and the benchmark build these themselves. Here they meet the warnings and the linter.
+  add_library(monitors OBJECT examples/robot/monitor.c bench/checkpoints_monitor.c)
+  target_link_libraries(monitors PRIVATE warpguard::warpguard)
 endif()
