@@ -22,6 +22,7 @@ struct feed {
 	uint32_t process;
 	uint32_t stream;
 	uint64_t words; /* so far */
+	bool told_of_trouble;
 };
 
 struct collector {
@@ -76,11 +77,13 @@ static void read_tail(struct collector *collector, struct feed *feed)
 		add_words(collector, feed, host_log_read_tail(&feed->reader, room));
 }
 
-static void note_trouble(struct collector *collector, const struct feed *feed)
+static void note_trouble(struct collector *collector, struct feed *feed)
 {
 	char failure[HOST_FAILURE_SIZE + 1] = "";
 	char reason[2 * HOST_FAILURE_SIZE];
 
+	if (feed->told_of_trouble)
+		return;
 	memcpy(failure, feed->reader.log->failure, HOST_FAILURE_SIZE);
 	if (failure[0])
 		(void)snprintf(reason, sizeof(reason), "process %d could not be traced any longer: %s",
@@ -90,6 +93,7 @@ static void note_trouble(struct collector *collector, const struct feed *feed)
 		               feed->pid);
 	else
 		return;
+	feed->told_of_trouble = true;
 	journal_add_event(&collector->journal, &(struct event){EVENT_GAP, .gap = {feed->pid, reason}});
 }
 
@@ -196,11 +200,28 @@ void collector_free(struct collector *collector)
 	free(collector);
 }
 
-void collector_take(struct collector *collector, struct journal *journal)
+static void read_all(struct collector *collector)
+{
+	for (size_t i = collector->feeds.count; i-- > 0;) {
+		struct feed *feed = &collector->feeds.items[i];
+
+		if (feed->reader.log->ended) {
+			end_feed(collector, feed, true);
+			continue;
+		}
+		read_queue(collector, feed);
+		if (feed->reader.damaged)
+			note_trouble(collector, feed);
+	}
+}
+
+void collector_take(struct collector *collector, struct journal *journal, bool up_to_date)
 {
 	struct journal empty = *journal;
 
 	(void)pthread_mutex_lock(&collector->lock);
+	if (up_to_date)
+		read_all(collector);
 	*journal = collector->journal;
 	collector->journal = empty;
 	collector->announced = false;

@@ -13,8 +13,8 @@ struct collector *collector_start(struct doorbell *doorbell, void (*on_news)(voi
                                   struct error *err);
 void collector_free(struct collector *collector);
 
-/* Swaps the journal for an empty one. */
-void collector_take(struct collector *collector, struct journal *journal);
+/* Swaps the journal for an empty one. With `up_to_date`, it holds all that any thread has queued. */
+void collector_take(struct collector *collector, struct journal *journal, bool up_to_date);
 
 /* It comes before whatever is logged after this call. */
 void collector_note(struct collector *collector, const struct event *event);

@@ -157,7 +157,7 @@ static bool play_round(struct recorder *recorder, struct rounds *rounds)
 		hurries |= source->checkpoints.finished != 0;
 	}
 	if (recorder->collector)
-		collector_take(recorder->collector, &rounds->journal);
+		collector_take(recorder->collector, &rounds->journal, hurries);
 	gather_records(rounds, hurries);
 	pressed = rounds->vigil_until > now;
 	for (size_t i = 0; i < rounds->sources.count; i++)
@@ -173,7 +173,7 @@ static bool play_round(struct recorder *recorder, struct rounds *rounds)
 	event_batch_list(&rounds->closings, &rounds->frames);
 	rounds->frames.has_closing = rounds->closings.bytes.size != 0;
 	outlet_emit(&rounds->outlet, &rounds->frames);
-	rounds->frames.has_checkpoint = false;
+	rounds->frames.checkpoints = 0;
 	event_batch_clear(&rounds->events);
 	event_batch_clear(&rounds->launches);
 	event_batch_clear(&rounds->closings);

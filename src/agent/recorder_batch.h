@@ -9,8 +9,8 @@
 struct frame_list {
 	ARRAY_OF(struct evidence_frame) frames;
 	const char *failure; /* static text: why something is missing; or NULL */
-	bool has_checkpoint; /* one has finished: its ruling waits for these frames */
-	bool has_closing;    /* a process ends, or unloads an image */
+	size_t checkpoints;  /* that finish in these frames */
+	bool has_closing;    /* one does, or a process ends or unloads an image */
 };
 
 struct event_batch {

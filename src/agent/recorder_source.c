@@ -161,6 +161,13 @@ static void find_due(void *context, size_t ring)
 	tap->due = ring_reader_extent(&tap->reader);
 }
 
+static bool may_overlap(const struct recording_memory *memory)
+{
+	uint64_t past = memory->marks.past_overlaps;
+
+	return past != memory->marks.overlaps;
+}
+
 /* To find the extents takes a look at every slot, which is spared where it can show nothing more. */
 void source_look_at_checkpoints(struct source *source, struct crew *crew)
 {
@@ -169,7 +176,7 @@ void source_look_at_checkpoints(struct source *source, struct crew *crew)
 	source->launches.due = launch_extent(source);
 	if (!source->heard.traces)
 		return;
-	if (source->memory->marks.overlaps)
+	if (may_overlap(source->memory))
 		crew_run(crew, TRACE_RINGS, find_due, source);
 	else
 		for (size_t i = 0; i < TRACE_RINGS; i++)
@@ -291,8 +298,8 @@ void source_end_round(struct source *source, struct frame_list *frames, struct e
 		tap->count = 0;
 	}
 	if (source->checkpoints.finished && has_reached(source, true)) {
+		frames->checkpoints += source->checkpoints.finished;
 		checkpoint_queue_emit(&source->checkpoints, source->number, closings);
-		frames->has_checkpoint = true;
 	}
 	if (!may_close(source))
 		return;

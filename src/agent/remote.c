@@ -28,6 +28,7 @@ struct remote {
 	bool link_failed;
 	bool owes_signature;
 	int64_t signature_due;
+	uint64_t checkpoints; /* that have finished */
 };
 
 static bool trusts(void *context, const struct public_key *verifier)
@@ -173,19 +174,26 @@ static void stop_sending(struct remote *remote, struct error *err)
 		give_up(remote, err);
 }
 
+/* The verifier may hold a checkpoint for records that come after it. */
+static bool is_urgent(const struct remote *remote, const struct frame_list *list)
+{
+	return list->has_closing || remote->answers.rulings < remote->checkpoints;
+}
+
 void remote_emit(struct remote *remote, const struct frame_list *list)
 {
 	struct error err;
 
 	if (remote->has_stopped)
 		return;
+	remote->checkpoints += list->checkpoints;
 	if (list->failure) { /* what follows a hole must not be allowed */
 		error_set(&err, "%s", list->failure);
 		stop_sending(remote, &err);
 	} else if (!evidence_write(remote->writer, list->frames.items, list->frames.count, &err)) {
 		stop_sending(remote, &err);
-	} else if (remote->owes_signature && (list->has_checkpoint || list->has_closing ||
-	                                      milliseconds_now() >= remote->signature_due)) {
+	} else if (remote->owes_signature &&
+	           (is_urgent(remote, list) || milliseconds_now() >= remote->signature_due)) {
 		remote->signature_due = milliseconds_now() + SIGNATURE_INTERVAL_MS;
 		if (!evidence_checkpoint(remote->writer, &err))
 			stop_sending(remote, &err);

@@ -18,12 +18,29 @@ bool answers_refusal(const struct link_message *message, struct error *err)
 	return FAIL(err, "it refuses: %s", cause);
 }
 
-static bool take_ruling(const struct answers *answers, struct slice body, struct error *err)
+/* The verifier hears of the agent's own failure only at the run's end. */
+static void deny_if_failed(struct answers *answers)
+{
+	const struct run_report *report = answers->agent->report;
+	char reason[CHECKPOINT_REASON_SIZE] = "";
+
+	(void)pthread_mutex_lock(&answers->agent->lock);
+	if (report->failed)
+		(void)snprintf(reason, sizeof(reason), "%s",
+		               report->failure ? report->failure : "out of memory");
+	(void)pthread_mutex_unlock(&answers->agent->lock);
+	if (reason[0])
+		answers_deny_all(answers, reason);
+}
+
+static bool take_ruling(struct answers *answers, struct slice body, struct error *err)
 {
 	struct checkpoint_ruling ruling;
 
 	if (!link_ruling_decode(body, &ruling))
 		return FAIL(err, "it sent a ruling that is malformed");
+	answers->rulings++;
+	deny_if_failed(answers);
 	if (answers->checkpoints.rule)
 		answers->checkpoints.rule(answers->checkpoints.context, &ruling);
 	return true;

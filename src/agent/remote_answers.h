@@ -10,6 +10,7 @@ struct answers {
 	struct agent *agent;
 	struct checkpoint_sink checkpoints;
 	atomic_bool has_denied;
+	_Atomic uint64_t rulings;
 	struct buffer text; /* these two hold a line that has not ended */
 	struct buffer events;
 	struct buffer summary;

@@ -18,10 +18,9 @@
 
 enum { PATIENCE_MS = 30000, PAUSE_NS = 100 * 1000 };
 
-/* The agent has this thread's host log before it has the record. */
 static void record(struct launch *checkpoint)
 {
-	host_commit();
+	host_publish();
 	checkpoint->thread = witness_thread();
 	(void)launch_ring_write(&session_recording()->launches, checkpoint);
 }

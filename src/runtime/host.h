@@ -19,6 +19,9 @@ void host_note_lookup(void);
 
 /* Before an exit or an exec. Safe in a signal handler, and in the child of a vfork(). */
 void host_commit(void);
+/* Before a checkpoint: puts what every thread has logged where the agent can read it. It waits for the agent
+ * only if a queue is full. */
+void host_publish(void);
 
 void host_mark_launches(uint32_t site, uint64_t first, uint32_t count);
 

@@ -64,6 +64,16 @@ void host_commit(void)
 	}
 }
 
+void host_publish(void)
+{
+	if (host_is_traced()) {
+		struct quiet quiet = quiet_begin();
+
+		stream_queue_all();
+		quiet_end(quiet);
+	}
+}
+
 void host_mark_launches(uint32_t site, uint64_t first, uint32_t count)
 {
 	if (host_is_traced())

@@ -201,17 +201,27 @@ static void queue_other(struct stream *stream)
 	}
 }
 
-void stream_commit_all(void)
+static void queue_all(bool commits)
 {
 	(void)stream_disown_if_stray();
 	(void)pthread_mutex_lock(&streams.lock);
 	for (struct stream *stream = streams.first; stream; stream = stream->next) {
 		(void)pthread_mutex_lock(&stream->lock);
 		queue_other(stream);
-		require_agent(stream->muted || host_log_commit(&stream->writer));
+		require_agent(!commits || stream->muted || host_log_commit(&stream->writer));
 		(void)pthread_mutex_unlock(&stream->lock);
 	}
 	(void)pthread_mutex_unlock(&streams.lock);
+}
+
+void stream_queue_all(void)
+{
+	queue_all(false);
+}
+
+void stream_commit_all(void)
+{
+	queue_all(true);
 }
 
 static void write_head_last(volatile uint32_t *at, uint32_t head, const uint32_t *words, size_t count)

@@ -14,7 +14,8 @@ bool stream_exists(void);
 /* After it there is room at the cursor. */
 void stream_flush(void);
 void stream_commit(void);
-/* The agent takes all that any thread has logged. */
+/* All that any thread has logged goes to its queue; and with the second, the agent takes it. */
+void stream_queue_all(void);
 void stream_commit_all(void);
 /* `words` follow the head. It needs nothing, and takes no lock unless the buffer is full. */
 void stream_mark(enum host_mark mark, const uint32_t *words);

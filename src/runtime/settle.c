@@ -70,12 +70,17 @@ static uint64_t tell(enum launch_kind kind, uint64_t subject)
 /* A launch is counted before it claims a number, so none below `claimed` is missed. */
 static void tell_if_settled(void)
 {
-	uint64_t claimed = session_recording()->launches.claimed;
+	struct recording_memory *memory = session_recording();
+	uint64_t claimed = memory->launches.claimed;
+	uint64_t overlaps = memory->marks.overlaps;
 
 	for (const struct ward *ward = state.wards; ward; ward = ward->next)
 		if (watches_are_busy(&ward->watches))
 			return;
-	if (!state.unwatched && state.told != claimed && tell(LAUNCH_SETTLED, claimed) == claimed)
+	if (state.unwatched)
+		return;
+	memory->marks.past_overlaps = overlaps;
+	if (state.told != claimed && tell(LAUNCH_SETTLED, claimed) == claimed)
 		state.told = claimed + 1;
 }
 
@@ -242,14 +247,13 @@ void settle_after_launch(struct watch *watch, bool launched)
 
 void settle_note_traced(struct watch *watch)
 {
-	atomic_uint *overlaps = &session_recording()->marks.overlaps;
 	const struct watch *last;
 
-	if (*overlaps || (watch && watch == state.tracing))
+	if (watch_stream(watch) && watch == state.tracing)
 		return;
 	last = atomic_exchange(&state.tracing, watch);
 	if (!watch_stream(watch) || (last && last != watch && watch_is_busy(last)))
-		*overlaps = true;
+		session_recording()->marks.overlaps++;
 }
 
 size_t settle_count_contexts(CUcontext *one)
@@ -289,19 +293,9 @@ void settle_after_end(CUcontext ended)
 struct wait {
 	struct ward *ward;
 	struct watch_counts counts;
-	uint32_t stream;  /* one that it covers, or 0 */
+	uint32_t stream;  /* its number; 0 for a whole context */
 	uint64_t records; /* of launches, when it began */
 };
-
-/* For a whole context, the stream that last ran a traced kernel, if that is one of its own. */
-static uint32_t stream_covered(struct ward *ward, CUstream stream)
-{
-	uint32_t last = watch_stream(state.tracing);
-
-	if (stream != ANY_STREAM)
-		return watch_stream(watches_find(&ward->watches, stream));
-	return last && ward->watches.of[last % WATCHES].stream == last ? last : 0;
-}
 
 static void begin_wait(struct wait *wait, CUcontext context, CUstream stream)
 {
@@ -314,7 +308,8 @@ static void begin_wait(struct wait *wait, CUcontext context, CUstream stream)
 		return;
 	(void)watches_count(&wait->ward->watches, stream, &wait->counts);
 	wait->records = session_recording()->launches.claimed;
-	wait->stream = stream_covered(wait->ward, stream);
+	if (stream != ANY_STREAM)
+		wait->stream = watch_stream(watches_find(&wait->ward->watches, stream));
 }
 
 /* The lower errors, such as a bad handle, say nothing of the context's kernels. */

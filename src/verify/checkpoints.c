@@ -15,8 +15,7 @@ struct open_checkpoint {
 	struct seen_process *process;
 	uint32_t thread;
 	uint64_t thread_launched; /* see host_launched_below() */
-	uint32_t stream;
-	uint64_t below;
+	struct stream_span follows;
 	bool ruled;
 	struct checkpoint_ruling ruling; /* in `unruled` by its number, if it is marked */
 };
@@ -91,6 +90,8 @@ static void announce(const struct seen_process *process, struct checkpoint_rulin
 	const struct verifier *verifier = process->verifier;
 	const struct checkpoint_sink *sink = &verifier->options.checkpoints;
 
+	if (verifier->options.learns)
+		return;
 	ruling->allowed = !reason;
 	(void)snprintf(ruling->reason, sizeof(ruling->reason), "%s", reason ? reason : "");
 	if (sink->rule)
@@ -144,8 +145,8 @@ bool checkpoints_open(struct seen_process *process, const struct launch *record)
 	checkpoint->process = process;
 	checkpoint->thread = record->thread;
 	checkpoint->thread_launched = host_launched_below(process, record->thread);
-	checkpoint->stream = record->checkpoint.stream;
-	checkpoint->below = marked ? record->number : record->subject;
+	checkpoint->follows = (struct stream_span){
+		record->checkpoint.stream, marked ? record->number : record->subject, process->settled};
 	checkpoint->ruling.number = marked ? record->subject : ++verifier->checkpoints.synchronisations;
 	checkpoint->ruling.marked = marked;
 	checkpoint->ruling.has_digest = record->checkpoint.has_digest;
@@ -157,7 +158,7 @@ bool checkpoints_open(struct seen_process *process, const struct launch *record)
 /* False if it must be held. */
 static bool try_to_rule(struct open_checkpoint *checkpoint, const char *denial)
 {
-	if (denial || streams_are_closed(checkpoint->process, checkpoint->stream, checkpoint->below))
+	if (denial || streams_are_closed(checkpoint->process, &checkpoint->follows))
 		rule(checkpoint, denial);
 	return checkpoint->ruled;
 }
@@ -175,8 +176,8 @@ bool checkpoints_finish(struct seen_process *process, uint64_t record)
 		                     "launch %" PRIu64 " of process %d finishes, and is no open checkpoint",
 		                     record, process->pid);
 	map_remove(&process->checkpoints, checkpoint);
-	if (!denial && !host_has_marked(process, checkpoint->thread, checkpoint->thread_launched))
-		denial = "a launch before it has no verified call stack";
+	if (!denial)
+		denial = host_objection(process, checkpoint->thread, checkpoint->thread_launched);
 	if (!try_to_rule(checkpoint, denial) && all->held_count < MOST_HELD) {
 		TAILQ_INSERT_TAIL(&all->held, checkpoint, link);
 		all->held_count++;

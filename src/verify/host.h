@@ -18,7 +18,7 @@ void host_end_process(struct seen_process *process, enum ending ending);
 
 /* The number after that of the thread's last launch so far; 0 if none is known. */
 uint64_t host_launched_below(const struct seen_process *process, uint32_t thread);
-/* Whether its log has come that far, or need not. */
-bool host_has_marked(const struct seen_process *process, uint32_t thread, uint64_t below);
+/* What a checkpoint of that thread lacks, and would be a gap only at the end; or NULL. */
+const char *host_objection(const struct seen_process *process, uint32_t thread, uint64_t below);
 
 #endif

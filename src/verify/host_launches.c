@@ -52,11 +52,18 @@ uint64_t host_launched_below(const struct seen_process *process, uint32_t thread
 	return progress && progress->thread == thread ? progress->launched_below : 0;
 }
 
-bool host_has_marked(const struct seen_process *process, uint32_t thread, uint64_t below)
+const char *host_objection(const struct seen_process *process, uint32_t thread, uint64_t below)
 {
 	struct host_process *host = process->host;
 
-	return !host || !host->marks_launches || progress_of(host, thread)->marked_below >= below;
+	if (!host)
+		return process->verifier->expects_host ? "the run began with host modules, and none is traced"
+		                                       : NULL;
+	if (!host->has_program)
+		return "its process never told which program it runs";
+	if (host->marks_launches && progress_of(host, thread)->marked_below < below)
+		return "a launch before it has no verified call stack";
+	return NULL;
 }
 
 /* False if the frame's code runs untraced. */

@@ -153,7 +153,7 @@ static bool take_launch(struct seen_process *process, const struct launch *launc
 	host_note_launch(process, launch);
 	if (!launches_judge(process, kernel, &open))
 		return false;
-	if (kernel->route && launch->kind == LAUNCH_ONCE && stream &&
+	if (kernel->route && launch->kind == LAUNCH_ONCE &&
 	    !(open.unclosed = streams_open(process, stream, launch->number)))
 		return false;
 	return !kernel->route || grids_expect(process, kernel, &open, launch->kind == LAUNCH_STANDING);

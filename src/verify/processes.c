@@ -27,6 +27,7 @@ static bool start(struct verifier *verifier, const struct event *event)
 	process->verifier = verifier;
 	process->kernels.key_words = process->streams.key_words = 1;
 	process->checkpoints.key_words = 2;
+	TAILQ_INIT(&process->unclosed);
 	if (!verifier->host)
 		processes_count(process, event->started.name);
 	return host_start_process(process);

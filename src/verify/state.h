@@ -27,6 +27,14 @@ struct open_launch {
 };
 
 TAILQ_HEAD(launch_queue, open_launch);
+TAILQ_HEAD(unclosed_queue, unclosed_launch);
+
+/* The launches of one stream that are numbered below `below`, and those of any stream below `all_below`. */
+struct stream_span {
+	uint32_t stream; /* 0 for none */
+	uint64_t below;
+	uint64_t all_below;
+};
 
 struct seen_kernel {
 	uint32_t number;
@@ -77,7 +85,8 @@ struct seen_process {
 	uint64_t launched; /* the last launch's number, plus one */
 	uint64_t settled;
 	bool faulted;
-	struct map streams;     /* see streams.c */
+	struct map streams; /* for these two, see streams.c */
+	struct unclosed_queue unclosed;
 	struct map checkpoints; /* that have not finished */
 
 	struct seen_ring rings[TRACE_RINGS];
@@ -198,7 +207,7 @@ void grids_forget(struct verifier *verifier, struct seen_kernel *kernel);
 struct unclosed_launch *streams_open(struct seen_process *process, uint32_t number, uint64_t launch);
 /* `launch` may be NULL. */
 void streams_close(struct seen_process *process, struct unclosed_launch *launch);
-bool streams_are_closed(const struct seen_process *process, uint32_t number, uint64_t below);
+bool streams_are_closed(const struct seen_process *process, const struct stream_span *span);
 void streams_forget(struct seen_process *process);
 
 /* checkpoints.c */

@@ -91,9 +91,11 @@ struct recording_memory {
 	union {
 		struct {
 			_Atomic uint32_t words[MARK_WORDS];
-			/* Set before two streams run traced kernels at once. Until then, no record of a
-			 * kernel that has ended lies behind a hole. */
-			atomic_uint overlaps;
+			/* Counted before two streams may run traced kernels at once, and copied once all work
+			 * has finished. While the two are equal, no record of a kernel that has ended lies
+			 * behind a hole. */
+			_Atomic uint64_t overlaps;
+			_Atomic uint64_t past_overlaps;
 		} marks;
 		char mark_page[SHARED_PAGE];
 	};
