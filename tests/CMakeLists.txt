@@ -24,4 +24,8 @@ foreach(source ${tools})
   target_link_libraries(${name} PRIVATE warpguard_core)
 endforeach()
 
+foreach(name test_gate call_offline)
+  target_link_libraries(${name} PRIVATE warpguard::warpguard)
+endforeach()
+
 add_subdirectory(fake_driver)
