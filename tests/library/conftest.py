@@ -1,5 +1,6 @@
 import pytest
 from library_harness import load
+from serve.conftest import site, template  # noqa: F401
 
 
 @pytest.fixture(scope="session")

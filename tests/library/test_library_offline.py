@@ -3,6 +3,7 @@
 import ctypes
 import errno
 import json
+import subprocess
 from ctypes import c_size_t
 
 import pytest
@@ -16,7 +17,8 @@ def call(site, build_dir):
     """Gives the result, the status, the error and the JSON. The library must print nothing."""
 
     def call_library(*words):
-        done = site.run(build_dir / "tests" / "call_offline", *words)
+        command = [build_dir / "tests" / "call_offline", *words]
+        done = subprocess.run(command, cwd=site.folder, env=site.environment, capture_output=True, text=True)
         assert (done.returncode, done.stderr) == (0, "")
         first, text = done.stdout.split("\n", 1)
         result, status, error = first.split(" ", 2)
@@ -51,7 +53,7 @@ def test_verify(site, call):
     saving = ["attest", "--model", "model", "--host", "off", "--key", "prover.key", "--nonce", "abcd"]
     site.must(*saving, "--save", "clean", "--", *site.steps("once"))
     site.tool(*saving, "--save", "diverted", "--", *site.script("launch(plain, blocks=7)"))
-    site.tool(*saving, "--save", "unseen", "--kernel-name-exclude", ".", "--", *site.steps("once"))
+    site.tool(*saving, "--save", "unseen", "--", *site.script("launch(function(module(), 'dispatch'))"))
     (site.folder / "cut").write_bytes((site.folder / "clean").read_bytes()[:-10])
     for evidence, nonce, key, expected in [
         ("clean", "abcd", "prover.pub", PASS),

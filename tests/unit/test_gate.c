@@ -165,7 +165,8 @@ static void a_monitor_does_not_pass_to_the_next_session(void **state)
 	end_session();
 	(void)start(state);
 	allow(1);
-	expect(warpguard_monitor_wait(old, WARPGUARD_MARKED, 1, PATIENCE_US, &verdict), WARPGUARD_REASON_GONE);
+	expect(warpguard_monitor_wait(old, WARPGUARD_MARKED, 1, PATIENCE_US, &verdict),
+	       WARPGUARD_REASON_GONE);
 	assert_memory_not_equal(verdict.session, warpguard_monitor_session(monitor), WARPGUARD_SESSION_SIZE);
 	warpguard_monitor_close(old);
 }
@@ -263,7 +264,8 @@ static void a_bad_argument_never_leaves_an_earlier_allow(void **state)
 
 		expect_wait(1, WARPGUARD_REASON_CLEAN);
 		verdict.size -= i == 3;
-		assert_int_equal(warpguard_monitor_wait(i == 2 ? NULL : monitor, kind, i != 1, 0, &verdict), -EINVAL);
+		assert_int_equal(warpguard_monitor_wait(i == 2 ? NULL : monitor, kind, i != 1, 0, &verdict),
+		                 -EINVAL);
 		assert_int_equal(verdict.decision, WARPGUARD_DENY);
 	}
 	assert_non_null(strstr(warpguard_last_error(), "WARPGUARD_DECLARE"));
@@ -282,7 +284,8 @@ static void the_socket_is_private_unless_its_folder_is_setgid(void **state)
 
 	assert_int_equal(stat(PATH, &status), 0);
 	assert_int_equal(status.st_mode & 0777, 0600);
-	assert_int_equal(stop(state) | chmod(".", 02700) | start(state) | stat(PATH, &status) | chmod(".", 0700), 0);
+	assert_false(stop(state) || chmod(".", 02700) || start(state) || stat(PATH, &status) ||
+	             chmod(".", 0700));
 	assert_int_equal(status.st_mode & 0777, 0660);
 }
 
