@@ -90,12 +90,12 @@ static void announce(const struct seen_process *process, struct checkpoint_rulin
 	const struct verifier *verifier = process->verifier;
 	const struct checkpoint_sink *sink = &verifier->options.checkpoints;
 
-	if (verifier->options.learns)
-		return;
 	ruling->allowed = !reason;
 	(void)snprintf(ruling->reason, sizeof(ruling->reason), "%s", reason ? reason : "");
 	if (sink->rule)
 		sink->rule(sink->context, ruling);
+	if (verifier->options.learns)
+		return;
 	run_report_checkpoint(verifier_lock_report(verifier), process->pid, ruling);
 	verifier_unlock_report(verifier);
 }

@@ -132,6 +132,19 @@ static inline uint64_t scene_launch(struct scene *scene, struct launch launch)
 	return launch.number;
 }
 
+/* Gives the number of its record. */
+static inline uint64_t scene_mark(struct scene *scene, uint32_t stream, uint64_t number)
+{
+	return scene_launch(
+		scene,
+		(struct launch){.subject = number, .kind = LAUNCH_MARKED, .checkpoint.stream = stream});
+}
+
+static inline void scene_finish(struct scene *scene, uint64_t record)
+{
+	scene_event(scene, (struct event){EVENT_FINISHED, .finished = record});
+}
+
 static inline void scene_records(struct scene *scene, uint32_t ring, const struct trace_record *records,
                                  size_t count)
 {

@@ -103,6 +103,8 @@ def launch(handle, body=None, stream=None, blocks=1, through=None):
     """`body` is the kernel: it gets the ring, or None if none is registered."""
     callback = ctypes.CFUNCTYPE(None, POINTER(Ring))(lambda ring: body(ring.contents if ring else None))
     arguments = (c_void_p * 32)(ctypes.cast(callback, c_void_p)) if body else None
+    if body:
+        kept.append(callback)  # a stream that is held runs it later
     return (through or cuda.cuLaunchKernel)(handle, blocks, 1, 1, 1, 1, 1, 0, stream, arguments, None)
 
 

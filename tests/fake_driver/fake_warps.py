@@ -69,5 +69,5 @@ class Gpu:
                 self.write(block % RINGS, POINT, places[RETURN_OPCODE], ticket, 1, 0x70)
             self.write(block % RINGS, EXIT, places[EXIT_OPCODE], ticket, 1, 0)
 
-    def launch(self, handle, symbol="plain", blocks=1):
-        assert launch(handle, lambda _: self.play(symbol, blocks), blocks=blocks) == 0
+    def launch(self, handle, symbol="plain", blocks=1, stream=None):
+        assert launch(handle, lambda _: self.play(symbol, blocks), stream, blocks) == 0

@@ -14,11 +14,12 @@
 
 #include "base/array.h"
 #include "fake.h"
+#include "wire/mark.h"
 
 #define OWN_FRAME __attribute__((noinline))
 #define LAUNCH(blocks) (failed |= cuLaunchKernel(function, blocks, 1, 1, 1, 1, 1, 0, NULL, NULL, NULL))
 
-enum { STACK_SIZE = 1 << 18, THREADS = 8, LAUNCHES = 5000 };
+enum { STACK_SIZE = 1 << 18, THREADS = 8, LAUNCHES = 5000, MARKS = 250 };
 
 static CUcontext context;
 static CUfunction function;
@@ -69,14 +70,57 @@ static void *launch_many(void *unused)
 	return unused;
 }
 
-static void threads(void)
+static void in_threads(void *(*body)(void *), int count)
 {
 	pthread_t all[THREADS];
 
-	for (int i = 0; i < THREADS; i++)
-		failed |= (CUresult)pthread_create(&all[i], NULL, launch_many, NULL);
-	for (int i = 0; i < THREADS; i++)
+	for (int i = 0; i < count; i++)
+		failed |= (CUresult)pthread_create(&all[i], NULL, body, NULL);
+	for (int i = 0; i < count; i++)
 		failed |= (CUresult)pthread_join(all[i], NULL);
+}
+
+static void threads(void)
+{
+	in_threads(launch_many, THREADS);
+}
+
+/* The numbers count from 1. */
+static void mark(void)
+{
+	static _Atomic uint64_t last;
+	void *runtime = dlsym(RTLD_DEFAULT, RUNTIME_MARK_SYMBOL);
+
+	failed |= !runtime || ((runtime_mark_function *)(uintptr_t)runtime)(NULL, ++last, NULL);
+}
+
+static void do_nothing(int number)
+{
+	(void)number;
+}
+
+static void *launch_and_mark(void *unused)
+{
+	failed |= cuCtxPushCurrent_v2(context);
+	for (int i = 0; i < MARKS; i++) {
+		descend((unsigned)(LAUNCHES + i));
+		mark();
+	}
+	return unused;
+}
+
+/* Each reads the others' logs while they are written, and while signals interrupt them. */
+static void marking_threads(void)
+{
+	(void)signal(SIGALRM, do_nothing);
+	(void)ualarm(500, 500);
+	in_threads(launch_and_mark, THREADS);
+	(void)ualarm(0, 0);
+}
+
+static void read_line(void)
+{
+	(void)getchar();
 }
 
 static void on_own_stack(void (*body)(void))
@@ -170,6 +214,18 @@ static void forged(void)
 	failed |= 0;
 }
 
+static void *forge(void *unused)
+{
+	failed |= cuCtxPushCurrent_v2(context);
+	forged();
+	return unused;
+}
+
+static void forged_in_thread(void)
+{
+	in_threads(forge, 1);
+}
+
 static void crash(void)
 {
 	failed |= fake_set_outcome(DRIVER_ILLEGAL_ADDRESS);
@@ -222,7 +278,8 @@ static const struct {
 	/* clang-format off */
 	STEP(once) STEP(twice) STEP(deep) STEP(realigned) STEP(threads) STEP(coroutine) STEP(crash)
 	STEP(exit_in_handler) STEP(exit_quickly) STEP(exit_in_vfork) STEP(launch_at_exit) STEP(crash_at_exit)
-	STEP(no_table) STEP(wrong_table) STEP(anonymous) STEP(forged)
+	STEP(no_table) STEP(wrong_table) STEP(anonymous) STEP(forged) STEP(forged_in_thread)
+	STEP(mark) STEP(marking_threads) STEP(read_line)
 	/* clang-format on */
 };
 

@@ -26,6 +26,12 @@ static char *text;
 static size_t text_size;
 static size_t most_held;
 static struct error err;
+static struct checkpoint_ruling last_ruling;
+
+static void keep_ruling(void *context, const struct checkpoint_ruling *ruling)
+{
+	*(struct checkpoint_ruling *)context = *ruling;
+}
 
 static void begin_thread(uint32_t stream, uint32_t parent, uint32_t fork)
 {
@@ -112,7 +118,8 @@ static bool play(bool one_by_one)
 	run_report_free(&report);
 	report = (struct run_report){open_memstream(&text, &text_size), .workload_exit = -1};
 	/* It learns, so that any launch is allowed. */
-	verifier = verifier_new(&(struct verifier_options){model, true, .crew = crew, .report = &report});
+	verifier = verifier_new(&(struct verifier_options){model, true, .crew = crew, .report = &report,
+	                                                   .checkpoints = {keep_ruling, NULL, &last_ruling}});
 	most_held = 0;
 	for (size_t i = 0; i < scene.frames.count; i += batch) {
 		taken = verifier_take(verifier, scene.frames.items + i, batch, &err);
@@ -779,6 +786,49 @@ static void each_launch_has_its_mark(void **state)
 	}
 }
 
+static void check_now(void)
+{
+	send();
+	scene_finish(&scene,
+	             scene_launch(&scene, (struct launch){.kind = LAUNCH_MARKED, .thread = HOST_THREAD}));
+}
+
+static void a_checkpoint_needs_its_threads_log_up_to_its_launches(void **state)
+{
+	(void)state;
+	for (int withheld = 0; withheld < 2; withheld++) {
+		begin();
+		define_site((uint32_t[]){P + MAIN + BACK}, 1);
+		call_out(P + MAIN, PUTS, TOP - 2);
+		launch(HOST_THREAD);
+		if (!withheld)
+			mark_launches(0, 0, 1);
+		check_now();
+		if (withheld)
+			mark_launches(0, 0, 1);
+		expect_pass();
+		assert_int_equal(last_ruling.allowed, !withheld);
+	}
+}
+
+static void a_checkpoint_is_denied_by_what_is_reported_only_at_the_end(void **state)
+{
+	(void)state;
+	begin();
+	send();
+	begin_thread(1, 0, 0);
+	come_back(P + WORK, OTHER);
+	check_now();
+	expect_fault(FAULT_ARRIVAL);
+	assert_string_equal(last_ruling.reason, "a violation of class A, or host code that cannot be judged");
+
+	host_scene_begin(&scene, LEVEL_FUNCTION);
+	scene_process(&scene);
+	check_now();
+	expect(0, 1, "never told");
+	assert_string_equal(last_ruling.reason, "its process never told which program it runs");
+}
+
 static void modules_are_judged_by_the_model(void **state)
 {
 	static const struct {
@@ -1096,6 +1146,8 @@ int main(void)
 		cmocka_unit_test(one_fault_is_one_report),
 		cmocka_unit_test(a_launchs_site_is_the_verified_stack),
 		cmocka_unit_test(each_launch_has_its_mark),
+		cmocka_unit_test(a_checkpoint_needs_its_threads_log_up_to_its_launches),
+		cmocka_unit_test(a_checkpoint_is_denied_by_what_is_reported_only_at_the_end),
 		cmocka_unit_test(modules_are_judged_by_the_model),
 		cmocka_unit_test(what_no_prover_writes_never_passes),
 		cmocka_unit_test(a_frame_holds_any_streams_number),

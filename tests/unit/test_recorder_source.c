@@ -52,8 +52,11 @@ static void tell_closing(struct source *source, enum event_kind kind)
 
 static void spell_frame(const struct evidence_frame *frame, struct buffer *text)
 {
-	static const char letters[EVENT_END + 1] = {
-		[EVENT_LAUNCH] = 'L', [EVENT_UNLOAD] = 'U', [EVENT_GAP] = 'G', [EVENT_PROCESS_END] = 'E'};
+	static const char letters[EVENT_FINISHED + 1] = {[EVENT_FINISHED] = 'F',
+	                                                 [EVENT_LAUNCH] = 'L',
+	                                                 [EVENT_UNLOAD] = 'U',
+	                                                 [EVENT_GAP] = 'G',
+	                                                 [EVENT_PROCESS_END] = 'E'};
 	struct event_room room = {0};
 	struct slice body = frame->body;
 	struct event event;
@@ -68,7 +71,7 @@ static void spell_frame(const struct evidence_frame *frame, struct buffer *text)
 	event_room_free(&room);
 }
 
-/* A letter for each thing emitted: Launch, Gap, record, x for one that is lost, Unload, End. */
+/* A letter for each thing emitted: Launch, Gap, record, x for one that is lost, Finished, Unload, End. */
 static void expect_round(struct source *source, int64_t now, const char *expected)
 {
 	struct event_batch launches = {0};
@@ -78,6 +81,7 @@ static void expect_round(struct source *source, int64_t now, const char *expecte
 
 	source_listen(source);
 	assert_true(source_begin_round(source, now));
+	source_look_at_checkpoints(source, NULL);
 	for (size_t i = 0; i < TRACE_RINGS && source_may_be_tapped(source); i++)
 		if (tap_has_records(&source->taps[i]))
 			tap_read(&source->taps[i]);
@@ -170,6 +174,69 @@ static void rings_that_no_kernel_can_write_are_not_touched(void **state)
 	expect_round(source, 0, "LE");
 }
 
+static _Atomic uint32_t *write_mark(struct source *source, uint32_t index)
+{
+	source->memory->marks.words[index] = WORD_TAKEN;
+	(void)launch_ring_write(&source->memory->launches,
+	                        &(struct launch){.kind = LAUNCH_MARKED, .checkpoint.word = index + 1});
+	return &source->memory->marks.words[index];
+}
+
+static void a_mark_finishes_when_its_own_word_is_written(void **state)
+{
+	struct source *source = *state;
+	_Atomic uint32_t *first = write_mark(source, 0);
+	_Atomic uint32_t *second = write_mark(source, MARK_WORDS - 1);
+
+	expect_round(source, 0, "LL");
+	expect_round(source, 1, "");
+	write_record(source, 0);
+	*second = WORD_WRITTEN;
+	expect_round(source, 2, "rF");
+	assert_int_equal(*second, WORD_FREE);
+	assert_int_equal(*first, WORD_TAKEN);
+	assert_int_equal(source->checkpoints.all.items[0].record, 0);
+	tell_closing(source, EVENT_PROCESS_END);
+	expect_round(source, 3, "E");
+}
+
+static void a_mark_waits_for_records_behind_another_streams_hole(void **state)
+{
+	struct source *source = *state;
+
+	source->memory->marks.overlaps++;
+	*write_mark(source, 0) = WORD_WRITTEN;
+	write_record(source, 1);
+	expect_round(source, 0, "L");
+	expect_round(source, 1, "");
+	write_record(source, 0);
+	write_record(source, 3);
+	expect_round(source, 2, "rrF");
+}
+
+static void a_synchronisation_waits_for_a_launch_behind_a_hole(void **state)
+{
+	struct source *source = *state;
+
+	write_launch(source, LAUNCH_SYNCHRONISED);
+	source->memory->launches.claimed++;
+	write_launch(source, LAUNCH_ONCE);
+	expect_round(source, 0, "L");
+	expect_round(source, 1, "");
+	source->memory->launches.slots[1].filled = 2;
+	expect_round(source, 2, "LLF");
+}
+
+static void the_last_mark_finishes_before_its_process_ends(void **state)
+{
+	struct source *source = *state;
+
+	*write_mark(source, 0) = WORD_WRITTEN;
+	tell_closing(source, EVENT_PROCESS_END);
+	expect_round(source, 0, "L");
+	expect_round(source, 1, "FE");
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -179,6 +246,14 @@ int main(void)
 		cmocka_unit_test_setup_teardown(a_fault_gives_up_holes, set_up, tear_down),
 		cmocka_unit_test_setup_teardown(only_an_old_hole_is_given_up, set_up, tear_down),
 		cmocka_unit_test_setup_teardown(rings_that_no_kernel_can_write_are_not_touched, set_up,
+	                                        tear_down),
+		cmocka_unit_test_setup_teardown(a_mark_finishes_when_its_own_word_is_written, set_up,
+	                                        tear_down),
+		cmocka_unit_test_setup_teardown(a_mark_waits_for_records_behind_another_streams_hole, set_up,
+	                                        tear_down),
+		cmocka_unit_test_setup_teardown(a_synchronisation_waits_for_a_launch_behind_a_hole, set_up,
+	                                        tear_down),
+		cmocka_unit_test_setup_teardown(the_last_mark_finishes_before_its_process_ends, set_up,
 	                                        tear_down),
 	};
 
