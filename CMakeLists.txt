@@ -56,6 +56,7 @@ foreach(name Zydis Zycore)
     add_custom_command(OUTPUT ${library} COMMAND ${CMAKE_COMMAND} -E copy ${LIB_${name}} ${library}
                        DEPENDS ${LIB_${name}})
     target_sources(warpguard_core PRIVATE ${library})
+    list(APPEND bundled_libraries ${library})
   endif()
   target_link_libraries(warpguard_core PUBLIC ${library})
 endforeach()
@@ -67,6 +68,7 @@ target_link_libraries(warpguard PRIVATE warpguard_core)
 
 add_subdirectory(src/runtime)
 add_subdirectory(src/api)
+add_subdirectory(packaging)
 
 if(WARPGUARD_TESTS)
   enable_testing()

@@ -1,5 +1,6 @@
 # Each target installs what it lacks. See docs/development.md.
 BUILD ?= build
+PREFIX ?= /usr/local
 export PATH := $(CURDIR)/.tools/cuda/bin:$(CURDIR)/.tools/venv/bin:$(PATH)
 export WARPGUARD_TEST_CACHE ?= $(abspath $(BUILD))/test-cache
 
@@ -8,12 +9,22 @@ build = cmake -S . -B $1 -G Ninja --log-level=WARNING $2 $(CMAKE_FLAGS) && cmake
 check = ctest --test-dir $1 --output-on-failure --no-tests=error && \
 	WARPGUARD_BUILD=$1 WARPGUARD_REQUIRE_TOOLS=1 pytest $(PYTEST_FLAGS)
 
-.PHONY: all demo test test-plain test-sanitize test-setup lint clean
+.PHONY: all install deb tarball demo test test-plain test-sanitize test-setup lint clean
 .NOTPARALLEL:
 
 all:
 	@scripts/setup build
 	$(call build,$(BUILD))
+
+install: all
+	umask 022 && cmake --install $(BUILD) --prefix "$(PREFIX)"
+
+deb: all
+	@scripts/setup deb
+	umask 022 && cmake --build $(BUILD) --target deb
+
+tarball: all
+	umask 022 && cmake --build $(BUILD) --target tarball
 
 demo: all
 	@scripts/setup cuda

@@ -24,7 +24,8 @@ foreach(source ${tools})
   target_link_libraries(${name} PRIVATE warpguard_core)
 endforeach()
 
-foreach(name test_gate call_offline)
+add_library(consumer OBJECT library/consumer/consumer.c) # for the warnings and clang-tidy
+foreach(name test_gate call_offline consumer)
   target_link_libraries(${name} PRIVATE warpguard::warpguard)
 endforeach()
 

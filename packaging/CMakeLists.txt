@@ -1,0 +1,61 @@
+# The installation, and the targets `deb` and `tarball`. Every file finds the others from where it lies.
+set(lib ${CMAKE_LIBRARY_OUTPUT_DIRECTORY})
+set(doc share/doc/warpguard)
+set(here ${CMAKE_CURRENT_BINARY_DIR})
+
+# Our copy of Zydis has a folder of its own, so that it never shadows the system's. The build has the same
+# RPATH: otherwise CMake pads it with empty entries, and the loader would search the working directory.
+set_target_properties(warpguard PROPERTIES INSTALL_RPATH "$ORIGIN/../lib/warpguard;$ORIGIN/../lib")
+set_target_properties(warpguard-offline PROPERTIES INSTALL_RPATH "$ORIGIN/warpguard;$ORIGIN")
+set_target_properties(warpguard warpguard-offline PROPERTIES BUILD_WITH_INSTALL_RPATH ON)
+install(TARGETS warpguard warpguard-runtime libwarpguard warpguard-offline
+        RUNTIME DESTINATION bin LIBRARY DESTINATION lib)
+install(FILES ${bundled_libraries} DESTINATION lib/warpguard)
+install(DIRECTORY ${PROJECT_SOURCE_DIR}/include/warpguard DESTINATION include)
+install(DIRECTORY ${lib}/pkgconfig ${lib}/cmake DESTINATION lib)
+install(FILES ${PROJECT_SOURCE_DIR}/README.md ${PROJECT_SOURCE_DIR}/LICENSE DESTINATION ${doc})
+install(DIRECTORY ${PROJECT_SOURCE_DIR}/docs DESTINATION ${doc})
+
+# A cross build cannot ask the command for its help, nor the system for its libraries' licences.
+if(NOT CMAKE_CROSSCOMPILING)
+  set(licenses ${CMAKE_CURRENT_SOURCE_DIR}/licenses.sh)
+  set(linked ${dependencies} ${LIB_Zydis} ${LIB_Zycore})
+  add_custom_command(OUTPUT licenses/index.txt COMMAND sh ${licenses} licenses ${linked}
+                     DEPENDS ${licenses} ${linked} VERBATIM)
+  file(GLOB generators CONFIGURE_DEPENDS manuals/*)
+  add_custom_command(OUTPUT manuals/man1/warpguard.1
+                     COMMAND sh ${CMAKE_CURRENT_SOURCE_DIR}/manuals/generate.sh $<TARGET_FILE:warpguard> manuals
+                     DEPENDS warpguard ${generators} VERBATIM)
+  add_custom_target(documents ALL DEPENDS licenses/index.txt manuals/man1/warpguard.1)
+
+  install(DIRECTORY ${here}/licenses DESTINATION ${doc})
+  install(DIRECTORY ${here}/manuals/man1 DESTINATION share/man)
+  install(FILES ${here}/manuals/bash DESTINATION share/bash-completion/completions RENAME warpguard)
+  install(FILES ${here}/manuals/fish DESTINATION share/fish/vendor_completions.d RENAME warpguard.fish)
+  install(CODE [[
+    set(zsh_folder site-functions)
+    if(CMAKE_INSTALL_PREFIX MATCHES "^/usr/?$" AND EXISTS /etc/debian_version)
+      set(zsh_folder vendor-completions)
+    endif()]])
+  install(FILES ${here}/manuals/zsh DESTINATION "share/zsh/\${zsh_folder}" RENAME _warpguard)
+endif()
+
+# CPack's archives keep the builder as their files' owner, who could then change what root has unpacked.
+set(name warpguard-${PROJECT_VERSION}-linux-${CMAKE_SYSTEM_PROCESSOR})
+add_custom_target(tarball
+                  COMMAND ${CMAKE_COMMAND} -E rm -rf ${name}
+                  COMMAND ${CMAKE_COMMAND} -E env --unset=DESTDIR
+                          ${CMAKE_COMMAND} --install ${CMAKE_BINARY_DIR} --strip --prefix ${here}/${name}
+                  COMMAND tar --owner=0 --group=0 --numeric-owner --sort=name
+                          -czf ${CMAKE_BINARY_DIR}/${name}.tar.gz ${name}
+                  COMMAND ${CMAKE_COMMAND} -E echo ${CMAKE_BINARY_DIR}/${name}.tar.gz VERBATIM)
+
+set(CPACK_PACKAGE_CONTACT "WarpGuard maintainers" CACHE STRING "The .deb's Maintainer")
+set(CPACK_PACKAGE_DESCRIPTION_SUMMARY "protects and attests the control flow of unmodified CUDA programs")
+set(CPACK_PACKAGE_DESCRIPTION "The warpguard command, its preloaded runtime, and libwarpguard with its header.")
+set(CPACK_GENERATOR DEB)
+set(CPACK_STRIP_FILES ON)
+set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
+set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
+include(CPack)
+add_custom_target(deb COMMAND ${CMAKE_CPACK_COMMAND} WORKING_DIRECTORY ${CMAKE_BINARY_DIR} VERBATIM)
