@@ -53,7 +53,7 @@ class MonitoredRun:
         self.command, self.folder, self.heard = [str(word) for word in command], site.folder, ""
         files = ["--monitor", GATE, "--report", "report.json", "--events", "events"]
         self.process = site.spawn(["attest", *options, *files, "--", *command], site.folder / "stderr")
-        self.watchdog = threading.Timer(2 * PATIENCE_S, self.process.kill)
+        self.watchdog = threading.Timer(PATIENCE_S, self.process.kill)
         self.watchdog.start()
 
     def say(self, line):
