@@ -8,6 +8,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
+from browser import Browser
 
 ROOT = Path(__file__).resolve().parent.parent
 
@@ -103,3 +104,13 @@ def compile_cached(cache_dir):
 def compile_cuda(nvcc, compile_cached):
     """compile_cuda("k.cubin", source, "-cubin", "-arch=sm_90") is compile_cached for nvcc."""
     return functools.partial(compile_cached, nvcc)
+
+
+@pytest.fixture(scope="session")
+def browser(tmp_path_factory):
+    """Headless Chromium: see browser.py."""
+    if not shutil.which("chromium") and "ID=debian" not in Path("/etc/os-release").read_text().split():
+        pytest.skip("chromium is not on PATH; `make test` installs it only on Debian")
+    started = Browser(find_tool("chromium"), tmp_path_factory.mktemp("chromium"))
+    yield started
+    started.close()

@@ -60,14 +60,7 @@ void store_free(struct store *store)
 
 bool kernel_is_excluded(const struct agent_options *options, const char *symbol)
 {
-	char *name = options->exclusion_count ? demangle(symbol) : NULL;
-	bool excluded = false;
-
-	for (size_t i = 0; i < options->exclusion_count && !excluded; i++)
-		excluded = regexec(&options->exclusions[i], symbol, 0, NULL, 0) == 0 ||
-		           (name && regexec(&options->exclusions[i], name, 0, NULL, 0) == 0);
-	free(name);
-	return excluded;
+	return symbol_matches(symbol, options->exclusions, options->exclusion_count);
 }
 
 static bool excludes_kernel(const char *symbol, void *context)

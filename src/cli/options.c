@@ -66,6 +66,17 @@ bool option_number(const char *option, const char *value, unsigned least, unsign
 	       FAIL(err, "%s takes a number from %u to %u, not '%s'", option, least, most, value);
 }
 
+bool option_pattern(const char *option, const char *value, regex_t *pattern, struct error *err)
+{
+	int code = regcomp(pattern, value, REG_EXTENDED | REG_NOSUB);
+	char cause[100];
+
+	if (code == 0)
+		return true;
+	(void)regerror(code, pattern, cause, sizeof(cause));
+	return FAIL(err, "%s '%s': %s", option, value, cause);
+}
+
 bool option_path(const char *option, const char *value, const char **path, struct error *err)
 {
 	*path = value;

@@ -3,6 +3,7 @@
 #define WARPGUARD_CLI_OPTIONS_H
 
 #include <getopt.h>
+#include <regex.h>
 
 #include "base/error.h"
 #include "scan/choices.h"
@@ -18,6 +19,8 @@ bool option_choice(const char *option, const char *value, const char *const *wor
                    struct error *err);
 bool option_number(const char *option, const char *value, unsigned least, unsigned most, unsigned *number,
                    struct error *err);
+/* An extended regular expression, for regfree(). */
+bool option_pattern(const char *option, const char *value, regex_t *pattern, struct error *err);
 bool option_path(const char *option, const char *value, const char **path, struct error *err);
 
 /* Writes "warpguard: SUBJECT: CAUSE" to stderr, escaped. `subject` may be NULL. */

@@ -6,19 +6,28 @@
 #include "base/array.h"
 #include "cli/options.h"
 
-enum { OPTION_FORMAT = UCHAR_MAX + 1, OPTION_ARCH, OPTION_FAIL_ON, OPTION_DETAIL, OPTION_BASELINE };
+enum {
+	OPTION_FORMAT = UCHAR_MAX + 1,
+	OPTION_ARCH,
+	OPTION_FAIL_ON,
+	OPTION_DETAIL,
+	OPTION_BASELINE,
+	OPTION_KERNEL
+};
 
 const char scan_usage[] =
 	"usage: warpguard scan [OPTION...] PATH...\n"
 	"\n"
-	"Finds the GPU code in programs, libraries, archives, fatbins, cubins and folders, and gives\n"
-	"each return, call and indirect jump an outcome. It needs no GPU, driver or toolkit.\n"
+	"Finds the GPU code in programs, libraries, archives, fatbins, cubins, wheels, zips and folders,\n"
+	"and gives each return, call and indirect jump an outcome. It needs no GPU, driver or toolkit.\n"
 	"\n"
-	"  --format text|json       text by default\n"
+	"  --format FORMAT          text (the default), json, sarif, html or dot\n"
+	"  --kernel REGEX           in dot, draw only the kernels whose names match\n"
 	"  --detail[=LEVEL]         in text, also list images, functions or (the default) sites\n"
 	"  --arch sm_90[,...]       only the code for these GPUs; sm_90 includes sm_90a\n"
 	"  --fail-on OUTCOME[,...]  exit 1 on any of: protectable, proven, fixed-edge, unsupported,\n"
 	"                           fallback, no-surface, protected, profile-excluded\n"
+	"  --baseline FILE          an earlier JSON scan; only findings that it lacks count\n"
 	"  -o, --output FILE        write the report to FILE, which is replaced atomically\n"
 	"  -j, --jobs N             images to judge at once; by default one a core, up to 16\n"
 	"\n"
@@ -27,12 +36,12 @@ const char scan_usage[] =
 
 static bool parse_format(struct scan_arguments *arguments, const char *text, struct error *err)
 {
-	arguments->json = strcmp(text, "json") == 0;
-	if (arguments->json || strcmp(text, "text") == 0)
-		return true;
-	if (strcmp(text, "sarif") == 0 || strcmp(text, "html") == 0 || strcmp(text, "dot") == 0)
-		return FAIL(err, "--format %s is not supported in this version; use text or json", text);
-	return FAIL(err, "--format: '%s' is neither text nor json", text);
+	static const char *const names[] = {"text", "json", "sarif", "html", "dot", NULL};
+	unsigned index = 0;
+	bool known = option_choice("--format", text, names, &index, err);
+
+	arguments->format = (enum scan_format)index;
+	return known;
 }
 
 static bool parse_detail(struct scan_arguments *arguments, const char *text, struct error *err)
@@ -68,7 +77,10 @@ static bool parse_option(struct scan_arguments *arguments, int option, struct er
 	case OPTION_FAIL_ON:
 		return scan_parse_outcomes(optarg, &arguments->fail_on, err);
 	case OPTION_BASELINE:
-		return FAIL(err, "--baseline is not supported in this version");
+		return option_path("--baseline", optarg, &arguments->baseline, err);
+	case OPTION_KERNEL:
+		arguments->kernel = optarg;
+		return true;
 	case 'j':
 		return parse_jobs(arguments, optarg, err);
 	case 'o':
@@ -90,6 +102,7 @@ bool scan_arguments_parse(struct scan_arguments *arguments, int argc, char **arg
 		{"arch", required_argument, NULL, OPTION_ARCH},
 		{"fail-on", required_argument, NULL, OPTION_FAIL_ON},
 		{"baseline", required_argument, NULL, OPTION_BASELINE},
+		{"kernel", required_argument, NULL, OPTION_KERNEL},
 		{"output", required_argument, NULL, 'o'},
 		{"jobs", required_argument, NULL, 'j'},
 		{"help", no_argument, NULL, 'h'},
@@ -103,5 +116,12 @@ bool scan_arguments_parse(struct scan_arguments *arguments, int argc, char **arg
 			return false;
 	arguments->paths = argv + optind;
 	arguments->path_count = (size_t)(argc - optind);
-	return arguments->help || arguments->path_count || FAIL(err, "name at least one file or folder");
+	if (arguments->help)
+		return true;
+	if (!arguments->path_count)
+		return FAIL(err, "name at least one file or folder");
+	if (arguments->kernel && arguments->format != REPORT_DOT)
+		return FAIL(err, "--kernel goes with --format dot");
+	return !arguments->kernel ||
+	       option_pattern("--kernel", arguments->kernel, &arguments->kernel_pattern, err);
 }

@@ -2,16 +2,23 @@
 #ifndef WARPGUARD_CLI_SCAN_OPTIONS_H
 #define WARPGUARD_CLI_SCAN_OPTIONS_H
 
+#include <regex.h>
+
 #include "scan/scan.h"
+
+enum scan_format { REPORT_TEXT, REPORT_JSON, REPORT_SARIF, REPORT_HTML, REPORT_DOT };
 
 struct scan_arguments {
 	bool help;
-	bool json;
+	enum scan_format format;
 	enum scan_detail detail;
 	struct gpu_list gpus;
 	unsigned fail_on; /* one bit for each outcome */
 	unsigned jobs;
-	const char *output; /* "-" for stdout */
+	const char *output;   /* "-" for stdout */
+	const char *baseline; /* or NULL */
+	const char *kernel; /* or NULL; else `kernel_pattern` is the caller's to free, if parsing succeeds */
+	regex_t kernel_pattern;
 	char **paths;
 	size_t path_count;
 };

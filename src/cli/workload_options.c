@@ -7,17 +7,12 @@ enum { DEFAULT_FLUSH_INTERVAL = 1, MOST_FLUSH_INTERVAL = 1000 };
 
 static bool add_exclusion(struct workload *workload, const char *pattern, struct error *err)
 {
-	char cause[100];
 	regex_t regex;
-	int code;
 
 	if (!pattern[0])
 		return FAIL(err, "--kernel-name-exclude is empty, which would exclude every kernel");
-	code = regcomp(&regex, pattern, REG_EXTENDED | REG_NOSUB);
-	if (code != 0) {
-		(void)regerror(code, &regex, cause, sizeof(cause));
-		return FAIL(err, "--kernel-name-exclude '%s': %s", pattern, cause);
-	}
+	if (!option_pattern("--kernel-name-exclude", pattern, &regex, err))
+		return false;
 	if (ARRAY_PUSH(&workload->exclusions, regex))
 		return true;
 	regfree(&regex);

@@ -106,3 +106,15 @@ void demangle_print(FILE *out, const char *name)
 	escape_print(out, plain ? plain : name);
 	free(plain);
 }
+
+bool symbol_matches(const char *symbol, const regex_t *patterns, size_t count)
+{
+	char *name = count ? demangle(symbol) : NULL;
+	bool matches = false;
+
+	for (size_t i = 0; i < count && !matches; i++)
+		matches = regexec(&patterns[i], symbol, 0, NULL, 0) == 0 ||
+		          (name && regexec(&patterns[i], name, 0, NULL, 0) == 0);
+	free(name);
+	return matches;
+}

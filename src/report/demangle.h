@@ -2,6 +2,8 @@
 #ifndef WARPGUARD_REPORT_DEMANGLE_H
 #define WARPGUARD_REPORT_DEMANGLE_H
 
+#include <regex.h>
+#include <stdbool.h>
 #include <stdio.h>
 
 /* A string to free; NULL only when memory ran out. A name that is not mangled, or that would grow
@@ -10,5 +12,8 @@ char *demangle(const char *name);
 
 /* Demangled, then escaped for a terminal. */
 void demangle_print(FILE *out, const char *name);
+
+/* Whether any pattern matches the symbol as it is, or as people write it. */
+bool symbol_matches(const char *symbol, const regex_t *patterns, size_t count);
 
 #endif

@@ -16,6 +16,25 @@ json_t *json_write_text(const char *text)
 	return string;
 }
 
+json_t *json_append(json_t *array, json_t *element)
+{
+	if (json_array_append_new(array, element) == 0)
+		return array;
+	json_decref(array);
+	return NULL;
+}
+
+json_t *json_merge(json_t *object, json_t *more)
+{
+	bool merged = json_object_update(object, more) == 0;
+
+	json_decref(more);
+	if (merged)
+		return object;
+	json_decref(object);
+	return NULL;
+}
+
 /* ASCII only, so that a name cannot steer the terminal that shows the JSON. */
 static bool dump(FILE *out, json_t *value, size_t flags)
 {

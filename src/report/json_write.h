@@ -9,6 +9,10 @@
 /* A string from any bytes: those that are not UTF-8 become \xNN. NULL when memory ran out. */
 json_t *json_write_text(const char *text);
 
+/* Both take over their arguments, and give the first; or NULL if either is NULL, or memory ran out. */
+json_t *json_append(json_t *array, json_t *element);
+json_t *json_merge(json_t *object, json_t *more);
+
 /* Both take over the value, and are false if it is NULL or memory ran out. A failed write shows in ferror().
  */
 bool json_write_value(FILE *out, json_t *value);

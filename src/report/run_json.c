@@ -32,26 +32,6 @@ static json_t *triple(const uint32_t values[3])
 	return json_pack("[III]", number(values[0]), number(values[1]), number(values[2]));
 }
 
-/* Frees the array if the element cannot be added. */
-static json_t *append(json_t *array, json_t *element)
-{
-	if (json_array_append_new(array, element) == 0)
-		return array;
-	json_decref(array);
-	return NULL;
-}
-
-static json_t *merge(json_t *object, json_t *more)
-{
-	bool merged = json_object_update(object, more) == 0;
-
-	json_decref(more);
-	if (merged)
-		return object;
-	json_decref(object);
-	return NULL;
-}
-
 static json_t *site_json(const struct site_facts *site)
 {
 	json_t *frames = site ? json_array() : json_null();
@@ -59,9 +39,9 @@ static json_t *site_json(const struct site_facts *site)
 	for (size_t i = 0; site && i < site->depth; i++) {
 		const struct module_facts *module = &site->frames[i].module;
 
-		frames = append(frames, json_pack("{so so so sI}", "module", text(module->name), "path",
-		                                  text(module->path), "build", text(module->build), "offset",
-		                                  number(site->frames[i].offset)));
+		frames = json_append(frames, json_pack("{so so so sI}", "module", text(module->name), "path",
+		                                       text(module->path), "build", text(module->build),
+		                                       "offset", number(site->frames[i].offset)));
 	}
 	return frames;
 }
@@ -121,7 +101,7 @@ static json_t *host_violation_json(const struct run_violation *v)
 	json_t *stack = json_array();
 
 	for (size_t i = 0; i < RUN_STACK_DEPTH && v->stack[i]; i++)
-		stack = append(stack, text(v->stack[i]));
+		stack = json_append(stack, text(v->stack[i]));
 	return json_pack("{ss ss so so so si ss sI so so so}", "class", "A", "kernel", "host", "site",
 	                 text(v->site), "expected", text(v->expected), "observed", text(v->observed), "pid",
 	                 v->pid, "kind", kinds[v->fault], "count", number(v->count), "thread",
@@ -137,7 +117,7 @@ static json_t *violation_json(const struct run_report *report, const struct run_
 	if (v->fault)
 		return host_violation_json(v);
 	object = v->ruling ? ruling_json(v) : diversion_json(v);
-	return v->ruling || report->level ? merge(object, launch_json(&v->launch)) : object;
+	return v->ruling || report->level ? json_merge(object, launch_json(&v->launch)) : object;
 }
 
 static json_t *kernel_json(const struct run_kernel *kernel)
@@ -174,13 +154,14 @@ static json_t *host_json(const struct run_report *report)
 	for (size_t i = 0; i < report->host_modules.count; i++) {
 		const struct run_module *module = &report->host_modules.items[i];
 
-		modules = append(modules,
-		                 json_pack("{so so so}", "name", text(module->name), "path",
-		                           text(module->path), "digest", digest_json(&module->digest)));
+		modules = json_append(modules,
+		                      json_pack("{so so so}", "name", text(module->name), "path",
+		                                text(module->path), "digest", digest_json(&module->digest)));
 	}
 	for (size_t i = 0; i < report->untraced.count; i++)
-		programs = append(programs, json_pack("{so sI}", "name", text(report->untraced.items[i].name),
-		                                      "runs", number(report->untraced.items[i].runs)));
+		programs = json_append(programs,
+		                       json_pack("{so sI}", "name", text(report->untraced.items[i].name),
+		                                 "runs", number(report->untraced.items[i].runs)));
 	return json_pack("{so so}", "modules", modules, "untraced", programs);
 }
 
@@ -189,11 +170,11 @@ static json_t *model_json(const struct run_report *report)
 	json_t *object = json_object();
 
 	if (report->level || report->evidence)
-		object = merge(object, json_pack("{so so}", "level", text(run_level_name(report->level)),
-		                                 "host", host_json(report)));
+		object = json_merge(object, json_pack("{so so}", "level", text(run_level_name(report->level)),
+		                                      "host", host_json(report)));
 	if (report->has_policy)
-		object = merge(object, json_pack("{so}", "policy", digest_json(&report->policy)));
-	return report->evidence ? merge(object, evidence_json(report->evidence)) : object;
+		object = json_merge(object, json_pack("{so}", "policy", digest_json(&report->policy)));
+	return report->evidence ? json_merge(object, evidence_json(report->evidence)) : object;
 }
 
 static json_t *settings_json(const struct run_report *report)
@@ -201,12 +182,12 @@ static json_t *settings_json(const struct run_report *report)
 	json_t *command = json_array();
 
 	for (char **argument = report->command; argument && *argument; argument++)
-		command = append(command, text(*argument));
-	return merge(json_pack("{ss so ss ss sb}", "version", WARPGUARD_VERSION, "command", command, "mode",
-	                       report->mode == MODE_ENFORCE && !report->level ? "enforce" : "detect",
-	                       "profile", report->profile == PROFILE_FULL ? "full" : "default", "strict",
-	                       report->strict),
-	             model_json(report));
+		command = json_append(command, text(*argument));
+	return json_merge(
+		json_pack("{ss so ss ss sb}", "version", WARPGUARD_VERSION, "command", command, "mode",
+	                  report->mode == MODE_ENFORCE && !report->level ? "enforce" : "detect", "profile",
+	                  report->profile == PROFILE_FULL ? "full" : "default", "strict", report->strict),
+		model_json(report));
 }
 
 static json_t *totals_json(const struct run_report *report)
@@ -221,12 +202,13 @@ static json_t *totals_json(const struct run_report *report)
 		report->profile == PROFILE_FULL ? json_integer(number(report->checks)) : json_null());
 
 	if (report->level)
-		totals = merge(totals, json_pack("{s{sI sI}}", "checkpoints", "allowed",
-		                                 number(report->checkpoints_allowed), "denied",
-		                                 number(report->checkpoints_denied)));
+		totals = json_merge(totals, json_pack("{s{sI sI}}", "checkpoints", "allowed",
+		                                      number(report->checkpoints_allowed), "denied",
+		                                      number(report->checkpoints_denied)));
 	if (!report->has_policy)
 		return totals;
-	return merge(totals, json_pack("{sI}", "generated_launches", number(report->generated_launches)));
+	return json_merge(totals,
+	                  json_pack("{sI}", "generated_launches", number(report->generated_launches)));
 }
 
 static json_t *details_json(const struct run_report *report)
@@ -237,19 +219,20 @@ static json_t *details_json(const struct run_report *report)
 	json_t *kernels = json_array();
 
 	for (size_t i = 0; i < report->violations.count; i++)
-		violations = append(violations, violation_json(report, &report->violations.items[i]));
+		violations = json_append(violations, violation_json(report, &report->violations.items[i]));
 	for (size_t i = 0; i < report->gaps.count; i++)
-		gaps = append(gaps, json_pack("{si so}", "pid", report->gaps.items[i].pid, "reason",
-		                              text(report->gaps.items[i].reason)));
+		gaps = json_append(gaps, json_pack("{si so}", "pid", report->gaps.items[i].pid, "reason",
+		                                   text(report->gaps.items[i].reason)));
 	for (unsigned i = 0; i < KERNEL_OUTCOME_COUNT; i++)
 		if (i != OUTCOME_PROTECTABLE)
-			counts = merge(counts, json_pack("{sI}", kernel_outcome_name(i),
-			                                 number(report->kernel_counts[i])));
+			counts = json_merge(counts, json_pack("{sI}", kernel_outcome_name(i),
+			                                      number(report->kernel_counts[i])));
 	for (size_t i = 0; i < report->kernels.count; i++) {
 		const struct run_kernel *kernel = &report->kernels.items[i];
 
-		kernels = append(kernels, merge(kernel_json(kernel),
-		                                json_pack("{sI}", "launches", number(kernel->launches))));
+		kernels = json_append(kernels,
+		                      json_merge(kernel_json(kernel),
+		                                 json_pack("{sI}", "launches", number(kernel->launches))));
 	}
 	return json_pack(
 		"{so sI s{sI sI sI} sI so sI so so so}", "failure", text(report->failure), "processes",
@@ -264,9 +247,10 @@ bool run_json_write(FILE *out, const struct run_report *report)
 	json_t *root = json_pack("{ss}", "schema", RUN_REPORT_SCHEMA);
 	bool built;
 
-	root = merge(merge(merge(root, totals_json(report)), settings_json(report)), details_json(report));
+	root = json_merge(json_merge(json_merge(root, totals_json(report)), settings_json(report)),
+	                  details_json(report));
 	if (report->evidence) /* which does not record them */
-		root = merge(root, json_pack("{sn sn}", "graph_launches", "images"));
+		root = json_merge(root, json_pack("{sn sn}", "graph_launches", "images"));
 	if (report->remote)
 		root = run_remote_json(report, root);
 	built = root != NULL;
@@ -292,7 +276,7 @@ static void emit(const struct run_report *report, const char *event, int pid, js
 	line = json_pack("{ss so ss so*}", "schema", "warpguard.event/1", "time",
 	                 json_sprintf("%s.%03ldZ", seconds, now.tv_nsec / 1000000), "event", event, "pid",
 	                 pid ? json_integer(pid) : NULL);
-	line = merge(line, members);
+	line = json_merge(line, members);
 	if (line) {
 		(void)json_dumpf(line, report->events, JSON_ENSURE_ASCII);
 		(void)fputc('\n', report->events);

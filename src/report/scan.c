@@ -1,6 +1,7 @@
 #include "report/scan.h"
 
 #include <inttypes.h>
+#include <stdlib.h>
 
 #include "base/escape.h"
 
@@ -35,18 +36,50 @@ const char *scan_verdict_name(enum scan_verdict verdict)
 	return names[verdict];
 }
 
-void scan_tally_image(struct scan_tally *tally, const struct coverage *coverage)
+const char *outcome_meaning(enum outcome outcome)
 {
+	static const char *const meanings[OUTCOME_COUNT] = {
+		[OUTCOME_PROTECTED] = "The target is checked before each transfer.",
+		[OUTCOME_PROTECTABLE] = "A write to memory may divert it, and WarpGuard can check it.",
+		[OUTCOME_PROVEN] = "On every path the target is one that the compiler put there.",
+		[OUTCOME_FIXED_EDGE] = "The target is static.",
+		[OUTCOME_UNSUPPORTED] = "There is too little evidence to check it.",
+		[OUTCOME_FALLBACK] = "Analysis or rewriting failed, so the code runs unchecked.",
+		[OUTCOME_PROFILE_EXCLUDED] = "The user switched its checks off.",
+		[OUTCOME_NO_SURFACE] = "The code has no dynamic transfer."};
+
+	return meanings[outcome];
+}
+
+void scan_image_free(struct scan_image *image)
+{
+	coverage_free(&image->coverage);
+	kernel_list_free(&image->graphs);
+	free(image->marks.functions);
+	free(image->marks.known_sites);
+}
+
+void scan_tally_image(struct scan_tally *tally, const struct scan_image *image)
+{
+	const struct coverage *coverage = &image->coverage;
+	const struct scan_marks *marks = &image->marks;
+
 	tally->images++;
 	tally->functions += coverage->function_count;
-	for (size_t i = 0; i < coverage->site_count; i++)
+	tally->compared |= marks->compared;
+	for (size_t i = 0; i < coverage->site_count; i++) {
 		tally->sites[coverage->sites[i].outcome]++;
+		tally->known[coverage->sites[i].outcome] += marks->compared && marks->known_sites[i];
+	}
 	for (size_t i = 0; i < coverage->function_count; i++) {
 		const struct coverage_function *function = &coverage->functions[i];
 
 		tally->no_surface += function->no_surface;
-		if (function->is_kernel)
-			tally->kernels[function->outcome]++;
+		tally->kernels[function->outcome] += function->is_kernel;
+		if (marks->compared) {
+			tally->known[OUTCOME_NO_SURFACE] += marks->functions[i].known_no_surface;
+			tally->known_kernels[function->outcome] += marks->functions[i].known_uncovered;
+		}
 	}
 }
 
@@ -59,9 +92,12 @@ void scan_tally_add(struct scan_tally *total, const struct scan_tally *part)
 	total->companions += part->companions;
 	total->skipped += part->skipped;
 	total->errors += part->errors;
+	total->compared |= part->compared;
 	for (int i = 0; i < OUTCOME_COUNT; i++) {
 		total->sites[i] += part->sites[i];
 		total->kernels[i] += part->kernels[i];
+		total->known[i] += part->known[i];
+		total->known_kernels[i] += part->known_kernels[i];
 	}
 	for (int i = 0; i < GAP_COUNT; i++)
 		total->gaps[i] += part->gaps[i];
@@ -84,6 +120,21 @@ uint64_t scan_tally_outcome(const struct scan_tally *tally, enum outcome outcome
 	                                                               : tally->sites[outcome];
 }
 
+uint64_t scan_tally_known(const struct scan_tally *tally, enum outcome outcome)
+{
+	return tally->known[outcome] ? tally->known[outcome] : tally->known_kernels[outcome];
+}
+
+uint64_t scan_tally_new(const struct scan_tally *tally, enum outcome outcome)
+{
+	uint64_t count = (outcome == OUTCOME_NO_SURFACE ? tally->no_surface : tally->sites[outcome]) -
+	                 tally->known[outcome];
+
+	return !count && outcome_is_uncovered(outcome)
+	               ? tally->kernels[outcome] - tally->known_kernels[outcome]
+	               : count;
+}
+
 enum scan_verdict scan_verdict(const struct scan_tally *total, unsigned fail_on)
 {
 	bool incomplete = total->images == 0 || scan_tally_gaps(total);
@@ -91,7 +142,7 @@ enum scan_verdict scan_verdict(const struct scan_tally *total, unsigned fail_on)
 	if (total->errors)
 		return SCAN_ERROR;
 	for (enum outcome outcome = 0; outcome < OUTCOME_COUNT; outcome++) {
-		if (!scan_tally_outcome(total, outcome))
+		if (!scan_tally_new(total, outcome))
 			continue;
 		if (fail_on >> outcome & 1)
 			return SCAN_FAIL;

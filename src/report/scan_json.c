@@ -40,8 +40,12 @@ static void write_image(struct scan_writer *writer, const struct scan_place *pla
 	}
 	(void)fputs("],\n   \"sites\": [", json->out);
 	for (size_t i = 0; i < coverage->site_count; i++) {
+		json_t *site = site_json(coverage, &coverage->sites[i]);
+
+		if (image->marks.compared)
+			site = json_merge(site, json_pack("{sb}", "new", !image->marks.known_sites[i]));
 		json_write_next(json->out, i, 4);
-		json->whole &= json_write_value(json->out, site_json(coverage, &coverage->sites[i]));
+		json->whole &= json_write_value(json->out, site);
 	}
 	(void)fputs("]}", json->out);
 }
@@ -86,22 +90,28 @@ static json_t *outcomes_json(const uint64_t counts[OUTCOME_COUNT], enum outcome 
 	return object;
 }
 
-/* With no `file`, the total. */
-static json_t *tally_json(const char *file, const struct scan_tally *tally)
+json_t *scan_tally_json(const char *file, const struct scan_tally *tally)
 {
-	return json_pack("{so sI sI sI so so sI sI sI sI}", file ? "file" : "files",
-	                 file ? json_write_text(file) : json_integer((json_int_t)tally->files), "images",
-	                 (json_int_t)tally->images, "functions", (json_int_t)tally->functions, "no_surface",
-	                 (json_int_t)tally->no_surface, "sites",
-	                 outcomes_json(tally->sites, OUTCOME_NO_SURFACE), "kernels",
-	                 outcomes_json(tally->kernels, OUTCOME_COUNT), "unjudged",
-	                 (json_int_t)scan_tally_gaps(tally), "companions", (json_int_t)tally->companions,
-	                 "skipped", (json_int_t)tally->skipped, "errors", (json_int_t)tally->errors);
+	uint64_t fresh[OUTCOME_COUNT];
+	json_t *counts = json_pack(
+		"{so sI sI sI so so sI sI sI sI}", file ? "file" : "files",
+		file ? json_write_text(file) : json_integer((json_int_t)tally->files), "images",
+		(json_int_t)tally->images, "functions", (json_int_t)tally->functions, "no_surface",
+		(json_int_t)tally->no_surface, "sites", outcomes_json(tally->sites, OUTCOME_NO_SURFACE),
+		"kernels", outcomes_json(tally->kernels, OUTCOME_COUNT), "unjudged",
+		(json_int_t)scan_tally_gaps(tally), "companions", (json_int_t)tally->companions, "skipped",
+		(json_int_t)tally->skipped, "errors", (json_int_t)tally->errors);
+
+	if (!tally->compared)
+		return counts;
+	for (enum outcome outcome = 0; outcome < OUTCOME_COUNT; outcome++)
+		fresh[outcome] = scan_tally_new(tally, outcome);
+	return json_merge(counts, json_pack("{so}", "new", outcomes_json(fresh, OUTCOME_COUNT)));
 }
 
 static void write_file(struct scan_writer *writer, const char *file, const struct scan_tally *tally)
 {
-	append(writer, LIST_FILES, tally_json(file, tally));
+	append(writer, LIST_FILES, scan_tally_json(file, tally));
 }
 
 static bool finish(struct scan_writer *writer, const struct scan_tally *total, enum scan_verdict verdict)
@@ -115,7 +125,7 @@ static bool finish(struct scan_writer *writer, const struct scan_tally *total, e
 		whole &= spool_close(&json->spools[list], json->out);
 	}
 	(void)fputs("],\n \"summary\": ", json->out);
-	whole &= json_write_value(json->out, tally_json(NULL, total));
+	whole &= json_write_value(json->out, scan_tally_json(NULL, total));
 	(void)fprintf(json->out, ",\n \"verdict\": \"%s\"}\n", scan_verdict_name(verdict));
 	free(json);
 	return whole;
@@ -129,15 +139,11 @@ struct scan_writer *scan_json_new(FILE *out)
 		return NULL;
 	*json = (struct json_writer){
 		{write_image, write_gap, write_error, write_file, finish}, out, .whole = true};
-	for (int list = 0; list < LIST_COUNT; list++)
-		json->whole &= spool_open(&json->spools[list]);
-	if (!json->whole) {
-		for (int list = 0; list < LIST_COUNT; list++)
-			(void)spool_close(&json->spools[list], NULL);
+	if (!spools_open(json->spools, LIST_COUNT)) {
 		free(json);
 		return NULL;
 	}
-	(void)fputs("{\"schema\": \"warpguard.scan/1\", \"version\": \"" WARPGUARD_VERSION
+	(void)fputs("{\"schema\": \"" SCAN_SCHEMA "\", \"version\": \"" WARPGUARD_VERSION
 	            "\",\n \"images\": [",
 	            out);
 	return &json->writer;

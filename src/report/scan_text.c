@@ -1,11 +1,11 @@
-/* A table with one row a file. Detail streams out as it is found, so then the table waits and comes last. */
+/* A table with one row a file. Detail and new findings stream out as they are found, so then the table waits
+ * and comes last. */
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "base/array.h"
 #include "base/escape.h"
 #include "report/demangle.h"
-#include "report/scan.h"
+#include "report/findings.h"
 #include "report/spool.h"
 
 enum { MAX_LISTED_SM = 255 };
@@ -15,13 +15,12 @@ struct text_writer {
 	FILE *out;
 	FILE *table;
 	struct spool spool;
-	enum scan_detail detail;
+	struct scan_style style;
 	uint64_t rows;
 	bool gap_sms[GAP_COUNT][MAX_LISTED_SM + 1]; /* of the current file */
-	bool whole;
 };
 
-static void print_site(FILE *out, const struct coverage_site *site)
+static void print_site(FILE *out, const struct coverage_site *site, bool is_new)
 {
 	char offset[16];
 
@@ -31,7 +30,7 @@ static void print_site(FILE *out, const struct coverage_site *site)
 	if (site->target_source != TARGETS_NONE)
 		(void)fprintf(out, " [%" PRIu32 " target%s, source: %s]", site->target_count,
 		              site->target_count == 1 ? "" : "s", target_source_name(site->target_source));
-	(void)fputc('\n', out);
+	(void)fputs(is_new ? " (new)\n" : "\n", out);
 }
 
 static void print_function(FILE *out, const struct coverage_function *function)
@@ -62,45 +61,47 @@ static void print_outcomes(FILE *out, const char *indent, const uint64_t sites[O
 		(void)fputc('\n', out);
 }
 
-static int compare_by_function(const void *left, const void *right)
+static void print_functions(const struct text_writer *text, const struct scan_image *image)
 {
-	const struct coverage_site *a = left;
-	const struct coverage_site *b = right;
-
-	return a->function != b->function ? COMPARE(a->function, b->function) : COMPARE(a->offset, b->offset);
-}
-
-static void print_functions(struct text_writer *text, const struct coverage *coverage)
-{
-	struct coverage_site *sites = array_new(coverage->site_count, sizeof(*sites));
-	size_t next = 0;
-
-	if (!sites) {
-		text->whole = false;
-		return;
-	}
-	for (size_t i = 0; i < coverage->site_count; i++)
-		sites[i] = coverage->sites[i];
-	array_sort(sites, coverage->site_count, sizeof(*sites), compare_by_function);
-	for (size_t i = 0; i < coverage->function_count; i++) {
+	for (struct findings findings = {.image = image}; findings_next(&findings);) {
 		uint64_t outcomes[OUTCOME_COUNT] = {0};
 
-		print_function(text->out, &coverage->functions[i]);
-		if (text->detail == DETAIL_SITES && next < coverage->site_count &&
-		    sites[next].function == i) {
+		print_function(text->out, findings.function);
+		if (text->style.detail == DETAIL_SITES && findings.site_count) {
 			(void)fputs("    in ", text->out);
-			escape_print(text->out, coverage->functions[i].section);
+			escape_print(text->out, findings.function->section);
 			(void)fputc('\n', text->out);
 		}
-		for (; next < coverage->site_count && sites[next].function == i; next++) {
-			if (text->detail == DETAIL_SITES)
-				print_site(text->out, &sites[next]);
+		for (size_t i = 0; i < findings.site_count; i++) {
+			const struct coverage_site *site = &findings.sites[i];
+
+			if (text->style.detail == DETAIL_SITES)
+				print_site(text->out, site,
+				           text->style.compares && !findings_site_is_known(&findings, site));
 			else
-				outcomes[sites[next].outcome]++;
+				outcomes[site->outcome]++;
 		}
 		print_outcomes(text->out, "    ", outcomes);
 	}
-	free(sites);
+}
+
+/* Those that decide the verdict. */
+static void print_new(const struct text_writer *text, const struct findings *findings)
+{
+	char arch[ARCH_NAME_SIZE];
+	size_t fresh;
+
+	arch_name(findings->image->arch, arch);
+	for (enum outcome outcome = 0; outcome < OUTCOME_COUNT; outcome++) {
+		if (!(text->style.fail_on >> outcome & 1 || outcome_is_uncovered(outcome)) ||
+		    !findings_count(findings, outcome, &fresh) || !fresh)
+			continue;
+		(void)fprintf(text->out, "new: %zu %s in ", fresh, outcome_name(outcome));
+		demangle_print(text->out, findings->function->name);
+		(void)fprintf(text->out, ", %s, ", arch);
+		scan_place_print(text->out, findings->place, false);
+		(void)fputc('\n', text->out);
+	}
 }
 
 static void write_image(struct scan_writer *writer, const struct scan_place *place,
@@ -111,9 +112,12 @@ static void write_image(struct scan_writer *writer, const struct scan_place *pla
 	char digest[SHA256_HEX_SIZE];
 	char arch[ARCH_NAME_SIZE];
 
-	if (text->detail == DETAIL_FILES)
+	for (struct findings findings = {.place = place, .image = image};
+	     text->style.compares && findings_next(&findings);)
+		print_new(text, &findings);
+	if (text->style.detail == DETAIL_FILES)
 		return;
-	scan_tally_image(&tally, &image->coverage);
+	scan_tally_image(&tally, image);
 	sha256_hex(&image->sha256, digest);
 	arch_name(image->arch, arch);
 	scan_place_print(text->out, place, true);
@@ -122,8 +126,8 @@ static void write_image(struct scan_writer *writer, const struct scan_place *pla
 	              arch, image->coverage.linked ? "linked" : "whole program", digest, tally.functions,
 	              tally.no_surface);
 	print_outcomes(text->out, "  ", tally.sites);
-	if (text->detail > DETAIL_IMAGES)
-		print_functions(text, &image->coverage);
+	if (text->style.detail > DETAIL_IMAGES)
+		print_functions(text, image);
 	(void)fputc('\n', text->out);
 }
 
@@ -135,7 +139,7 @@ static void write_gap(struct scan_writer *writer, const struct scan_place *place
 
 	if (arch.sm <= MAX_LISTED_SM)
 		text->gap_sms[gap][arch.sm] = true;
-	if (text->detail == DETAIL_FILES)
+	if (text->style.detail == DETAIL_FILES)
 		return;
 	arch_name(arch, name);
 	scan_place_print(text->out, place, true);
@@ -143,25 +147,18 @@ static void write_gap(struct scan_writer *writer, const struct scan_place *place
 	              gap_reason(gap));
 }
 
-/* The command has put it on stderr; the file's row counts it. */
-static void write_error(struct scan_writer *writer, const struct scan_place *place, const struct error *error)
-{
-	(void)writer;
-	(void)place;
-	(void)error;
-}
-
 static void print_row(struct text_writer *text, const char *name, const struct scan_tally *tally)
 {
 	if (text->rows++ == 0)
-		(void)fputs("CUBINS FUNCTIONS NO-SURFACE PROTECTABLE  PROVEN FIXED-EDGE UNSUPPORTED FALLBACK "
+		(void)fputs("CUBINS FUNCTIONS NO-SURFACE PROTECTED PROTECTABLE  PROVEN FIXED-EDGE "
+		            "UNSUPPORTED FALLBACK "
 		            "UNJUDGED  FILE\n",
 		            text->table);
 	(void)fprintf(text->table, "%6" PRIu64 " %9" PRIu64 " %10" PRIu64, tally->images, tally->functions,
 	              tally->no_surface);
-	(void)fprintf(text->table, " %11" PRIu64 " %7" PRIu64 " %10" PRIu64,
-	              tally->sites[OUTCOME_PROTECTABLE], tally->sites[OUTCOME_PROVEN],
-	              tally->sites[OUTCOME_FIXED_EDGE]);
+	(void)fprintf(text->table, " %9" PRIu64 " %11" PRIu64 " %7" PRIu64 " %10" PRIu64,
+	              tally->sites[OUTCOME_PROTECTED], tally->sites[OUTCOME_PROTECTABLE],
+	              tally->sites[OUTCOME_PROVEN], tally->sites[OUTCOME_FIXED_EDGE]);
 	(void)fprintf(text->table, " %11" PRIu64 " %8" PRIu64 " %8" PRIu64 "  ",
 	              scan_tally_outcome(tally, OUTCOME_UNSUPPORTED),
 	              scan_tally_outcome(tally, OUTCOME_FALLBACK), scan_tally_gaps(tally));
@@ -211,23 +208,22 @@ static bool finish(struct scan_writer *writer, const struct scan_tally *total, e
 		              "--arch checks for that.\n",
 		              total->companions);
 	(void)fprintf(text->table, "verdict: %s\n", scan_verdict_name(verdict));
-	bool whole = spool_close(&text->spool, text->out) && text->whole;
+	bool whole = spool_close(&text->spool, text->out);
 	free(text);
 	return whole;
 }
 
-struct scan_writer *scan_text_new(FILE *out, enum scan_detail detail)
+struct scan_writer *scan_text_new(FILE *out, const struct scan_style *style)
 {
 	struct text_writer *text = malloc(sizeof(*text));
 
 	if (!text)
 		return NULL;
-	*text = (struct text_writer){{write_image, write_gap, write_error, write_file, finish},
+	*text = (struct text_writer){{write_image, write_gap, NULL, write_file, finish},
 	                             .out = out,
 	                             .table = out,
-	                             .detail = detail,
-	                             .whole = true};
-	if (detail == DETAIL_FILES)
+	                             .style = *style};
+	if (style->detail == DETAIL_FILES && !style->compares)
 		return &text->writer;
 	if (!spool_open(&text->spool)) {
 		free(text);

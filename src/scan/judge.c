@@ -3,7 +3,7 @@
 #include <inttypes.h>
 
 #include "image/sniff.h"
-#include "rewrite/rewrite.h"
+#include "rewrite/hardened.h"
 
 static struct slice after(struct slice bytes, size_t at)
 {
@@ -50,8 +50,18 @@ static void locate(const struct code *code, bool in_place, struct error *err)
 	err->offset = code->offset + (in_place ? inner : 0);
 }
 
-bool judge_cubin(const struct code *code, bool in_place, struct scan_image *image, bool *unknown_sm,
-                 struct error *err)
+/* A hardened cubin's sites are those of the code as it was, and so are its graphs. */
+static bool make_graphs(struct slice cubin, struct scan_image *image, struct error *err)
+{
+	struct recognition recognition = hardened_recognise(cubin);
+	bool made = kernels_of_cubin(recognition.original, &image->graphs, err);
+
+	recognition_free(&recognition);
+	return made;
+}
+
+bool judge_cubin(const struct code *code, bool in_place, bool makes_graphs, struct scan_image *image,
+                 bool *unknown_sm, struct error *err)
 {
 	struct buffer storage = {0};
 	struct slice cubin;
@@ -60,7 +70,8 @@ bool judge_cubin(const struct code *code, bool in_place, struct scan_image *imag
 	*unknown_sm = false;
 	if (code_unpack(code, &storage, &cubin, err)) {
 		judged = identify(code, &cubin, image, err) &&
-		         rewrite_survey(cubin, &image->coverage, unknown_sm, err);
+		         rewrite_survey(cubin, &image->coverage, unknown_sm, err) &&
+		         (!makes_graphs || make_graphs(cubin, image, err));
 		if (!judged)
 			locate(code, in_place, err);
 	}

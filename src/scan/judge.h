@@ -5,8 +5,8 @@
 #include "report/scan.h"
 
 /* As rewrite_survey(). An error's offset is in the file if `in_place`, which says that code->offset is. */
-bool judge_cubin(const struct code *code, bool in_place, struct scan_image *image, bool *unknown_sm,
-                 struct error *err);
+bool judge_cubin(const struct code *code, bool in_place, bool makes_graphs, struct scan_image *image,
+                 bool *unknown_sm, struct error *err);
 
 /* PTX has no sites to judge, but damage to it is still damage. */
 bool judge_ptx_is_whole(const struct code *code, struct error *err);

@@ -28,6 +28,7 @@ struct job {
 	struct input *input;
 	struct code code;
 	bool in_place;
+	bool makes_graphs;
 	enum gap gap;
 	struct scan_image image;
 	struct error error;
@@ -47,8 +48,8 @@ static void work(void *item)
 	struct job *job = item;
 	bool unknown_sm;
 
-	if (job->kind == JOB_CUBIN &&
-	    !judge_cubin(&job->code, job->in_place, &job->image, &unknown_sm, &job->error)) {
+	if (job->kind == JOB_CUBIN && !judge_cubin(&job->code, job->in_place, job->makes_graphs, &job->image,
+	                                           &unknown_sm, &job->error)) {
 		job->kind = unknown_sm ? JOB_GAP : JOB_ERROR;
 		job->gap = GAP_UNKNOWN_SM;
 	}
@@ -63,11 +64,25 @@ static void end_input(struct scan *scan, struct input *input)
 
 	if (input->named || tally->images || tally->skipped || tally->errors || scan_tally_gaps(tally)) {
 		scan->options->on_progress(scan->options->context, input->path, 0, 0);
-		writer->file(writer, input->path, tally);
+		if (writer->file)
+			writer->file(writer, input->path, tally);
 	}
 	scan_tally_add(scan->total, tally);
 	file_unmap(&input->bytes);
 	free(input);
+}
+
+static void report_image(struct scan *scan, const struct scan_place *place, struct scan_image *image,
+                         struct scan_tally *tally)
+{
+	const struct scan_options *options = scan->options;
+
+	if (options->ledger && !ledger_mark(options->ledger, image)) {
+		scan->whole = false;
+		return;
+	}
+	scan_tally_image(tally, image);
+	options->writer->image(options->writer, place, image);
 }
 
 static void finish(void *item, void *context)
@@ -81,9 +96,7 @@ static void finish(void *item, void *context)
 	options->on_progress(options->context, place.file, place.offset, job->input->bytes.size);
 	switch (job->kind) {
 	case JOB_CUBIN:
-		scan_tally_image(tally, &job->image.coverage);
-		options->writer->image(options->writer, &place, &job->image);
-		coverage_free(&job->image.coverage);
+		report_image(scan, &place, &job->image, tally);
 		break;
 	case JOB_GAP:
 		tally->gaps[job->gap]++;
@@ -96,12 +109,14 @@ static void finish(void *item, void *context)
 		tally->errors++;
 		place.offset = job->error.offset;
 		options->on_error(options->context, &place, &job->error);
-		options->writer->error(options->writer, &place, &job->error);
+		if (options->writer->error)
+			options->writer->error(options->writer, &place, &job->error);
 		break;
 	case JOB_FILE_END:
 		end_input(scan, job->input);
 		break;
 	}
+	scan_image_free(&job->image);
 	free(job);
 }
 
@@ -150,6 +165,7 @@ static void on_group(void *context, const struct code_group *group)
 			              &(struct job){.kind = kinds[role],
 			                            .code = *entry,
 			                            .in_place = !group->unpacked,
+			                            .makes_graphs = scan->options->makes_graphs,
 			                            .gap = gap_of(entry->kind)});
 	}
 }

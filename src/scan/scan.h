@@ -2,7 +2,7 @@
 #ifndef WARPGUARD_SCAN_SCAN_H
 #define WARPGUARD_SCAN_SCAN_H
 
-#include "report/scan.h"
+#include "scan/ledger.h"
 #include "scan/plan.h"
 
 /* The writer and both callbacks are called on the caller's thread only. */
@@ -14,6 +14,8 @@ struct scan_options {
 	/* With `size` 0, the writer is about to report on a whole file. */
 	void (*on_progress)(void *context, const char *file, uint64_t offset, uint64_t size);
 	void *context;
+	struct ledger *ledger; /* may be NULL */
+	bool makes_graphs;
 };
 
 /* Bad input is no failure: it is reported, and counted in `total`. False only if memory ran out. */

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import oracle
 import pytest
-from scan_harness import LEAF, TRANSFERS, gencode, run_scan, sha256
+from scan_harness import FIXTURES, LEAF, TRANSFERS, gencode, patched, run_scan, sha256
 
 
 @pytest.fixture(scope="session")
@@ -72,6 +72,39 @@ def write(tmp_path):
         return path
 
     return write_file
+
+
+@pytest.fixture
+def unsupported(scan, transfers, write):
+    """Without its attribute, nothing lists the targets of the indirect jump."""
+    data = transfers.read_bytes()
+    [jump] = [s for s in scan(transfers).of_images("sites")[0] if s["kind"] == "indirect_jump"]
+    attribute = data.index(b"\x04\x34\x18\x00" + jump["offset"].to_bytes(4, "little"))
+    return write("unknown.cubin", patched(data, attribute + 1, "B", 0xF0))
+
+
+@pytest.fixture
+def renamed(transfers, write):
+    """renamed(name) is `transfers` with that name, padded with dots, for its kernel through_pointer."""
+    symbol = b"_Z15through_pointerPii"
+    return lambda name: write(
+        "renamed.cubin", transfers.read_bytes().replace(symbol, name.ljust(len(symbol), b"."))
+    )
+
+
+@pytest.fixture(scope="session")
+def rebuild(compile_cuda, cache_dir):
+    """rebuild("a/b.cu", *flags) compiles private.cu as if it lay there."""
+
+    def build(place, *flags):
+        source = cache_dir / "sources" / place
+        source.parent.mkdir(parents=True, exist_ok=True)
+        unfinished = source.with_suffix(f".{os.urandom(4).hex()}")
+        unfinished.write_bytes((FIXTURES / "private.cu").read_bytes())
+        unfinished.rename(source)
+        return compile_cuda("private.cubin", source, "-cubin", "-arch=sm_90", *flags)
+
+    return build
 
 
 @pytest.fixture

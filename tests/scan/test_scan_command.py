@@ -9,7 +9,7 @@ from collections import Counter
 import pytest
 from scan_harness import BAD_INPUT, FINDING, INCOMPLETE, PASSED, patched
 
-COLUMNS = ["protectable", "proven", "fixed-edge", "unsupported", "fallback"]
+COLUMNS = ["protected", "protectable", "proven", "fixed-edge", "unsupported", "fallback"]
 
 
 def test_json_keeps_its_contract(scan, transfers):
@@ -48,7 +48,7 @@ def test_text_has_one_row_a_file(scan, scan_text, transfers, host_object):
     assert header.lower().split() == ["cubins", "functions", "no-surface", *COLUMNS, "unjudged", "file"]
     for row, file in zip(rows, scan(transfers, host_object).report["files"], strict=True):
         counts = [file["images"], file["functions"], file["no_surface"], *map(file["sites"].get, COLUMNS), 0]
-        assert row.split(maxsplit=9) == [*map(str, counts), file["file"]]
+        assert row.split(maxsplit=10) == [*map(str, counts), file["file"]]
     assert (total.split()[0], verdict) == ("3", "verdict: pass")
 
 
@@ -91,26 +91,20 @@ def test_exit_status_ranks(scan, transfers, cubin, build_fatbin, tmp_path):
     assert "missing: cannot open: No such file" in missing.stderr
 
 
-def test_an_unsupported_site_is_incomplete(scan, transfers, write):
-    """Without its attribute, nothing lists the targets of the indirect jump."""
-    data = transfers.read_bytes()
-    [jump] = [s for s in scan(transfers).of_images("sites")[0] if s["kind"] == "indirect_jump"]
-    attribute = data.index(b"\x04\x34\x18\x00" + jump["offset"].to_bytes(4, "little"))
-    path = write("unknown.cubin", patched(data, attribute + 1, "B", 0xF0))
-    found = scan(path)
+def test_an_unsupported_site_is_incomplete(scan, unsupported):
+    found = scan(unsupported)
     assert (found.status, found.report["verdict"]) == (INCOMPLETE, "incomplete")
     assert "unsupported" in found.stderr
-    assert scan("--fail-on=unsupported", path).status == FINDING
+    assert scan("--fail-on=unsupported", unsupported).status == FINDING
 
 
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
-        (["--format=sarif"], "not supported in this version"),
-        (["--format=html"], "not supported in this version"),
-        (["--format=dot"], "not supported in this version"),
-        (["--baseline=old.json"], "not supported in this version"),
-        (["--format=xml"], "neither text nor json"),
+        (["--format=xml"], "'xml'"),
+        (["--baseline="], "--baseline"),
+        (["--kernel=k"], "--kernel goes with --format dot"),
+        (["--format=dot", "--kernel=("], "--kernel '('"),
         (["--arch=90"], "not an SM"),
         (["--arch=sm_90,"], "not an SM"),
         (["--arch=sm_90x"], "not an SM"),
