@@ -2,6 +2,7 @@
 
 /* Slots are offered this many at a time, so that the GPU need not wait for a long copy to end. */
 enum { STRIDE = 1 << 12 };
+enum { GROUP = TRACE_LEAST_SIZE };
 
 static struct trace_record *slot_of(const struct ring_reader *reader, uint64_t number)
 {
@@ -32,13 +33,33 @@ bool ring_reader_has(const struct ring_reader *reader, uint32_t ahead)
 	       (tag_of(slot_of(reader, number)) & TRACE_LAP_BIT) == lap_bit(reader, number);
 }
 
+/* `first` is a multiple of GROUP, so the slots lie side by side, in one lap. */
+static bool group_is_empty(const struct ring_reader *reader, uint64_t first)
+{
+	const struct trace_record *slots = slot_of(reader, first);
+	uint32_t stale = ~lap_bit(reader, first);
+	uint32_t changed = 0;
+
+#pragma GCC unroll GROUP
+	for (size_t i = 0; i < GROUP; i++)
+		changed |= __atomic_load_n(&slots[i].tag, __ATOMIC_RELAXED) ^ stale;
+	return !(changed & TRACE_LAP_BIT);
+}
+
+/* A checkpoint's ruling may wait for this, and most slots are empty. */
 uint64_t ring_reader_extent(const struct ring_reader *reader)
 {
-	uint32_t ahead = reader->size;
+	uint64_t end = reader->next + reader->size;
 
-	while (ahead && !ring_reader_has(reader, ahead - 1))
-		ahead--;
-	return reader->next + ahead;
+	while (end > reader->next) {
+		if (end % GROUP == 0 && end - reader->next >= GROUP && group_is_empty(reader, end - GROUP))
+			end -= GROUP;
+		else if (ring_reader_has(reader, (uint32_t)(end - reader->next) - 1))
+			break;
+		else
+			end--;
+	}
+	return end;
 }
 
 uint64_t ring_reader_first_hole(const struct ring_reader *reader)

@@ -61,9 +61,14 @@ struct launch {
 			uint32_t word;   /* its index plus one; 0 if there is no work to wait for */
 			uint32_t has_digest;
 			uint8_t digest[LAUNCH_DIGEST_SIZE];
+			uint32_t unused[2];
 		} checkpoint;
 	};
 };
+
+_Static_assert(offsetof(struct launch, checkpoint.unused) + 2 * sizeof(uint32_t) ==
+                       offsetof(struct launch, shape) + sizeof(struct shape),
+               "evidence holds a checkpoint in a launch's fields, with no byte unset");
 
 static inline bool launch_is_checkpoint(const struct launch *launch)
 {

@@ -134,7 +134,7 @@ static int forget_model(void **state)
 static void a_mark_is_allowed_once_it_has_finished(void **state __attribute__((unused)))
 {
 	struct launch mark = {
-		.subject = UINT64_MAX, .kind = LAUNCH_MARKED, .checkpoint = {STREAM, 1, 1, {7, 8}}};
+		.subject = UINT64_MAX, .kind = LAUNCH_MARKED, .checkpoint = {STREAM, 1, 1, .digest = {7, 8}}};
 	uint64_t record;
 
 	scene_grid(&scene, launch_in(STREAM, UNPROVEN), 1, NO_WARP);

@@ -160,6 +160,21 @@ static void a_hole_that_is_given_up_is_lost_once(void **state)
 	free(gpu.reader.slots);
 }
 
+static void the_extent_follows_a_record_in_any_slot(void **state __attribute__((unused)))
+{
+	for (uint32_t size = TRACE_LEAST_SIZE; size <= 4 * TRACE_LEAST_SIZE; size *= 4)
+		for (uint32_t first = 0; first <= 2 * size; first++)
+			for (uint32_t slot = first; slot < first + size; slot++) {
+				struct gpu gpu;
+
+				gpu_open(&gpu, size, first);
+				assert_int_equal(ring_reader_extent(&gpu.reader), first);
+				fill(&gpu, slot, 0, 0);
+				assert_int_equal(ring_reader_extent(&gpu.reader), slot + 1);
+				free(gpu.reader.slots);
+			}
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -168,6 +183,7 @@ int main(void)
 		cmocka_unit_test(nor_when_the_gpus_counter_wraps),
 		cmocka_unit_test(a_read_stops_at_a_hole_until_it_is_filled),
 		cmocka_unit_test(a_hole_that_is_given_up_is_lost_once),
+		cmocka_unit_test(the_extent_follows_a_record_in_any_slot),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
