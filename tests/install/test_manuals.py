@@ -116,3 +116,11 @@ def test_the_man_pages_hold_all_of_the_help(manuals, helps, required_tool):
     for name, text in helps.items():
         text = re.sub(r"^(usage|Exit|Exit status):", "", text, flags=re.M)
         assert set(text.replace("),", ")").split()) <= words(f"warpguard-{name}.1")
+
+
+def test_the_help_lists_every_option_that_the_commands_take(helps):
+    sources = [path.read_text() for path in ROOT.glob("src/cli/*")]
+    if not sources:
+        pytest.skip("there is no src/")
+    taken = {f"--{name}" for text in sources for name in re.findall(r'\{"([a-z-]+)", \w+_argument', text)}
+    assert taken == set().union(*map(listed_options, helps.values()))
