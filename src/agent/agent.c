@@ -326,8 +326,10 @@ static bool run_in_home(struct run *run, struct error *err)
 int agent_run(const struct agent_options *options, struct run_report *report)
 {
 	char *users_cache = cache_default_folder();
-	struct run run = {.agent = {options, options->cache_dir ? options->cache_dir : users_cache,
-	                            .lock = PTHREAD_MUTEX_INITIALIZER, .report = report}};
+	struct run run = {.agent = {options,
+	                            {.folder = options->cache_dir ? options->cache_dir : users_cache},
+	                            .lock = PTHREAD_MUTEX_INITIALIZER,
+	                            .report = report}};
 	struct error err;
 
 	if (!process_check_proc(&err) ||
@@ -338,6 +340,7 @@ int agent_run(const struct agent_options *options, struct run_report *report)
 	remote_free(run.agent.remote);
 	revoke_if_troubled(&run.agent);
 	host_free(run.agent.host);
+	cache_finish(&run.agent.cache);
 	free(users_cache);
 	return run.exec_error;
 }

@@ -2,8 +2,7 @@
 #ifndef WARPGUARD_AGENT_AGENT_H
 #define WARPGUARD_AGENT_AGENT_H
 
-#include <regex.h>
-
+#include "agent/exclusions.h"
 #include "evidence/file.h"
 #include "link/address.h"
 #include "model/model.h"
@@ -29,8 +28,7 @@ struct agent_options {
 	enum profile profile;
 	bool strict;
 	const char *cache_dir; /* NULL: the user's */
-	const regex_t *exclusions;
-	size_t exclusion_count;
+	struct exclusions exclusions;
 
 	/* With a model and no level, launches that it does not allow are refused. With a level they are
 	 * recorded, and kernels are traced and not checked. */

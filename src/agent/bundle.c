@@ -18,9 +18,18 @@ struct entry_header {
 	uint64_t unused[2];
 };
 
-void bundle_begin_cubin(struct buffer *fatbin, struct arch arch, size_t size)
+static void begin_entry(struct buffer *fatbin, const void *header, size_t size)
 {
 	const uint32_t start[FATBIN_HEADER_SIZE / 4] = {FATBIN_MAGIC, 1 | FATBIN_HEADER_SIZE << 16};
+
+	if (!fatbin->size)
+		buffer_append(fatbin, start, sizeof(start));
+	buffer_align(fatbin, ALIGNMENT);
+	buffer_append(fatbin, header, size);
+}
+
+void bundle_begin_cubin(struct buffer *fatbin, struct arch arch, size_t size)
+{
 	const struct entry_header entry = {
 		.kind = KIND_CUBIN,
 		.version = ENTRY_VERSION,
@@ -32,10 +41,20 @@ void bundle_begin_cubin(struct buffer *fatbin, struct arch arch, size_t size)
 	                 (arch.suffix == 'f' ? FLAG_FAMILY : 0),
 	};
 
-	if (!fatbin->size)
-		buffer_append(fatbin, start, sizeof(start));
+	begin_entry(fatbin, &entry, sizeof(entry));
+}
+
+void bundle_copy_entry(struct buffer *fatbin, const struct code *entry)
+{
+	begin_entry(fatbin, entry->header.data, entry->header.size);
+	size_t start = fatbin->size;
+
+	buffer_append(fatbin, entry->stored.data, entry->stored.size);
 	buffer_align(fatbin, ALIGNMENT);
-	buffer_append(fatbin, &entry, sizeof(entry));
+	uint64_t padded_size = fatbin->size - start;
+
+	buffer_patch(fatbin, start - entry->header.size + offsetof(struct entry_header, padded_size),
+	             &padded_size, sizeof(padded_size));
 }
 
 void bundle_end(struct buffer *fatbin)

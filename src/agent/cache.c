@@ -1,33 +1,35 @@
-/* An entry is a header, the code and the compiler's log, if any. Keys and addresses never come here: they
- * are put in afterwards. When the folder outgrows its bound, the entries written longest ago go. */
+/* An entry is a header, the code and the note. It is written under a temporary name and renamed, so no lock
+ * is needed. It is not synced: what a crash leaves fails its digests. It is read and not mapped, so the bytes
+ * that were checked are the bytes that are used. */
 #include "agent/cache.h"
 
-#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <limits.h>
-#include <stdlib.h>
-#include <sys/stat.h>
+#include <link.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <time.h>
 #include <unistd.h>
 
+#include "agent/cache_folder.h"
 #include "base/array.h"
-#include "base/file.h"
+#include "base/build_id.h"
 #include "base/folder.h"
 
 #define MAGIC "wgptx/1"
-#define FOLDER_LIMIT (INT64_C(4) << 30)
 
-static const char suffixes[CACHE_KIND_COUNT][sizeof(".wgptx")] = {".wgptx", ".wgtwn"};
-
-enum { NAME_SIZE = SHA256_HEX_SIZE + sizeof(*suffixes) - 1, WRITES_BETWEEN_TRIMS = 256 };
+/* A use is noted only so often: on an overlay, that copies the file. */
+enum { TOUCH_INTERVAL_S = 3600, TRIMS_PER_LIMIT = 16 };
 
 struct header {
 	char magic[sizeof(MAGIC)];
 	struct sha256 key;
 	struct sha256 code;
-	struct sha256 log;
+	struct sha256 note;
 	uint64_t code_size;
 };
+
+static char own_build[BUILD_ID_HEX_SIZE];
 
 char *cache_default_folder(void)
 {
@@ -38,146 +40,138 @@ bool cache_prepare(const char *folder, struct error *err)
 {
 	if (!folder)
 		return FAIL(err, "neither HOME nor XDG_CACHE_HOME is set; name a folder with --cache-dir");
-	if (strlen(folder) + 1 >= PATH_MAX - NAME_SIZE)
+	if (strlen(folder) + 1 >= PATH_MAX - CACHE_NAME_SIZE)
 		return FAIL(err, "the folder's name is too long");
 	return folder_make(folder, err) &&
 	       (access(folder, W_OK | X_OK) == 0 || FAIL(err, "%s: %s", folder, strerror(errno)));
 }
 
-static bool entry_path(const char *folder, const struct cache_key *key, char path[PATH_MAX])
+static int read_if_own(struct dl_phdr_info *module, size_t size, void *hex)
 {
-	char hex[SHA256_HEX_SIZE];
+	const Elf64_Phdr *end = module->dlpi_phdr + module->dlpi_phnum;
+	bool is_own = false;
 
-	sha256_hex(&key->digest, hex);
-	return folder && snprintf(path, PATH_MAX, "%s/%s%s", folder, hex, suffixes[key->kind]) < PATH_MAX;
+	(void)size;
+	for (const Elf64_Phdr *segment = module->dlpi_phdr; segment < end; segment++)
+		is_own |= segment->p_type == PT_LOAD &&
+		          (uintptr_t)hex - module->dlpi_addr - segment->p_vaddr < segment->p_memsz;
+	for (const Elf64_Phdr *segment = module->dlpi_phdr; is_own && segment < end; segment++)
+		(void)build_id_read(segment,
+		                    (struct slice){(const uint8_t *)(module->dlpi_addr + segment->p_vaddr),
+		                                   segment->p_filesz},
+		                    hex);
+	return is_own;
 }
 
-static struct header header_of(const struct cache_key *key, struct slice code, struct slice log)
+/* From memory: the file may have been replaced, or be the loader. */
+static void find_own_build(void)
 {
-	return (struct header){MAGIC, key->digest, sha256_of(code), sha256_of(log), code.size};
+	(void)dl_iterate_phdr(read_if_own, own_build);
+}
+
+bool cache_own_build(struct sha256 *build)
+{
+	static pthread_once_t once = PTHREAD_ONCE_INIT;
+
+	(void)pthread_once(&once, find_own_build);
+	*build = sha256_of((struct slice){(const uint8_t *)own_build, strlen(own_build)});
+	return own_build[0];
+}
+
+static struct header header_of(const struct cache_key *key, struct slice code, struct slice note)
+{
+	return (struct header){MAGIC, key->digest, sha256_of(code), sha256_of(note), code.size};
 }
 
 static bool parse(struct cache_entry *entry, const struct cache_key *key)
 {
-	struct slice file = entry->file;
+	struct slice file = buffer_slice(&entry->file);
 	struct header stored;
 	struct header expected;
 
 	if (!slice_read(file, 0, &stored, sizeof(stored)) ||
 	    !slice_part(file, sizeof(stored), stored.code_size, &entry->code) ||
 	    !slice_part(file, sizeof(stored) + entry->code.size,
-	                file.size - sizeof(stored) - entry->code.size, &entry->log))
+	                file.size - sizeof(stored) - entry->code.size, &entry->note))
 		return false;
-	expected = header_of(key, entry->code, entry->log);
+	expected = header_of(key, entry->code, entry->note);
 	return memcmp(&stored, &expected, sizeof(stored)) == 0;
 }
 
-bool cache_map(const char *folder, const struct cache_key *key, struct cache_entry *entry)
+static bool read_whole(int fd, uint64_t size, struct buffer *file)
 {
+	if (size > CACHE_ENTRY_LIMIT || !buffer_extend(file, size))
+		return false;
+	for (size_t done = 0; done < size;) {
+		ssize_t got = read(fd, file->data + done, size - done);
+
+		if (got <= 0)
+			return false;
+		done += (size_t)got;
+	}
+	return true;
+}
+
+static enum cache_state fetch(const char *folder, const struct cache_key *key, bool is_used,
+                              struct cache_entry *entry)
+{
+	enum cache_state state = ENTRY_SOUND;
 	char path[PATH_MAX];
 	struct stat status;
-	struct error ignored;
-	int fd = entry_path(folder, key, path) ? open(path, O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK)
-	                                       : -1;
-	bool valid;
 
 	*entry = (struct cache_entry){.file = {0}};
+	if (!cache_entry_path(folder, key, path))
+		return ENTRY_MISSING;
+	int fd = cache_open_trusted(path, &status);
+
 	if (fd < 0)
-		return false;
-	/* What is read here will run, so no one else may have written it. */
-	valid = fstat(fd, &status) == 0 && (status.st_uid == geteuid() || status.st_uid == 0) &&
-	        !(status.st_mode & (S_IWGRP | S_IWOTH)) && file_map_fd(fd, &entry->file, &ignored) &&
-	        parse(entry, key);
-	if (!valid)
-		file_unmap(&entry->file);
+		return errno == ENOENT || errno == ENOTDIR ? ENTRY_MISSING : ENTRY_UNTRUSTED;
+	if (!read_whole(fd, (uint64_t)status.st_size, &entry->file) || !parse(entry, key)) {
+		buffer_free(&entry->file);
+		state = ENTRY_DAMAGED;
+	} else if (is_used && status.st_mtime < time(NULL) - TOUCH_INTERVAL_S) {
+		(void)futimens(fd, NULL);
+	}
 	(void)close(fd);
-	return valid;
+	return state;
 }
 
-bool cache_read(const char *folder, const struct cache_key *key, struct buffer *code, struct buffer *log)
+enum cache_state cache_inspect(const char *folder, const struct cache_key *key, struct cache_entry *entry)
 {
-	struct cache_entry entry;
-
-	if (!cache_map(folder, key, &entry))
-		return false;
-	buffer_append(code, entry.code.data, entry.code.size);
-	buffer_append(log, entry.log.data, entry.log.size);
-	file_unmap(&entry.file);
-	return !code->failed && !log->failed;
+	return fetch(folder, key, false, entry);
 }
 
-struct listed {
-	char name[NAME_SIZE];
-	time_t written;
-	off_t size;
-};
-
-static int newest_first(const void *a, const void *b)
+bool cache_read(const struct cache *cache, const struct cache_key *key, struct cache_entry *entry)
 {
-	return COMPARE(((const struct listed *)b)->written, ((const struct listed *)a)->written);
+	return fetch(cache->folder, key, true, entry) == ENTRY_SOUND;
 }
 
-static bool is_entry(const char *name)
+void cache_finish(struct cache *cache)
 {
-	for (size_t i = 0; strlen(name) == NAME_SIZE - 1 && i < CACHE_KIND_COUNT; i++)
-		if (strcmp(name + SHA256_HEX_SIZE - 1, suffixes[i]) == 0)
-			return true;
-	return false;
+	if (atomic_exchange(&cache->untrimmed, 0))
+		cache_trim(cache->folder);
 }
 
-static void trim(const char *folder)
-{
-	ARRAY_OF(struct listed) entries = {0};
-	DIR *listing = opendir(folder);
-	int64_t total = 0;
-
-	if (!listing)
-		return;
-	for (const struct dirent *file = readdir(listing); file; file = readdir(listing)) {
-		struct listed entry;
-		struct stat status;
-
-		if (!is_entry(file->d_name) ||
-		    fstatat(dirfd(listing), file->d_name, &status, AT_SYMLINK_NOFOLLOW) != 0)
-			continue;
-		entry = (struct listed){.written = status.st_mtime, .size = status.st_size};
-		memcpy(entry.name, file->d_name, NAME_SIZE);
-		if (!ARRAY_PUSH(&entries, entry))
-			break;
-	}
-	array_sort(entries.items, entries.count, sizeof(struct listed), newest_first);
-	for (size_t i = 0; i < entries.count; i++) {
-		total += entries.items[i].size;
-		if (total > FOLDER_LIMIT)
-			(void)unlinkat(dirfd(listing), entries.items[i].name, 0);
-	}
-	free(entries.items);
-	(void)closedir(listing);
-}
-
-bool cache_write(const char *folder, const struct cache_key *key, struct slice code, struct slice log,
+bool cache_write(struct cache *cache, const struct cache_key *key, struct slice code, struct slice note,
                  struct error *err)
 {
-	static _Atomic unsigned writes;
-	struct header header = header_of(key, code, log);
-	struct output output;
+	uint64_t room = cache_room_for(sizeof(struct header) + code.size + note.size);
 	char path[PATH_MAX];
 
-	if (!cache_prepare(folder, err) || !entry_path(folder, key, path))
+	if (!cache_prepare(cache->folder, err) || !cache_entry_path(cache->folder, key, path))
 		return false;
-	(void)unlink(path); /* an output would follow a link, or wait at a pipe */
-	if (output_open(&output, path, err)) {
-		(void)fchmod(fileno(output.stream), 0600);
-		(void)fwrite(&header, sizeof(header), 1, output.stream);
-		(void)fwrite(code.data, 1, code.size, output.stream);
-		if (log.size)
-			(void)fwrite(log.data, 1, log.size, output.stream);
-		if (output_commit(&output, err)) {
-			if (writes++ % WRITES_BETWEEN_TRIMS == 0)
-				trim(folder);
-			return true;
-		}
-	}
-	error_add_context(err, "%s", folder);
-	return false;
+	uint64_t limit = cache_limit(cache->folder);
+
+	if (room > limit || room > CACHE_ENTRY_LIMIT)
+		return FAIL(err, "%s: an entry is larger than the cache's limit", cache->folder);
+	struct header header = header_of(key, code, note);
+	const struct slice parts[] = {{(const uint8_t *)&header, sizeof(header)}, code, note};
+
+	if (!cache_put_file(cache->folder, path, parts, COUNT_OF(parts), err))
+		return false;
+	/* The first write trims too, since a run may always end by being killed. */
+	if ((cache->untrimmed += room) > limit / TRIMS_PER_LIMIT ||
+	    !atomic_exchange(&cache->has_written, true))
+		cache_finish(cache);
+	return true;
 }

@@ -119,7 +119,8 @@ struct launched *client_identify(struct agent *agent, struct client *client, str
 	                          ? load_judge_kernel(load, symbol, &kernel->reason)
 	                          : OUTCOME_UNSEEN;
 	/* Where there was an analysis, it has applied the exclusions. */
-	if ((!load || !load->variant_count) && symbol[0] && kernel_is_excluded(agent->options, symbol))
+	if ((!load || !load->variant_count) && symbol[0] &&
+	    exclusions_match(&agent->options->exclusions, symbol))
 		kernel->outcome = OUTCOME_PROFILE_EXCLUDED;
 	kernel->load = load;
 	if (agent->options->model)

@@ -2,7 +2,6 @@
  * we cannot compile, the whole image is uncovered: we cannot tell on which device a kernel will run. */
 #include "agent/load.h"
 
-#include <inttypes.h>
 #include <stdlib.h>
 #include <sys/random.h>
 
@@ -17,19 +16,19 @@ struct making {
 	const struct load_target *target;
 	struct kernel_counter counter;
 	struct load *load;
-	struct selection selections[WIRE_MAX_SMS]; /* of each variant */
+	struct code picked[WIRE_MAX_SMS]; /* for each variant */
 	bool exhausted;
 };
 
-static bool can_use(const struct selection *selection, uint32_t flags, unsigned sm, struct error *err)
+static bool can_use(const struct code *code, uint32_t flags, unsigned sm, struct error *err)
 {
-	if (selection->kind == CODE_LTO)
+	if (code->kind == CODE_LTO)
 		return FAIL(err, "its image holds only LTO code for sm_%u, which the driver compiles", sm);
-	if (selection->kind == CODE_UNKNOWN)
+	if (code->kind == CODE_UNKNOWN)
 		return FAIL(err, "its image holds code of an unknown kind for sm_%u", sm);
-	if (selection->kind == CODE_PTX && (flags & TARGET_NEEDS_LINK))
+	if (code->kind == CODE_PTX && (flags & TARGET_NEEDS_LINK))
 		return FAIL(err, "its image is PTX that the driver must link; build it for sm_%u", sm);
-	if (selection->kind == CODE_PTX && (flags & TARGET_NO_JIT))
+	if (code->kind == CODE_PTX && (flags & TARGET_NO_JIT))
 		return FAIL(err, "its image is PTX, and CUDA_DISABLE_PTX_JIT is set");
 	return true;
 }
@@ -42,25 +41,19 @@ static bool is_new(const struct load *load, const struct stored *stored)
 	return true;
 }
 
-/* Takes over the selection if it adds a variant. */
-static bool add_variant(struct making *making, struct selection *selection, unsigned sm, struct error *err)
+/* `job` is NULL for a cubin. */
+static bool add_variant(struct making *making, const struct code *code, const struct ptxas_job *job,
+                        unsigned sm, struct error *err)
 {
 	struct load *load = making->load;
-	struct variant variant = {.arch = selection->arch};
-	bool is_ptx = selection->kind == CODE_PTX;
-	struct ptxas_job job;
+	struct variant variant = {.arch = job ? job->arch : code->arch};
 
-	if (is_ptx) {
-		if (!ptxas_plan(&job, selection, sm, &making->target->jit, err))
-			return false;
-		variant.arch = job.arch;
-	}
 	if (sm >= FIRST_REBUILT_SM && variant.arch.sm != sm)
 		return FAIL(
 			err,
 			"its cubin is for sm_%u, and the driver may rebuild it for sm_%u; build it for sm_%u",
 			variant.arch.sm, sm, sm);
-	variant.stored = store_get(making->store, selection->bytes, is_ptx ? &job : NULL, &variant.reused);
+	variant.stored = store_get(making->store, code, job, &variant.reused);
 	making->exhausted = !variant.stored;
 	if (!variant.stored)
 		return FAIL_NO_MEMORY(err);
@@ -68,36 +61,60 @@ static bool add_variant(struct making *making, struct selection *selection, unsi
 		store_release(making->store, variant.stored);
 		return true;
 	}
-	making->selections[load->variant_count] = *selection;
-	*selection = (struct selection){0};
+	making->picked[load->variant_count] = *code;
 	load->variants[load->variant_count++] = variant;
 	return variant.stored->rewrite || FAIL(err, "%s", variant.stored->failure.cause);
+}
+
+static bool add_ptx(struct making *making, const struct code *code, unsigned sm, struct error *err)
+{
+	struct selection ptx;
+	struct ptxas_job job;
+	bool added;
+
+	if (!select_unpack(code, &ptx, err)) {
+		store_blame_image(err);
+		return false;
+	}
+	added = ptxas_plan(&job, &ptx, sm, &making->target->jit, err) &&
+	        add_variant(making, code, &job, sm, err);
+	selection_free(&ptx);
+	return added;
 }
 
 static bool add_device(struct making *making, struct slice image, unsigned sm, struct error *err)
 {
 	uint32_t flags = making->target->flags;
-	struct selection selection;
-	bool added;
+	struct code code;
 
-	if (!select_code(image, sm, flags & TARGET_FORCE_PTX, &selection, err)) {
-		error_add_context(err, "its image cannot be read at offset %" PRIu64,
-		                  err->has_offset ? err->offset : 0);
+	if (!select_entry(image, sm, flags & TARGET_FORCE_PTX, &code, err)) {
+		store_blame_image(err);
 		return false;
 	}
-	added = selection.kind == CODE_NONE ||
-	        (can_use(&selection, flags, sm, err) && add_variant(making, &selection, sm, err));
-	selection_free(&selection);
-	return added;
+	if (code.kind == CODE_NONE)
+		return true;
+	return can_use(&code, flags, sm, err) &&
+	       (code.kind == CODE_PTX ? add_ptx(making, &code, sm, err)
+	                              : add_variant(making, &code, NULL, sm, err));
 }
 
-static bool bind(struct making *making, size_t index, struct buffer *output)
+/* Most of a library's cubins need no check. The driver unpacks those itself, as it would without us. */
+static bool stays_packed(const struct making *making, size_t index)
+{
+	const struct code *code = &making->picked[index];
+
+	return code->kind == CODE_CUBIN && code->packing != PACKING_NONE &&
+	       !rewrite_size(making->load->variants[index].stored->rewrite);
+}
+
+static bool bind(struct making *making, size_t index, struct load_output *output)
 {
 	struct variant *variant = &making->load->variants[index];
 	const struct stored *stored = variant->stored;
 	struct binding *binding = &variant->binding;
 	struct slice cubin =
-		stored->compiled.size ? buffer_slice(&stored->compiled) : making->selections[index].bytes;
+		stored->compiled.size ? buffer_slice(&stored->compiled) : making->picked[index].stored;
+	bool is_alone = making->load->variant_count == 1;
 	size_t size = rewrite_size(stored->rewrite);
 	uint32_t kernels = (uint32_t)rewrite_kernels(stored->rewrite)->kernels.count;
 	uint8_t *room;
@@ -105,13 +122,20 @@ static bool bind(struct making *making, size_t index, struct buffer *output)
 	*binding = (struct binding){making->target->ring, .image = making->load->id + (uint32_t)index,
 	                            .trace = making->target->trace, .counters = making->target->counters};
 	binding->first_kernel = making->counter.take(making->counter.context, kernels) & TRACE_NUMBER_MASK;
-	if (making->load->variant_count > 1)
-		bundle_begin_cubin(output, variant->arch, size ? size : cubin.size);
-	if (!size) {
-		buffer_append(output, cubin.data, cubin.size);
+	if (stays_packed(making, index)) {
+		bundle_copy_entry(&output->storage, &making->picked[index]);
 		return true;
 	}
-	room = buffer_extend(output, size);
+	if (!is_alone)
+		bundle_begin_cubin(&output->storage, variant->arch, size ? size : cubin.size);
+	if (!size) {
+		if (is_alone)
+			output->bytes = cubin;
+		else
+			buffer_append(&output->storage, cubin.data, cubin.size);
+		return true;
+	}
+	room = buffer_extend(&output->storage, size);
 	if (!room || getrandom(binding->key, sizeof(binding->key), 0) != sizeof(binding->key))
 		return false;
 	rewrite_bind(stored->rewrite, binding, room);
@@ -119,7 +143,7 @@ static bool bind(struct making *making, size_t index, struct buffer *output)
 }
 
 struct load *load_new(struct store *store, uint32_t id, struct slice image, const struct load_target *target,
-                      struct kernel_counter counter, struct buffer *output)
+                      struct kernel_counter counter, struct load_output *output)
 {
 	struct load *load = calloc(1, sizeof(*load));
 	struct making making = {store, target, counter, .load = load};
@@ -137,11 +161,11 @@ struct load *load_new(struct store *store, uint32_t id, struct slice image, cons
 		          target->sms[0]);
 	for (size_t i = 0; i < load->variant_count; i++)
 		making.exhausted |= !bind(&making, i, output);
-	if (load->variant_count > 1)
-		bundle_end(output);
-	for (size_t i = 0; i < WIRE_MAX_SMS; i++)
-		selection_free(&making.selections[i]);
-	if (!making.exhausted && !output->failed)
+	if (load->variant_count > 1 || (load->variant_count && stays_packed(&making, 0)))
+		bundle_end(&output->storage);
+	if (output->storage.size)
+		output->bytes = buffer_slice(&output->storage);
+	if (!making.exhausted && !output->storage.failed)
 		return load;
 	load_free(store, load);
 	return NULL;

@@ -29,10 +29,15 @@ struct kernel_counter {
 	void *context;
 };
 
-/* `output` gets what the driver is to load, unless the image is uncovered. NULL when memory or randomness
- * ran out. It may take long, and needs no lock. */
+/* What the driver is to load; empty if the image is uncovered. */
+struct load_output {
+	struct slice bytes; /* in the image, in the load, or in `storage` */
+	struct buffer storage;
+};
+
+/* `output` starts zeroed. NULL when memory or randomness ran out. It may take long, and needs no lock. */
 struct load *load_new(struct store *store, uint32_t id, struct slice image, const struct load_target *target,
-                      struct kernel_counter counter, struct buffer *output);
+                      struct kernel_counter counter, struct load_output *output);
 /* From now on it is uncovered. The caller has set the cause. */
 void load_drop_variants(struct store *store, struct load *load);
 void load_free(struct store *store, struct load *load);

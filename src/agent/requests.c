@@ -91,7 +91,7 @@ static struct load *make_load(struct agent *agent, uint32_t id, struct exchange 
 	int source = exchange->received.fd_count ? exchange->received.fds[0] : -1;
 	int seals = fcntl(source, F_GET_SEALS);
 	struct numbering numbering = {agent, exchange->request.session};
-	struct buffer output = {0};
+	struct load_output output = {.bytes = {0}};
 	struct slice image;
 	struct load *load;
 
@@ -103,19 +103,19 @@ static struct load *make_load(struct agent *agent, uint32_t id, struct exchange 
 		return NULL;
 	load = load_new(agent->store, id, image, &exchange->request.target,
 	                (struct kernel_counter){take_kernel_numbers, &numbering}, &output);
-	file_unmap(&image);
 	if (!load) {
 		(void)FAIL_NO_MEMORY(err);
-	} else if (output.size) {
-		exchange->reply.image_size = output.size;
-		exchange->sent.fds[0] = memfd_sealed("warpguard-image", buffer_slice(&output), err);
+	} else if (output.bytes.size) {
+		exchange->reply.image_size = output.bytes.size;
+		exchange->sent.fds[0] = memfd_sealed("warpguard-image", output.bytes, err);
 		exchange->sent.fd_count = exchange->sent.fds[0] >= 0;
 		if (!exchange->sent.fd_count) {
 			load_free(agent->store, load);
 			load = NULL;
 		}
 	}
-	buffer_free(&output);
+	buffer_free(&output.storage);
+	file_unmap(&image);
 	return load;
 }
 
@@ -128,10 +128,10 @@ static void report_load(struct agent *agent, int pid, const struct load *load)
 		const struct variant *variant = &load->variants[i];
 		const struct stored *stored = variant->stored;
 
-		run_report_image(agent->report,
-		                 &(struct run_image){pid, &stored->digest, variant->arch.sm,
-		                                     stored->compiled.size != 0,
-		                                     rewrite_size(stored->rewrite) != 0, variant->reused});
+		run_report_image(agent->report, &(struct run_image){pid, &stored->digest, variant->arch.sm,
+		                                                    stored->compiled.size != 0,
+		                                                    rewrite_size(stored->rewrite) != 0,
+		                                                    variant->reused, stored->cached});
 	}
 }
 

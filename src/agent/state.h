@@ -6,6 +6,7 @@
 #include <stdatomic.h>
 
 #include "agent/agent.h"
+#include "agent/cache.h"
 #include "base/clock.h"
 
 /* A process with a library that binds past the runtime. */
@@ -17,7 +18,7 @@ struct suspect {
 
 struct agent {
 	const struct agent_options *options;
-	const char *cache_folder; /* NULL if the user has none */
+	struct cache cache;
 	struct store *store;
 	struct recorder *recorder; /* NULL unless the run is recorded */
 	struct host *host;         /* NULL if the host is off */

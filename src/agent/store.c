@@ -1,16 +1,17 @@
 #include "agent/store.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
 
-#include "agent/cache.h"
-#include "report/demangle.h"
+#include "agent/rewriter.h"
 
 /* Bounds on what is kept while no process has it loaded. */
 enum { IDLE_ENTRIES = 256, IDLE_BYTES = 64 << 20, BYTES_PER_FUNCTION = 512 };
 
 struct store {
 	struct agent *agent;
-	atomic_bool warned;
+	struct rewriter rewriter;
+	atomic_bool warned[CACHE_KIND_COUNT];
 
 	pthread_mutex_t lock;
 	pthread_cond_t made;
@@ -19,11 +20,22 @@ struct store {
 	bool searched;
 };
 
-/* What the rewriter's questions are about. */
-struct subject {
-	const struct agent_options *wanted;
-	const struct sha256 *image;
-};
+static struct rewriter rewriter_as_wanted(struct agent *agent)
+{
+	const struct agent_options *wanted = agent->options;
+	bool takes_any = wanted->learns || (wanted->level && model_allows_generated_code(wanted->model));
+	const struct rewrite_options options = {
+		.profile = wanted->profile,
+		.mode = wanted->mode,
+		.identifies_kernels = wanted->model != NULL,
+		.keeps_graphs = takes_any,
+		.level = wanted->level,
+		.ring_size = wanted->ring_size,
+	};
+
+	return rewriter_for(&agent->cache, &options, &wanted->exclusions,
+	                    wanted->level && !takes_any ? wanted->model : NULL);
+}
 
 struct store *store_new(struct agent *agent)
 {
@@ -32,6 +44,7 @@ struct store *store_new(struct agent *agent)
 	if (!store)
 		return NULL;
 	store->agent = agent;
+	store->rewriter = rewriter_as_wanted(agent);
 	(void)pthread_mutex_init(&store->lock, NULL);
 	(void)pthread_cond_init(&store->made, NULL);
 	return store;
@@ -58,54 +71,27 @@ void store_free(struct store *store)
 	free(store);
 }
 
-bool kernel_is_excluded(const struct agent_options *options, const char *symbol)
+/* Once for each kind. */
+static void warn(struct store *store, enum cache_kind kind, const struct error *err)
 {
-	return symbol_matches(symbol, options->exclusions, options->exclusion_count);
-}
-
-static bool excludes_kernel(const char *symbol, void *context)
-{
-	return kernel_is_excluded(((const struct subject *)context)->wanted, symbol);
-}
-
-static bool knows_kernel(const struct sha256 *identity, void *context)
-{
-	const struct subject *subject = context;
-
-	return model_knows_kernel(subject->wanted->model, identity, subject->image);
-}
-
-static struct rewrite *rewrite_as_wanted(const struct agent_options *wanted, struct slice cubin,
-                                         struct stored *stored)
-{
-	bool takes_any = wanted->learns || (wanted->level && model_allows_generated_code(wanted->model));
-	struct subject subject = {wanted, &stored->digest};
-	const struct rewrite_options options = {
-		.profile = wanted->profile,
-		.mode = wanted->mode,
-		.excludes_kernel = wanted->exclusion_count ? excludes_kernel : NULL,
-		.context = &subject,
-		.identifies_kernels = wanted->model != NULL,
-		.keeps_graphs = takes_any,
-		.level = wanted->level,
-		.ring_size = wanted->ring_size,
-		.knows_kernel = wanted->level && !takes_any ? knows_kernel : NULL,
-	};
-
-	return rewrite_new(cubin, &options, &stored->failure);
-}
-
-static void remember(struct store *store, const struct cache_key *key, const struct stored *stored)
-{
-	struct error err;
-
-	if (cache_write(store->agent->cache_folder, key, buffer_slice(&stored->compiled),
-	                buffer_slice(&stored->log), &err) ||
-	    atomic_exchange(&store->warned, true))
+	if (atomic_exchange(&store->warned[kind], true))
 		return;
 	(void)pthread_mutex_lock(&store->agent->lock);
-	run_report_warning(store->agent->report, "compiled PTX cannot be cached: %s", err.cause);
+	run_report_warning(store->agent->report, "%s cannot be cached: %s",
+	                   kind == CACHED_CUBIN ? "compiled PTX" : "GPU patches", err->cause);
 	(void)pthread_mutex_unlock(&store->agent->lock);
+}
+
+static bool recall_compiled(const struct store *store, const struct cache_key *key, struct stored *stored)
+{
+	struct cache_entry entry;
+
+	if (!cache_read(&store->agent->cache, key, &entry))
+		return false;
+	buffer_append(&stored->compiled, entry.code.data, entry.code.size);
+	buffer_append(&stored->log, entry.note.data, entry.note.size);
+	buffer_free(&entry.file);
+	return !stored->compiled.failed && !stored->log.failed;
 }
 
 /* An older ptxas may not know this PTX, or this GPU, where another does. */
@@ -123,10 +109,12 @@ static bool compile(struct store *store, const struct ptxas_job *job, struct sto
 		struct cache_key key = {CACHED_CUBIN, ptxas_cache_key(path, job)};
 		struct error err;
 
-		if (cache_read(store->agent->cache_folder, &key, &stored->compiled, &stored->log))
+		if (recall_compiled(store, &key, stored))
 			return true;
 		if (ptxas_run(path, job, &store->agent->stopping, &stored->compiled, &stored->log, &err)) {
-			remember(store, &key, stored);
+			if (!cache_write(&store->agent->cache, &key, buffer_slice(&stored->compiled),
+			                 buffer_slice(&stored->log), &err))
+				warn(store, CACHED_CUBIN, &err);
 			return true;
 		}
 		if (i == 0)
@@ -149,24 +137,63 @@ static size_t weight_of(const struct rewrite *rewrite)
 	return weight;
 }
 
-static void make(struct store *store, struct slice cubin, const struct ptxas_job *job, struct stored *stored)
+static struct rewrite *rewrite_anew(struct store *store, const struct code *code, struct rewrite_label *label,
+                                    struct error *failure)
 {
-	if (job && !compile(store, job, stored))
-		return;
-	buffer_append(&stored->log, "", 1);
-	cubin = job ? buffer_slice(&stored->compiled) : cubin;
-	stored->digest = job ? sha256_of(cubin) : stored->key;
-	stored->weight = stored->compiled.capacity;
-	stored->rewrite = rewrite_as_wanted(store->agent->options, cubin, stored);
-	if (stored->rewrite)
-		stored->weight += weight_of(stored->rewrite);
-	else
-		error_add_context(&stored->failure, "its image cannot be analysed");
+	const struct rewriter *rewriter = &store->rewriter;
+	struct selection cubin;
+	struct rewrite *rewrite;
+	struct error err;
+
+	if (!select_unpack(code, &cubin, failure)) {
+		store_blame_image(failure);
+		return NULL;
+	}
+	rewrite = rewriter_make(rewriter, label, cubin.bytes, failure);
+	selection_free(&cubin);
+	if (!rewrite)
+		error_add_context(failure, "its image cannot be analysed");
+	/* A user with no home has asked for no cache. */
+	else if (rewriter->cache->folder && !rewriter_remember(rewriter, label, rewrite, &err))
+		warn(store, CACHED_REWRITE, &err);
+	return rewrite;
 }
 
-struct stored *store_get(struct store *store, struct slice cubin, const struct ptxas_job *job, bool *reused)
+static void make(struct store *store, const struct code *code, struct rewrite_label *label,
+                 struct stored *stored)
 {
-	struct sha256 key = job ? job->key : sha256_of(cubin);
+	stored->rewrite = rewriter_recall(&store->rewriter, label);
+	stored->cached = stored->rewrite != NULL;
+	if (!stored->cached)
+		stored->rewrite = rewrite_anew(store, code, label, &stored->failure);
+	stored->digest = label->image;
+	stored->weight = stored->compiled.capacity + (stored->rewrite ? weight_of(stored->rewrite) : 0);
+}
+
+static void make_from_ptx(struct store *store, const struct ptxas_job *job, struct stored *stored)
+{
+	if (!compile(store, job, stored))
+		return;
+	const struct code code = {CODE_CUBIN, job->arch, .stored = buffer_slice(&stored->compiled),
+	                          .size = stored->compiled.size};
+	struct rewrite_label label = rewriter_label(&store->rewriter, &code);
+
+	buffer_append(&stored->log, "", 1);
+	make(store, &code, &label, stored);
+}
+
+void store_blame_image(struct error *err)
+{
+	error_add_context(err, "its image cannot be read at offset %" PRIu64,
+	                  err->has_offset ? err->offset : 0);
+}
+
+struct stored *store_get(struct store *store, const struct code *cubin, const struct ptxas_job *job,
+                         bool *reused)
+{
+	struct rewrite_label label =
+		job ? (struct rewrite_label){.sm = 0} : rewriter_label(&store->rewriter, cubin);
+	struct sha256 key = job ? job->key : recipe_key(&label.recipe).digest;
 	struct stored *stored;
 
 	(void)pthread_mutex_lock(&store->lock);
@@ -181,7 +208,10 @@ struct stored *store_get(struct store *store, struct slice cubin, const struct p
 		*stored = (struct stored){.key = key, .next = store->entries, .users = 1};
 		store->entries = stored;
 		(void)pthread_mutex_unlock(&store->lock);
-		make(store, cubin, job, stored);
+		if (job)
+			make_from_ptx(store, job, stored);
+		else
+			make(store, cubin, &label, stored);
 		(void)pthread_mutex_lock(&store->lock);
 		stored->ready = true;
 		(void)pthread_cond_broadcast(&store->made);

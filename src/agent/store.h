@@ -9,7 +9,8 @@
 struct stored {
 	struct rewrite *rewrite; /* NULL if it could not be made, and `failure` says why */
 	struct error failure;
-	struct sha256 digest;   /* of the cubin before rewriting */
+	struct sha256 digest;   /* of the unpacked cubin before rewriting */
+	bool cached;            /* the rewrite came from the cache */
 	struct buffer compiled; /* these two for PTX */
 	struct buffer log;      /* with a NUL at its end */
 
@@ -24,11 +25,12 @@ struct stored {
 struct store *store_new(struct agent *agent);
 void store_free(struct store *store);
 
-/* Give a cubin or a job. NULL only when memory ran out. */
-struct stored *store_get(struct store *store, struct slice cubin, const struct ptxas_job *job, bool *reused);
+/* Give a job, or a cubin, which is unpacked only if the cache lacks it. NULL only when memory ran out. */
+struct stored *store_get(struct store *store, const struct code *cubin, const struct ptxas_job *job,
+                         bool *reused);
 void store_release(struct store *store, struct stored *stored);
 
-/* Matches the name as it is in the image, and as people write it. */
-bool kernel_is_excluded(const struct agent_options *options, const char *symbol);
+/* Says that the cause is damage in the image, and where. */
+void store_blame_image(struct error *err);
 
 #endif

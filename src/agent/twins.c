@@ -6,39 +6,19 @@
 
 #include "agent/cache.h"
 #include "agent/memfd.h"
-#include "base/file.h"
-#include "model/module_file.h"
 
 enum { KEPT_BOUND_BYTES = 128 << 20 };
-
-static struct sha256 own_build;
-static bool knows_own_build;
-
-static void find_own_build(void)
-{
-	struct module_file own;
-	struct error ignored;
-
-	knows_own_build = module_file_open(&own, "/proc/self/exe", &ignored);
-	if (!knows_own_build)
-		return;
-	own_build = sha256_of(own.build[0] ? (struct slice){(const uint8_t *)own.build, strlen(own.build)}
-	                                   : own.bytes);
-	module_file_close(&own);
-}
 
 /* The module's digest is not enough: the patch may hold bytes that it leaves out. */
 static bool make_key(const struct binary *binary, enum level level, struct cache_key *key)
 {
-	static pthread_once_t once = PTHREAD_ONCE_INIT;
 	struct {
 		struct sha256 file;
 		struct sha256 builder;
 		uint32_t level;
 	} parts = {sha256_of(binary->bytes), .level = level};
+	bool knows_own_build = cache_own_build(&parts.builder);
 
-	(void)pthread_once(&once, find_own_build);
-	parts.builder = own_build;
 	*key = (struct cache_key){CACHED_TWIN,
 	                          sha256_of((struct slice){(const uint8_t *)&parts, sizeof(parts)})};
 	return knows_own_build;
@@ -50,10 +30,10 @@ static bool recall(const struct twins *twins, const struct cache_key *key, struc
 	struct error ignored;
 	bool found;
 
-	if (!cache_map(twins->agent->cache_folder, key, &entry))
+	if (!cache_read(&twins->agent->cache, key, &entry))
 		return false;
 	found = twin_decode(twin, entry.code, &ignored);
-	file_unmap(&entry.file);
+	buffer_free(&entry.file);
 	return found;
 }
 
@@ -66,7 +46,7 @@ static void remember(struct twins *twins, const struct cache_key *key, const str
 
 	twin_encode(twin, &encoded);
 	written = (!encoded.failed || FAIL_NO_MEMORY(&err)) &&
-	          cache_write(agent->cache_folder, key, buffer_slice(&encoded), (struct slice){0}, &err);
+	          cache_write(&agent->cache, key, buffer_slice(&encoded), (struct slice){0}, &err);
 	buffer_free(&encoded);
 	if (written || atomic_exchange(&twins->warned, true))
 		return;

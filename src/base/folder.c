@@ -21,7 +21,7 @@ char *folder_of_user(const char *variable, const char *below_home)
 	return NULL;
 }
 
-bool folder_make(const char *folder, struct error *err)
+static bool make(const char *folder, mode_t mode, struct error *err)
 {
 	char path[PATH_MAX];
 
@@ -29,9 +29,19 @@ bool folder_make(const char *folder, struct error *err)
 		return FAIL(err, "the folder's name is too long");
 	for (char *slash = strchr(path + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
 		*slash = '\0';
-		if (access(path, F_OK) != 0 && mkdir(path, 0700) != 0 && errno != EEXIST)
+		if (access(path, F_OK) != 0 && mkdir(path, mode) != 0 && errno != EEXIST)
 			return FAIL(err, "%s: %s", path, strerror(errno));
 		*slash = '/';
 	}
 	return true;
+}
+
+bool folder_make(const char *folder, struct error *err)
+{
+	return make(folder, 0700, err);
+}
+
+bool folder_make_readable(const char *folder, struct error *err)
+{
+	return make(folder, 0755, err);
 }

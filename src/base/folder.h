@@ -9,5 +9,7 @@ char *folder_of_user(const char *variable, const char *below_home);
 
 /* Makes it, and those above it, private to the user. The error names the one that failed. */
 bool folder_make(const char *folder, struct error *err);
+/* The same, but others may read those that it makes, if the umask lets them. */
+bool folder_make_readable(const char *folder, struct error *err);
 
 #endif

@@ -22,6 +22,7 @@ int command_verify(int argc, char **argv);
 int command_serve(int argc, char **argv);
 int command_results(int argc, char **argv);
 int command_keygen(int argc, char **argv);
+int command_cache(int argc, char **argv);
 int command_doctor(int argc, char **argv);
 
 #endif

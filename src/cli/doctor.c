@@ -166,7 +166,7 @@ static void check_ptx_tools(void)
 	if (cache_prepare(folder, &err))
 		(void)say(OK, "cache", "%s", folder);
 	else
-		(void)say(WARNING, "cache", "PTX will be compiled in every run: %s", err.cause);
+		(void)say(WARNING, "cache", "every run will analyse and compile anew: %s", err.cause);
 	ptxas_list_free(&compilers);
 	free(folder);
 }

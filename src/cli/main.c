@@ -17,6 +17,7 @@ static const struct command {
 	{"results", "list and show what a verifier has stored", command_results},
 	{"keygen", "make a key that signs evidence", command_keygen},
 	{"policy", "check a model, compare two, or accept what a report lists", command_policy},
+	{"cache", "fill, list and bound the cache of patches", command_cache},
 	{"doctor", "check that this machine can run protected programs", command_doctor},
 	{NULL, NULL, NULL},
 };

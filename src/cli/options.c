@@ -83,6 +83,30 @@ bool option_path(const char *option, const char *value, const char **path, struc
 	return value[0] || FAIL(err, "%s is empty", option);
 }
 
+bool option_exclusion(const char *pattern, struct exclusions *exclusions, struct error *err)
+{
+	regex_t regex;
+
+	if (!pattern[0])
+		return FAIL(err, "--kernel-name-exclude is empty, which would exclude every kernel");
+	return option_pattern("--kernel-name-exclude", pattern, &regex, err) &&
+	       exclusions_add(exclusions, pattern, regex, err);
+}
+
+bool option_mode(const char *value, enum mode *mode, struct error *err)
+{
+	static const char *const modes[] = {[MODE_ENFORCE] = "enforce", [MODE_DETECT] = "detect", NULL};
+
+	return option_choice("--mode", value, modes, mode, err);
+}
+
+bool option_profile(const char *value, enum profile *profile, struct error *err)
+{
+	static const char *const profiles[] = {[PROFILE_DEFAULT] = "default", [PROFILE_FULL] = "full", NULL};
+
+	return option_choice("--profile", value, profiles, profile, err);
+}
+
 void complain(const char *subject, const char *cause)
 {
 	(void)fputs("warpguard: ", stderr);

@@ -5,7 +5,9 @@
 #include <getopt.h>
 #include <regex.h>
 
+#include "agent/exclusions.h"
 #include "base/error.h"
+#include "rewrite/rewrite.h"
 #include "scan/choices.h"
 
 enum { OPTIONS_END = -1, OPTIONS_MISTAKE = '?' };
@@ -22,6 +24,9 @@ bool option_number(const char *option, const char *value, unsigned least, unsign
 /* An extended regular expression, for regfree(). */
 bool option_pattern(const char *option, const char *value, regex_t *pattern, struct error *err);
 bool option_path(const char *option, const char *value, const char **path, struct error *err);
+bool option_exclusion(const char *pattern, struct exclusions *exclusions, struct error *err);
+bool option_mode(const char *value, enum mode *mode, struct error *err);
+bool option_profile(const char *value, enum profile *profile, struct error *err);
 
 /* Writes "warpguard: SUBJECT: CAUSE" to stderr, escaped. `subject` may be NULL. */
 void complain(const char *subject, const char *cause);

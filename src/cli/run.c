@@ -30,15 +30,12 @@ static const struct option options[] = {
 static bool take_option(struct workload *workload, void *own, int option, const char *value,
                         struct error *err)
 {
-	static const char *const modes[] = {[MODE_ENFORCE] = "enforce", [MODE_DETECT] = "detect", NULL};
-	static const char *const profiles[] = {[PROFILE_DEFAULT] = "default", [PROFILE_FULL] = "full", NULL};
-
 	(void)own;
 	switch (option) {
 	case OPTION_MODE:
-		return option_choice("--mode", value, modes, &workload->agent.mode, err);
+		return option_mode(value, &workload->agent.mode, err);
 	case OPTION_PROFILE:
-		return option_choice("--profile", value, profiles, &workload->agent.profile, err);
+		return option_profile(value, &workload->agent.profile, err);
 	default:
 		workload->agent.strict = true;
 		return true;

@@ -37,7 +37,7 @@ enum {
 	"  --kernel-name-exclude REGEX  leave these kernels unchecked; may be repeated\n" \
 	"  --report FILE                write the report as JSON\n" \
 	"  --events FILE                write events as JSON lines, as they happen\n" \
-	"  --cache-dir DIR              keep compiled code here (default ~/.cache/warpguard)\n" \
+	"  --cache-dir DIR              keep patches and compiled code here (default ~/.cache/warpguard)\n" \
 	"  --error-exitcode N           the exit status after a violation (default 86)\n"
 
 #define RECORDING_OPTIONS \
@@ -52,7 +52,6 @@ enum {
 
 struct workload {
 	struct agent_options agent;
-	ARRAY_OF(regex_t) exclusions;
 	struct host_option host;
 	const char *model_path;
 	const char *report_path;

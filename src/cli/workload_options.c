@@ -5,20 +5,6 @@
 
 enum { DEFAULT_FLUSH_INTERVAL = 1, MOST_FLUSH_INTERVAL = 1000 };
 
-static bool add_exclusion(struct workload *workload, const char *pattern, struct error *err)
-{
-	regex_t regex;
-
-	if (!pattern[0])
-		return FAIL(err, "--kernel-name-exclude is empty, which would exclude every kernel");
-	if (!option_pattern("--kernel-name-exclude", pattern, &regex, err))
-		return false;
-	if (ARRAY_PUSH(&workload->exclusions, regex))
-		return true;
-	regfree(&regex);
-	return FAIL_NO_MEMORY(err);
-}
-
 static bool take_ring_size(const char *value, uint32_t *size, struct error *err)
 {
 	return (option_number("--ring-size", value, TRACE_LEAST_SIZE, TRACE_MOST_SIZE, size, err) &&
@@ -34,7 +20,7 @@ static bool take_option(const struct workload_command *command, struct workload 
 
 	switch (option) {
 	case OPTION_EXCLUDE:
-		return add_exclusion(workload, value, err);
+		return option_exclusion(value, &workload->agent.exclusions, err);
 	case OPTION_REPORT:
 		return option_path("--report", value, &workload->report_path, err);
 	case OPTION_EVENTS:
@@ -83,8 +69,6 @@ static bool parse(const struct workload_command *command, struct workload *workl
 		if (!take_option(command, workload, own, option, err))
 			return false;
 	workload->agent.command = argv + optind;
-	workload->agent.exclusions = workload->exclusions.items;
-	workload->agent.exclusion_count = workload->exclusions.count;
 	if (workload->help)
 		return true;
 	return name_files(workload, err) && (!command->check || command->check(workload, own, err)) &&
@@ -129,9 +113,7 @@ int workload_main(const struct workload_command *command, void *own, int argc, c
 	} else {
 		status = perform(command, &workload, own);
 	}
-	for (size_t i = 0; i < workload.exclusions.count; i++)
-		regfree(&workload.exclusions.items[i]);
-	free(workload.exclusions.items);
+	exclusions_free(&workload.agent.exclusions);
 	host_option_free(&workload.host);
 	named_files_free(&workload.files);
 	run_report_free(&workload.report);

@@ -76,18 +76,18 @@ static bool unpack(const struct code *code, struct selection *selection, struct 
 	return true;
 }
 
-bool select_code(struct slice image, unsigned device_sm, bool force_ptx, struct selection *selection,
-                 struct error *err)
+bool select_entry(struct slice image, unsigned device_sm, bool force_ptx, struct code *best,
+                  struct error *err)
 {
-	struct code best = {.kind = CODE_NONE};
+	*best = (struct code){.kind = CODE_NONE};
+	return fatbin_has_magic(image) ? pick_entry(image, device_sm, force_ptx, best, err)
+	                               : pick_bare(image, device_sm, best, err);
+}
 
-	*selection = (struct selection){0};
-	if (fatbin_has_magic(image) ? !pick_entry(image, device_sm, force_ptx, &best, err)
-	                            : !pick_bare(image, device_sm, &best, err))
-		return false;
-	selection->kind = best.kind;
-	selection->arch = best.arch;
-	if ((best.kind != CODE_CUBIN && best.kind != CODE_PTX) || unpack(&best, selection, err))
+bool select_unpack(const struct code *code, struct selection *selection, struct error *err)
+{
+	*selection = (struct selection){code->kind, .arch = code->arch};
+	if ((code->kind != CODE_CUBIN && code->kind != CODE_PTX) || unpack(code, selection, err))
 		return true;
 	selection_free(selection);
 	return false;

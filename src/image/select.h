@@ -25,9 +25,11 @@ bool select_prefers(const struct code *entry, const struct code *best);
 
 /* `image` is a fatbin, a cubin or PTX text. A cubin comes before PTX, then the nearest SM, then the first
  * of a tie. `force_ptx` is CUDA_FORCE_PTX_JIT=1: a fatbin's cubins are ignored.
- * Fails only for a malformed image, and then there is nothing to free. */
-bool select_code(struct slice image, unsigned device_sm, bool force_ptx, struct selection *selection,
-                 struct error *err);
+ * Fails only for a malformed image. `best` is borrowed from it, and still packed. */
+bool select_entry(struct slice image, unsigned device_sm, bool force_ptx, struct code *best,
+                  struct error *err);
+/* After a failure there is nothing to free. */
+bool select_unpack(const struct code *code, struct selection *selection, struct error *err);
 void selection_free(struct selection *selection);
 
 #endif

@@ -33,12 +33,12 @@ static bool may_hold_a_kernel(const struct accepting *accepting, struct slice cu
 }
 
 /* It takes the graphs of all the violations, for a library is slow to search. */
-static bool take_graphs(void *context, struct arch arch, struct slice cubin, struct error *err)
+static bool take_graphs(void *context, const struct code *code, struct slice cubin, struct error *err)
 {
 	struct accepting *accepting = context;
 	struct kernel_list list = {0};
 
-	(void)arch;
+	(void)code;
 	bool analysed = !may_hold_a_kernel(accepting, cubin) || kernels_of_cubin(cubin, &list, err);
 	(void)pthread_mutex_lock(&accepting->lock);
 	for (size_t k = 0; analysed && k < list.kernels.count; k++) {

@@ -85,7 +85,7 @@ static bool write_pack(struct adding *adding, const struct stored_name *name, co
 	return written;
 }
 
-static bool add_cubin(void *context, struct arch arch, struct slice cubin, struct error *err)
+static bool add_cubin(void *context, const struct code *code, struct slice cubin, struct error *err)
 {
 	struct adding *adding = context;
 	struct stored_name name = {adding->model->folder, STORED_PACK, sha256_of(cubin)};
@@ -96,12 +96,12 @@ static bool add_cubin(void *context, struct arch arch, struct slice cubin, struc
 	if (!claim(adding, &name.subject))
 		return true;
 	if (listed && stored_is_sound(&name, &pack))
-		return list_image(adding, arch, &name.subject,
+		return list_image(adding, code->arch, &name.subject,
 		                  (size_t)json_number_value(json_object_get(listed, "kernels")), &pack, err);
 	bool added = kernels_of_cubin(cubin, &list, err) &&
 	             (!list.kernels.count ||
 	              (write_pack(adding, &name, &list, &pack, err) &&
-	               list_image(adding, arch, &name.subject, list.kernels.count, &pack, err)));
+	               list_image(adding, code->arch, &name.subject, list.kernels.count, &pack, err)));
 	kernel_list_free(&list);
 	return added;
 }
@@ -164,7 +164,7 @@ static bool add_module(struct model *model, const struct module_file *file, cons
 	struct adding adding = {model, facts->path, .lock = PTHREAD_MUTEX_INITIALIZER, .images = json_array(),
 	                        .claimed = json_object()};
 	struct cubin_visitor visitor = {sms->sms,       sms->count,    add_cubin,
-	                                count_left_out, show_progress, &adding};
+	                                count_left_out, show_progress, .context = &adding};
 	bool added = false;
 
 	show_progress(&adding, 0, file->bytes.size ? file->bytes.size : 1);
@@ -265,12 +265,12 @@ struct search {
 	atomic_bool found;
 };
 
-static bool look_for_image(void *context, struct arch arch, struct slice cubin, struct error *err)
+static bool look_for_image(void *context, const struct code *code, struct slice cubin, struct error *err)
 {
 	struct search *search = context;
 	struct sha256 digest = sha256_of(cubin);
 
-	(void)arch;
+	(void)code;
 	(void)err;
 	if (policy_find_digest(search->wanted, &digest) &&
 	    !policy_find_digest(search->policy->images, &digest))

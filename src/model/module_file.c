@@ -70,7 +70,7 @@ static void work(void *context, size_t turn)
 	struct slice cubin;
 
 	job->failed = !code_unpack(&job->code, &storage, &cubin, &job->cause) ||
-	              !walk->visitor->on_cubin(walk->visitor->context, job->code.arch, cubin, &job->cause);
+	              !walk->visitor->on_cubin(walk->visitor->context, &job->code, cubin, &job->cause);
 	buffer_free(&storage);
 	buffer_free(&job->copy);
 }
@@ -120,7 +120,7 @@ static bool would_load(const struct code_group *group, const struct code *entry,
 static void on_group(void *context, const struct code_group *group)
 {
 	static const struct error no_cubin = {
-		.cause = "PTX or LTO code with no cubin, which only a run can teach"};
+		.cause = "PTX or LTO code with no cubin, which is compiled only in a run"};
 	struct walk *walk = context;
 	const struct cubin_visitor *visitor = walk->visitor;
 	bool has_cubin = false;
@@ -155,7 +155,8 @@ void module_file_visit(const struct module_file *file, const struct cubin_visito
 {
 	struct walk walk = {file, visitor, .crew = crew_new(0)};
 
-	find_code(file->bytes, true, &(struct find_visitor){on_group, on_fault, on_release, &walk});
+	find_code(file->bytes, !visitor->takes_any_file,
+	          &(struct find_visitor){on_group, on_fault, on_release, &walk});
 	finish_batch(&walk);
 	free(walk.jobs.items);
 	crew_free(walk.crew);

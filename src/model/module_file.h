@@ -18,11 +18,12 @@ struct cubin_visitor {
 	const unsigned *sms; /* only the cubins that GPUs of these SMs would load; all if there are none */
 	size_t sm_count;
 	/* On many threads at once. False, with the cause, for a cubin that it cannot use. */
-	bool (*on_cubin)(void *context, struct arch arch, struct slice cubin, struct error *err);
+	bool (*on_cubin)(void *context, const struct code *code, struct slice cubin, struct error *err);
 	/* These two are called on the caller's thread, and may be NULL. */
 	void (*on_left_out)(void *context, const struct error *cause);
 	void (*on_progress)(void *context, uint64_t offset, uint64_t size);
 	void *context;
+	bool takes_any_file; /* one of no known format is searched, and is no fault */
 };
 
 void module_file_visit(const struct module_file *file, const struct cubin_visitor *visitor);

@@ -235,10 +235,12 @@ static json_t *details_json(const struct run_report *report)
 		                                 json_pack("{sI}", "launches", number(kernel->launches))));
 	}
 	return json_pack(
-		"{so sI s{sI sI sI} sI so sI so so so}", "failure", text(report->failure), "processes",
-		number(report->processes), "images", "loaded", number(report->images_loaded), "analysed",
-		number(report->images_analysed), "rewritten", number(report->images_rewritten),
-		"violation_count", number(report->violation_count), "violations", violations, "gap_count",
+		"{so sI s{sI sI sI} s{sI sI} sI so sI so so so}", "failure", text(report->failure),
+		"processes", number(report->processes), "images", "loaded", number(report->images_loaded),
+		"analysed", number(report->images_analysed), "rewritten", number(report->images_rewritten),
+		"cache", "hits", number(report->cache_hits), "misses",
+		number(report->images_analysed - report->cache_hits), "violation_count",
+		number(report->violation_count), "violations", violations, "gap_count",
 		number(report->gap_count), "gaps", gaps, "kernel_counts", counts, "kernels", kernels);
 }
 
@@ -299,9 +301,9 @@ void run_event_message(const struct run_report *report, const char *event, int p
 void run_event_image(const struct run_report *report, const struct run_image *image)
 {
 	emit(report, "image", image->pid,
-	     json_pack("{so so sb sb sb}", "sha256", digest_json(image->digest), "arch",
+	     json_pack("{so so sb sb sb sb}", "sha256", digest_json(image->digest), "arch",
 	               json_sprintf("sm_%u", image->sm), "from_ptx", image->from_ptx, "rewritten",
-	               image->rewritten, "reused", image->reused));
+	               image->rewritten, "reused", image->reused, "cached", image->cached));
 }
 
 void run_event_violation(const struct run_report *report, const struct run_violation *violation)

@@ -82,6 +82,7 @@ void run_report_process(struct run_report *report, int pid, const char *name)
 void run_report_image(struct run_report *report, const struct run_image *image)
 {
 	report->images_analysed += !image->reused;
+	report->cache_hits += !image->reused && image->cached;
 	report->images_rewritten += image->rewritten;
 	run_event_image(report, image);
 }

@@ -100,6 +100,7 @@ struct run_image {
 	bool from_ptx;
 	bool rewritten;
 	bool reused;
+	bool cached;
 };
 
 /* What `verify` knows of the evidence itself. The strings are borrowed. */
@@ -143,6 +144,7 @@ struct run_report {
 	uint64_t images_loaded;
 	uint64_t images_analysed;
 	uint64_t images_rewritten;
+	uint64_t cache_hits; /* of those analysed */
 	uint64_t violation_count;
 	uint64_t ruling_count; /* those of them that are of class C, D or E */
 	uint64_t gap_count;

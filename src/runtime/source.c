@@ -42,10 +42,11 @@ static bool copy(const struct source *source, uint64_t offset, uint64_t size)
 	return true;
 }
 
-static bool may_run(const struct load_target *target, uint32_t sm)
+/* No code runs on an older GPU than it was made for, and a cubin only within its major version. */
+static bool may_run(const struct load_target *target, bool is_cubin, uint32_t sm)
 {
 	for (uint32_t i = 0; i < target->sm_count; i++)
-		if (target->sms[i] / 10 == sm / 10)
+		if (sm <= target->sms[i] && (!is_cubin || target->sms[i] / 10 == sm / 10))
 			return true;
 	return false;
 }
@@ -63,8 +64,8 @@ static void copy_fatbin(const struct source *source, const struct load_target *t
 	while (offset < end && copy(source, offset, ENTRY_HEADER)) {
 		uint64_t header = slice_u32(source->bytes, offset + 4);
 		uint64_t payload = slice_u64(source->bytes, offset + 8);
-		bool wanted = slice_u16(source->bytes, offset) != ENTRY_CUBIN ||
-		              may_run(target, slice_u32(source->bytes, offset + 28));
+		bool wanted = may_run(target, slice_u16(source->bytes, offset) == ENTRY_CUBIN,
+		                      slice_u32(source->bytes, offset + 28));
 
 		if (header < ENTRY_HEADER || payload > end ||
 		    !copy(source, offset + ENTRY_HEADER, header - ENTRY_HEADER + (wanted ? payload : 0)))

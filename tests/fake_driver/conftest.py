@@ -19,6 +19,8 @@ IMAGES = {
     "sm_100.cubin": ["-cubin", "-arch=sm_100"],
     "recursive.cubin": ["-cubin", "-arch=sm_90", "-DRECURSIVE"],
     "both.fatbin": ["-fatbin", "--no-compress", *BOTH],
+    "zstd.fatbin": ["-fatbin", "-Xfatbin=-compress-all", *BOTH],
+    "lz4.fatbin": ["-fatbin", "-Xfatbin=-compress-all", "--compress-mode=speed", *BOTH],
     "ptx.fatbin": ["-fatbin", "--no-compress", "-arch=compute_80"],
     "cubin_and_ptx.fatbin": ["-fatbin", "-arch=sm_90"],
     "lto.fatbin": ["-fatbin", "-rdc=true", "-gencode=arch=compute_90,code=lto_90"],

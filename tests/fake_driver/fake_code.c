@@ -31,6 +31,13 @@ static size_t size_of(const unsigned char *image)
 	return size < MAX_FILE ? size : 0;
 }
 
+/* Names cannot be looked for in a fatbin whose first entry is a compressed cubin. */
+static bool is_packed(const struct object *code)
+{
+	return code->size > 80 && memcmp(code->image, "\x50\xed\x55\xba", 4) == 0 && code->image[16] == 2 &&
+	       memcmp(code->image + 32, "\0\0\0\0", 4) != 0;
+}
+
 static void dump(const struct object *code, unsigned long number)
 {
 	const char *folder = getenv("FAKE_DUMP");
@@ -128,7 +135,7 @@ static CUresult find_by_name(void *handle, enum kind kind, struct object *code, 
 
 	if (!code)
 		return INVALID_HANDLE;
-	if (!memmem(code->image, code->size, name, strlen(name)))
+	if (!is_packed(code) && !memmem(code->image, code->size, name, strlen(name)))
 		return DRIVER_NOT_FOUND;
 	do
 		found = object_next(found, kind, code);

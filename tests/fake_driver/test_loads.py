@@ -114,7 +114,7 @@ def test_jit_options_reach_ptxas_and_are_answered(run, spy):
 @pytest.mark.parametrize("damage", ["none", "flipped", "cut", "empty", "writable by all"])
 def test_compiled_ptx_is_cached_and_a_bad_entry_rebuilt(run, spy, tmp_path, damage):
     first = run(LOAD_PTX, **spy[0]).expect("pass", 1)
-    (entry,) = (tmp_path / "cache").iterdir()
+    (entry,) = (tmp_path / "cache").glob("*.wgptx")
     good = entry.read_bytes()
     flipped = good[:999] + bytes([good[999] ^ 1]) + good[1000:]
     entry.write_bytes({"flipped": flipped, "cut": good[:-9], "empty": b""}.get(damage, good))
@@ -141,7 +141,7 @@ def test_the_oldest_entries_leave_a_full_cache_and_other_files_stay(run, tmp_pat
         os.utime(file, (age, age))
     run(LOAD_PTX).expect("pass", 1)
     assert [file.exists() for file in files] == [True, False, True]
-    assert len(list((tmp_path / "cache").iterdir())) == 3
+    assert len(list((tmp_path / "cache").iterdir())) == 4
 
 
 @pytest.mark.parametrize("package", ["nvidia/cuda_nvcc", "nvidia/cu13", "triton/backends/nvidia"])

@@ -17,7 +17,7 @@
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 
-static bool collect(void *kernels, struct arch arch, struct slice cubin, struct error *err)
+static bool collect(void *kernels, const struct code *code, struct slice cubin, struct error *err)
 {
 	struct sha256 digest = sha256_of(cubin);
 	char identity[SHA256_HEX_SIZE];
@@ -33,7 +33,7 @@ static bool collect(void *kernels, struct arch arch, struct slice cubin, struct 
 		sha256_hex(&kernel->identity, identity);
 		(void)json_object_set_new(kernels, identity,
 		                          json_pack("{sssssiso}", "symbol", kernel->symbol, "image", image,
-		                                    "sm", arch.sm, "graph",
+		                                    "sm", code->arch.sm, "graph",
 		                                    json_stringn_nocheck((const char *)kernel->graph.data,
 		                                                         kernel->graph.size)));
 	}

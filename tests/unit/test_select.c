@@ -11,6 +11,15 @@
 #include "image/fatbin.h"
 #include "image/select.h"
 
+static bool select_code(struct slice image, unsigned sm, bool force_ptx, struct selection *selection,
+                        struct error *err)
+{
+	struct code best;
+
+	*selection = (struct selection){0};
+	return select_entry(image, sm, force_ptx, &best, err) && select_unpack(&best, selection, err);
+}
+
 enum { PTX = 1, CUBIN = 2, LTO = 8 };
 enum { LZ4 = 0x2000, ZSTD = 0x8000, SPECIFIC = 0x100000, FAMILY = 0x200000 };
 enum { UNPACKED_SIZE_FIELD = FATBIN_HEADER_SIZE + 56 };
