@@ -5,6 +5,8 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "model/model.h"
+
 /* The name of a regular file, or of one that is not there yet, with every link resolved. NULL for all else.
  */
 static char *resolve(const char *path)
@@ -109,10 +111,10 @@ bool named_files_add(struct named_files *files, const char *label, const char *p
 
 bool named_files_add_model(struct named_files *files, const char *folder, struct error *err)
 {
-	char *policy = NULL;
+	char *policy = folder ? model_policy_path(folder) : NULL;
 	bool distinct;
 
-	if (folder && asprintf(&policy, "%s/policy.json", folder) < 0)
+	if (folder && !policy)
 		return FAIL_NO_MEMORY(err);
 	distinct = named_files_add(files, "the model's policy", policy, FILE_READ, err) &&
 	           named_files_add(files, "a graph of the model", folder, FILE_GRAPHS, err);

@@ -8,13 +8,17 @@
 #include "server/history.h"
 
 static const char usage[] =
-	"usage: warpguard results list --store FILE [--verdict pass|violation|incomplete] [--format text|json]\n"
+	"usage: warpguard results list --store FILE [--verdict pass|violation|incomplete] [--format "
+        "text|json]\n"
 	"       warpguard results show --store FILE ID\n"
 	"\n"
-	"Reads the store of 'warpguard serve', which may be running. 'list' gives its sessions, oldest first.\n"
+	"Reads the store of 'warpguard serve', which may be running. 'list' gives its sessions, oldest "
+        "first.\n"
 	"'show' gives one as JSON, with its report and its token. The start of an ID is enough.\n"
 	"\n"
 	"Exit status: 0; or 2 if the store cannot be read, or ID names no one session.\n";
+
+#define LIST_START "{\"schema\": \"warpguard.results/1\", \"sessions\": ["
 
 enum { OPTION_STORE = UCHAR_MAX + 1, OPTION_VERDICT, OPTION_FORMAT, PROVER_SHOWN = 16 };
 
@@ -22,6 +26,7 @@ struct arguments {
 	const char *store;
 	struct history_query query;
 	unsigned as_json;
+	const char *list_option; /* one that was given, and that `show` lacks */
 	bool help;
 };
 
@@ -42,8 +47,10 @@ static bool take_option(struct arguments *arguments, int option, struct error *e
 		return option_path("--store", optarg, &arguments->store, err);
 	case OPTION_VERDICT:
 		arguments->query.verdict = optarg;
+		arguments->list_option = "--verdict";
 		return option_choice("--verdict", optarg, verdicts, &verdict, err);
 	case OPTION_FORMAT:
+		arguments->list_option = "--format";
 		return option_choice("--format", optarg, formats, &arguments->as_json, err);
 	default:
 		arguments->help = option == 'h';
@@ -66,11 +73,14 @@ static bool parse(int argc, char **argv, struct arguments *arguments, struct err
 			return false;
 	if (arguments->help)
 		return true;
-	arguments->query.whole = argc - optind == 2 && strcmp(argv[optind], "show") == 0 && argv[optind + 1][0];
+	arguments->query.whole =
+		argc - optind == 2 && strcmp(argv[optind], "show") == 0 && argv[optind + 1][0];
 	if (arguments->query.whole)
 		arguments->query.id = argv[optind + 1];
 	else if (argc - optind != 1 || strcmp(argv[optind], "list") != 0)
 		return FAIL(err, "say 'list', or 'show' and a session's ID");
+	if (arguments->query.whole && arguments->list_option)
+		return FAIL(err, "%s is for 'list'", arguments->list_option);
 	return arguments->store || FAIL(err, "name the store with --store FILE");
 }
 
@@ -84,19 +94,20 @@ static const char *member(const json_t *session, const char *key)
 static bool list_session(json_t *session, void *context, struct error *err)
 {
 	struct listing *listing = context;
-	char line[400];
+	const char *note = member(session, "ended")[0] ? member(session, "cause") : "it has not ended";
+	char line[300];
 
 	if (listing->as_json) {
 		if (!listing->count)
-			(void)fputs("{\"schema\": \"warpguard.results/1\", \"sessions\": [", stdout);
+			(void)fputs(LIST_START, stdout);
 		json_write_next(stdout, listing->count++, 2);
 		return json_write_value(stdout, json_incref(session)) || FAIL_NO_MEMORY(err);
 	}
-	(void)snprintf(line, sizeof(line), "%s  %s  %-10s  %.*s  %s  %s", member(session, "id"),
+	(void)snprintf(line, sizeof(line), "%s  %s  %-10s  %.*s  %s%s", member(session, "id"),
 	               member(session, "began"), member(session, "verdict"), PROVER_SHOWN,
-	               member(session, "prover"), member(session, "address"),
-	               member(session, "ended")[0] ? member(session, "cause") : "it has not ended");
+	               member(session, "prover"), member(session, "address"), note[0] ? "  " : "");
 	escape_print(stdout, line);
+	escape_print(stdout, note);
 	(void)putchar('\n');
 	return true;
 }
@@ -108,7 +119,7 @@ static bool list(const struct arguments *arguments, struct error *err)
 	if (!history_read(arguments->store, &arguments->query, list_session, &listing, err))
 		return false;
 	if (listing.as_json)
-		(void)puts(listing.count ? "\n]}" : "{\"schema\": \"warpguard.results/1\", \"sessions\": []}");
+		(void)puts(listing.count ? "\n]}" : LIST_START "]}");
 	return true;
 }
 
@@ -126,7 +137,8 @@ static bool show(const struct arguments *arguments, struct error *err)
 {
 	struct listing listing = {.found = NULL};
 	bool found = history_read(arguments->store, &arguments->query, keep_session, &listing, err) &&
-	             (listing.found || FAIL(err, "%s: it has no session %s", arguments->store, arguments->query.id));
+	             (listing.found ||
+	              FAIL(err, "%s: it has no session %s", arguments->store, arguments->query.id));
 
 	if (found) {
 		(void)json_dumpf(listing.found, stdout, JSON_INDENT(2) | JSON_ENSURE_ASCII);

@@ -19,7 +19,7 @@ static const char usage[] =
 	"Verifies the runs of 'warpguard attest --verifier' as they happen. It needs no GPU.\n"
 	"\n"
 	"  --listen HOST:PORT        where provers connect; port 0 is any free one, which is printed\n"
-	"  --model DIR               a model that provers may use; may be repeated\n"
+	"  --model DIR               a model that provers may use, or a folder of models; may be repeated\n"
 	"  --key FILE                the verifier's key, for TLS and for its tokens\n"
 	"  --trust FILE...           the provers' public keys; may be repeated\n"
 	"  --store FILE              keep the results in this SQLite database\n"

@@ -37,6 +37,13 @@ static bool check_can_save(struct model *model, struct error *err)
 	return true;
 }
 
+char *model_policy_path(const char *folder)
+{
+	char *path;
+
+	return asprintf(&path, "%s/policy.json", folder) < 0 ? NULL : path;
+}
+
 static bool name_files(struct model *model, const char *folder, struct error *err)
 {
 	size_t length = strlen(folder);
@@ -49,10 +56,8 @@ static bool name_files(struct model *model, const char *folder, struct error *er
 	while (length > 1 && folder[length - 1] == '/')
 		length--;
 	model->folder = strndup(folder, length);
-	if (model->folder && asprintf(&model->policy_path, "%s/policy.json", model->folder) >= 0)
-		return true;
-	model->policy_path = NULL;
-	return FAIL_NO_MEMORY(err);
+	model->policy_path = model->folder ? model_policy_path(model->folder) : NULL;
+	return model->policy_path || FAIL_NO_MEMORY(err);
 }
 
 struct model *model_open(const char *folder, bool to_learn, struct error *err)

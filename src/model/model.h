@@ -28,6 +28,8 @@ struct model;
  * name the file, and for the policy the line. */
 struct model *model_open(const char *folder, bool to_learn, struct error *err);
 void model_free(struct model *model);
+/* Where the model in this folder has its policy. To free; NULL if memory ran out. */
+char *model_policy_path(const char *folder);
 
 /* Of the policy's file, as it was read or saved. The policy holds the digest of every graph. */
 struct sha256 model_digest(const struct model *model);

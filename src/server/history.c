@@ -7,14 +7,16 @@
 
 #define COLUMNS "SELECT id, began, ended, verdict, cause, prover, address, policy, nonce"
 #define ROWS                                                                                                 \
-	" FROM sessions WHERE (?1 IS NULL OR substr(id, 1, length(?1)) = ?1) AND (?2 IS NULL OR verdict = ?2)" \
+	" FROM sessions WHERE (?1 IS NULL OR substr(id, 1, length(?1)) = ?1) AND (?2 IS NULL OR verdict = "  \
+	"?2)"                                                                                                \
 	" ORDER BY number"
 
 static json_t *value_of(sqlite3_stmt *row, int column)
 {
 	const char *text = (const char *)sqlite3_column_text(row, column);
-	json_t *report = text && strcmp(sqlite3_column_name(row, column), "report") == 0 ? json_loads(text, 0, NULL)
-	                                                                                 : NULL;
+	json_t *report = text && strcmp(sqlite3_column_name(row, column), "report") == 0
+	                         ? json_loads(text, 0, NULL)
+	                         : NULL;
 
 	return report ? report : text ? json_write_text(text) : json_null();
 }

@@ -56,7 +56,8 @@ static void write_metrics(FILE *out, const struct metrics *metrics)
 	for (size_t i = 0; i < METRIC_COUNT; i++) {
 		if (rows[i].help)
 			(void)fprintf(out, "# HELP warpguard_%s %s\n# TYPE warpguard_%s %s\n", rows[i].name,
-			              rows[i].help, rows[i].name, i < METRIC_SESSIONS_OPEN ? "counter" : "gauge");
+			              rows[i].help, rows[i].name,
+			              i < METRIC_SESSIONS_OPEN ? "counter" : "gauge");
 		(void)fprintf(out, "warpguard_%s%s %" PRId64 "\n", rows[i].name, rows[i].label,
 		              atomic_load(&metrics->values[i]));
 	}
@@ -95,10 +96,11 @@ static void answer(int fd, const char *request, const struct metrics *metrics)
 		return;
 	const char *status = route(out, request, metrics);
 	(void)fclose(out);
-	int size = snprintf(response, sizeof(response),
-	                    "HTTP/1.1 %s\r\nContent-Type: text/plain; version=0.0.4\r\nContent-Length: %zu\r\n"
-	                    "Connection: close\r\n\r\n%s",
-	                    status, strlen(body), body);
+	int size =
+		snprintf(response, sizeof(response),
+	                 "HTTP/1.1 %s\r\nContent-Type: text/plain; version=0.0.4\r\nContent-Length: %zu\r\n"
+	                 "Connection: close\r\n\r\n%s",
+	                 status, strlen(body), body);
 	(void)send(fd, response, (size_t)size, MSG_NOSIGNAL);
 }
 
@@ -135,7 +137,8 @@ static void admit(struct metrics_endpoint *endpoint)
 		return;
 	}
 	for (size_t i = 1; i < VISITORS && endpoint->waits[place].fd >= 0; i++)
-		if (endpoint->waits[i].fd < 0 || endpoint->visitors[i].came_at < endpoint->visitors[place].came_at)
+		if (endpoint->waits[i].fd < 0 ||
+		    endpoint->visitors[i].came_at < endpoint->visitors[place].came_at)
 			place = i;
 	dismiss(&endpoint->waits[place]);
 	endpoint->waits[place].fd = fd;
@@ -162,7 +165,8 @@ static void *serve(void *argument)
 	return NULL;
 }
 
-struct metrics_endpoint *metrics_endpoint_start(int listener, const struct metrics *metrics, struct error *err)
+struct metrics_endpoint *metrics_endpoint_start(int listener, const struct metrics *metrics,
+                                                struct error *err)
 {
 	struct metrics_endpoint *endpoint = calloc(1, sizeof(*endpoint));
 

@@ -41,13 +41,6 @@ static bool add_model(offers *list, const char *folder, struct error *err)
 	return added;
 }
 
-static char *join(const char *folder, const char *name)
-{
-	char *path;
-
-	return asprintf(&path, "%s/%s", folder, name) < 0 ? NULL : path;
-}
-
 static int is_visible(const struct dirent *entry)
 {
 	return entry->d_name[0] != '.' && strcmp(entry->d_name, "lost+found") != 0;
@@ -55,12 +48,13 @@ static int is_visible(const struct dirent *entry)
 
 static bool add_subfolder(offers *list, const char *folder, const char *name, struct error *err)
 {
-	char *path = join(folder, name);
 	struct stat status;
-	bool added =
-		path ? (stat(path, &status) == 0 && !S_ISDIR(status.st_mode)) || add_model(list, path, err)
-		     : FAIL_NO_MEMORY(err);
+	char *path;
+	bool added;
 
+	if (asprintf(&path, "%s/%s", folder, name) < 0)
+		return FAIL_NO_MEMORY(err);
+	added = (stat(path, &status) == 0 && !S_ISDIR(status.st_mode)) || add_model(list, path, err);
 	free(path);
 	return added;
 }
@@ -68,7 +62,7 @@ static bool add_subfolder(offers *list, const char *folder, const char *name, st
 /* A folder with no policy holds models. */
 static bool add_folder(offers *list, const char *folder, struct error *err)
 {
-	char *policy = join(folder, "policy.json");
+	char *policy = model_policy_path(folder);
 	struct dirent **entries = NULL;
 	bool is_model = !policy || access(policy, F_OK) == 0 || errno != ENOENT;
 	int count = is_model ? 0 : scandir(folder, &entries, is_visible, alphasort);

@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 
 enum { APPLICATION = 0x57475253 /* "WGRS" */, VERSION = 1, BUSY_PATIENCE_MS = 5000 };
 
@@ -23,8 +24,7 @@ static const char definition[] = "BEGIN IMMEDIATE;"
 				 " token TEXT);"
 				 "PRAGMA application_id = %d;"
 				 "PRAGMA user_version = %d;"
-				 "COMMIT;"
-				 "PRAGMA journal_mode = WAL;";
+				 "COMMIT;";
 
 bool schema_fail(sqlite3 *db, struct error *err)
 {
@@ -42,14 +42,31 @@ static bool ask(sqlite3 *db, const char *query, int *answer)
 	return answered;
 }
 
+static bool execute(sqlite3 *db, const char *script, struct error *err)
+{
+	return sqlite3_exec(db, script, NULL, NULL, NULL) == SQLITE_OK || schema_fail(db, err);
+}
+
 static bool define(sqlite3 *db, struct error *err)
 {
 	char *script = sqlite3_mprintf(definition, APPLICATION, VERSION);
-	bool done = script ? sqlite3_exec(db, script, NULL, NULL, NULL) == SQLITE_OK || schema_fail(db, err)
-	                   : FAIL_NO_MEMORY(err);
+	bool done = script ? execute(db, script, err) : FAIL_NO_MEMORY(err);
 
 	sqlite3_free(script);
 	return done;
+}
+
+static bool refuse(const char *path, struct error *err)
+{
+	return FAIL(err, "%s: it is not a store of WarpGuard's results", path);
+}
+
+/* SQLite would take a device, or a file of one byte, for an empty database. */
+static bool could_be_store(const char *path)
+{
+	struct stat status;
+
+	return stat(path, &status) != 0 || (S_ISREG(status.st_mode) && status.st_size != 1);
 }
 
 static bool recognise(sqlite3 *db, const char *path, bool create, struct error *err)
@@ -60,15 +77,15 @@ static bool recognise(sqlite3 *db, const char *path, bool create, struct error *
 
 	if (!ask(db, "PRAGMA application_id", &application) || !ask(db, "PRAGMA user_version", &version) ||
 	    !ask(db, "SELECT count(*) FROM sqlite_master", &tables))
-		return schema_fail(db, err);
+		return sqlite3_errcode(db) == SQLITE_NOTADB ? refuse(path, err) : schema_fail(db, err);
 	if (create && sqlite3_db_readonly(db, "main"))
 		return FAIL(err, "%s: it cannot be written", path);
 	if (create && !application && !tables)
 		return define(db, err);
 	if (application != APPLICATION)
-		return FAIL(err, "%s: it is not a store of WarpGuard's results", path);
-	return version == VERSION ||
-	       FAIL(err, "%s: the store is of version %d, and this WarpGuard reads %d", path, version, VERSION);
+		return refuse(path, err);
+	return version == VERSION || FAIL(err, "%s: the store is of version %d, and this WarpGuard reads %d",
+	                                  path, version, VERSION);
 }
 
 sqlite3 *schema_open(const char *path, bool create, struct error *err)
@@ -78,6 +95,10 @@ sqlite3 *schema_open(const char *path, bool create, struct error *err)
 	char *name = NULL;
 	bool opened;
 
+	if (!could_be_store(path)) {
+		(void)refuse(path, err);
+		return NULL;
+	}
 	/* SQLite gives names such as ":memory:" and "file:x" a meaning. */
 	if (asprintf(&name, "%s%s", path[0] == '/' ? "" : "./", path) < 0) {
 		(void)FAIL_NO_MEMORY(err);
@@ -87,10 +108,11 @@ sqlite3 *schema_open(const char *path, bool create, struct error *err)
 	free(name);
 	if (!opened)
 		error_set(err, "%s: %s", path,
-		          db && sqlite3_system_errno(db) ? strerror(sqlite3_system_errno(db)) : sqlite3_errmsg(db));
+		          db && sqlite3_system_errno(db) ? strerror(sqlite3_system_errno(db))
+		                                         : sqlite3_errmsg(db));
 	opened = opened && sqlite3_busy_timeout(db, BUSY_PATIENCE_MS) == SQLITE_OK &&
 	         recognise(db, path, create, err) &&
-	         (sqlite3_exec(db, "PRAGMA synchronous = FULL", NULL, NULL, NULL) == SQLITE_OK || schema_fail(db, err));
+	         (!create || execute(db, "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL", err));
 	if (opened)
 		return db;
 	(void)sqlite3_close(db);

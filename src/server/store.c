@@ -39,6 +39,16 @@ static struct slice text(const char *string)
 	return (struct slice){(const uint8_t *)string, string ? strlen(string) : 0};
 }
 
+/* SQLite would go on writing to a file that no one can find. */
+static bool is_in_place(sqlite3 *db, struct error *err)
+{
+	int has_moved = 0;
+
+	(void)sqlite3_file_control(db, "main", SQLITE_FCNTL_HAS_MOVED, &has_moved);
+	return !has_moved ||
+	       FAIL(err, "%s: it was removed or replaced; restart the server", sqlite3_db_filename(db, NULL));
+}
+
 static bool change_row(struct result_store *store, const char *sql, const struct slice *values, size_t count,
                        struct error *err)
 {
@@ -48,9 +58,10 @@ static bool change_row(struct result_store *store, const char *sql, const struct
 	(void)pthread_mutex_lock(&store->lock);
 	done = sqlite3_prepare_v2(store->db, sql, -1, &statement, NULL) == SQLITE_OK;
 	for (size_t i = 0; done && i < count; i++)
-		done = sqlite3_bind_text64(statement, (int)i + 1, (const char *)values[i].data, values[i].size,
-		                           SQLITE_STATIC, SQLITE_UTF8) == SQLITE_OK;
-	done = ((done && sqlite3_step(statement) == SQLITE_DONE) || schema_fail(store->db, err)) &&
+		done = sqlite3_bind_text64(statement, (int)i + 1, (const char *)values[i].data,
+		                           values[i].size, SQLITE_STATIC, SQLITE_UTF8) == SQLITE_OK;
+	done = is_in_place(store->db, err) &&
+	       ((done && sqlite3_step(statement) == SQLITE_DONE) || schema_fail(store->db, err)) &&
 	       (sqlite3_changes(store->db) == 1 ||
 	        FAIL(err, "%s: the session was removed from it", sqlite3_db_filename(store->db, NULL)));
 	(void)sqlite3_finalize(statement);
@@ -82,7 +93,8 @@ bool result_store_finish(struct result_store *store, const struct session_facts 
 	                               text(result->token), text(session->id)};
 
 	return change_row(store,
-	                  "UPDATE sessions SET ended = " NOW ", verdict = ?, cause = ?, report = ?, token = ? "
+	                  "UPDATE sessions SET ended = " NOW
+	                  ", verdict = ?, cause = ?, report = ?, token = ? "
 	                  "WHERE id = ? AND ended IS NULL",
 	                  values, COUNT_OF(values), err);
 }

@@ -6,6 +6,8 @@
 #include <stdlib.h>
 #include <time.h>
 
+#include "link/protocol.h"
+
 #define PROFILE "tag:github.com,2023:veraison/ear"
 
 enum part { PART_HOST, PART_LAUNCHES, PART_GPU, PART_COUNT };
@@ -80,12 +82,14 @@ static json_t *claims(const struct session_facts *session, const struct run_repo
 	json_t *all;
 
 	public_key_fingerprint(&session->prover, prover);
-	append_base64url(&nonce, nonce_slice(&session->nonce));
+	/* Some readers of the profile take no more than 74 characters, which the whole nonce exceeds. */
+	append_base64url(&nonce, (struct slice){session->nonce.bytes, LINK_CHALLENGE_SIZE});
 	all = json_pack("{ss sI sI ss ss ss% s{ss ss} so ss ss?}", "eat_profile", PROFILE, "iat", now, "exp",
-	                now + lifetime, "jti", session->id, "sub", prover, "eat_nonce", nonce.data, nonce.size,
-	                "ear.verifier-id", "developer", "WarpGuard", "build", "warpguard " WARPGUARD_VERSION,
-	                "submods", appraisals(session, report), "warpguard.verdict", run_report_verdict(report),
-	                "warpguard.level", run_level_name(report->level));
+	                now + lifetime, "jti", session->id, "sub", prover, "eat_nonce", nonce.data,
+	                nonce.size, "ear.verifier-id", "developer", "WarpGuard", "build",
+	                "warpguard " WARPGUARD_VERSION, "submods", appraisals(session, report),
+	                "warpguard.verdict", run_report_verdict(report), "warpguard.level",
+	                run_level_name(report->level));
 	buffer_free(&nonce);
 	return all;
 }

@@ -1,7 +1,10 @@
 """Starts verifiers on loopback, and provers with the fake driver."""
 
 import contextlib
+import hashlib
+import http.client
 import json
+import re
 import signal
 import socket
 import ssl
@@ -17,6 +20,8 @@ from pathlib import Path
 BEAT, HELLO, EVIDENCE, END, WELCOME, REFUSAL, RULING, DENY_ALL, TEXT, EVENTS = range(1, 11)
 SUMMARY, REPORT, TOKEN, RESULT = range(11, 15)
 PATIENCE = 120  # seconds: reached only when a test fails
+PACKAGING = Path(__file__).resolve().parents[2] / "packaging"
+METRICS = ("--metrics", "127.0.0.1:0")
 PATIENT = str(PATIENCE * 1000)
 WAITS = "launch(plain); call('cuCtxSynchronize'); print(flush=True); sys.stdin.read()"
 
@@ -27,6 +32,15 @@ def eventually(condition):
         assert time.monotonic() < end
         time.sleep(0.02)
     return found
+
+
+def endpoint_of(address):
+    host, port = address.rsplit(":", 1)
+    return host.strip("[]"), int(port)
+
+
+def policy_of(site, model="model"):
+    return hashlib.sha256((site.folder / model / "policy.json").read_bytes()).hexdigest()
 
 
 @dataclass
@@ -77,11 +91,11 @@ class Server:
     process: subprocess.Popen
     address: str
     log_path: Path
+    metrics_address: str = ""
 
     @property
     def endpoint(self):
-        host, port = self.address.rsplit(":", 1)
-        return host.strip("[]"), int(port)
+        return endpoint_of(self.address)
 
     def log(self):
         return self.log_path.read_text()
@@ -89,6 +103,19 @@ class Server:
     def logged(self, text):
         """Waits for a line with this text, and gives it."""
         return eventually(lambda: next((line for line in self.log().splitlines() if text in line), None))
+
+    def get(self, path):
+        """Gives the status and the body."""
+        with contextlib.closing(http.client.HTTPConnection(self.metrics_address, timeout=PATIENCE)) as web:
+            web.request("GET", path)
+            response = web.getresponse()
+            return response.status, response.read().decode()
+
+    def reload(self):
+        """Gives the line that tells how it went."""
+        before = len(self.log())
+        self.process.send_signal(signal.SIGHUP)
+        return eventually(lambda: re.search(".*reloaded.*\n", self.log()[before:]))[0]
 
     def peak_kib(self):
         status = Path(f"/proc/{self.process.pid}/status").read_text()
@@ -159,23 +186,26 @@ class Site:
         self.processes.append(process)
         return process
 
-    def serve(self, *options, listen="127.0.0.1:0"):
+    def serve(self, *options, listen="127.0.0.1:0", model="model", store="results.db"):
+        files = ["--model", model, "--key", "verifier.key", "--trust", "prover.pub", "--store", store]
+        return self.serve_as(["serve", "--listen", listen, *files, "--timeout", PATIENT, *options])
+
+    def serve_as(self, arguments):
         log = self.folder / f"server{len(self.processes)}.log"
-        files = [
-            "--model",
-            "model",
-            "--key",
-            "verifier.key",
-            "--trust",
-            "prover.pub",
-            "--store",
-            "results.db",
-        ]
-        process = self.spawn(["serve", "--listen", listen, *files, "--timeout", PATIENT, *options], log)
-        line = process.stdout.readline()
-        assert line.startswith("listening on "), log.read_text()
-        self.servers.append(Server(process, line.split()[-1], log))
+        process = self.spawn(arguments, log)
+        lines = [process.stdout.readline() for _ in range(1 + ("--metrics" in arguments))]
+        assert lines[0].startswith("listening on "), log.read_text()
+        address, *metrics_address = (line.split()[-1] for line in lines)
+        self.servers.append(Server(process, address, log, *metrics_address))
         return self.servers[-1]
+
+    def results(self, *options, store="results.db"):
+        listed = json.loads(self.must("results", "list", "--store", store, "--format", "json", *options))
+        assert listed["schema"] == "warpguard.results/1"
+        return listed["sessions"]
+
+    def result(self, session, store="results.db"):
+        return json.loads(self.must("results", "show", "--store", store, session))
 
     def start(self, server, command, *options, trust="verifier.pub", host=("--host", "off"), **streams):
         stem = self.folder / f"prover{len(self.processes)}"

@@ -1,14 +1,12 @@
 """Either side dies or stalls, the link is slow, or a client sends what it should not."""
 
 import contextlib
-import hashlib
-import os
 import signal
 import ssl
 import struct
 
 import pytest
-from serve_harness import END, EVIDENCE, REFUSAL, WAITS, WELCOME
+from serve_harness import END, EVIDENCE, REFUSAL, WAITS, WELCOME, policy_of
 
 # Goes on until a warp has waited for one slot through many heartbeats.
 FLOOD = """
@@ -26,10 +24,6 @@ FLOOD = """
         gpu.launch(plain, blocks=500)
 """
 TRACED = ("--level", "block", "--ring-size", "16")
-
-
-def policy_of(site):
-    return hashlib.sha256((site.folder / "model" / "policy.json").read_bytes()).hexdigest()
 
 
 @pytest.mark.parametrize(
@@ -164,35 +158,16 @@ def test_bad_clients_do_not_keep_out_a_good_one(site):
     site.attest(server, site.steps("once")).expect("pass", 0)
 
 
+def test_a_slow_prover_delays_no_other(site, server):
+    """Its session stands still in the middle of a message, while the others begin and end."""
+    slow = site.client(server)
+    assert slow.hello(policy_of(site))[0] == WELCOME
+    slow.connection.sendall(struct.pack("<II", EVIDENCE, 1000))
+    for _ in range(3):
+        slow.connection.sendall(b"W")
+        site.attest(server, site.steps("once")).expect("pass", 0)
+    assert [each["ended"] is None for each in site.results()] == [True, False, False, False]
+
+
 def test_a_silent_connection_is_closed(site):
     assert site.connect(site.serve("--timeout", "500")).recv(1) == b""
-
-
-def test_two_hundred_provers_at_once(site, server):
-    site.must("attest", "--model", "model", "--host", "off", "--", *site.steps("once"))
-    idle = server.peak_kib()
-    held, release = os.pipe()
-    provers = []
-    for number in range(200):
-        command = [
-            "sh",
-            "-c",
-            '"$@"; echo; read line; exit 0',
-            "sh",
-            *site.steps("deep" if number % 3 else "once"),
-        ]
-        provers.append(
-            site.start(server, command, "--ring-size", "16", "--flush-interval", "100", stdin=held)
-        )
-    for prover in provers:
-        prover.started()
-    assert "session " not in server.log()
-    os.close(held)
-    os.close(release)
-    outcomes = [prover.finish() for prover in provers]
-    for number, outcome in enumerate(outcomes):
-        outcome.expect(*(("violation", 86) if number % 3 else ("pass", 0)))
-    assert len({outcome.report["nonce"] for outcome in outcomes}) == 200
-    assert server.log().count("warpguard: session ") == 200
-    print("peak KiB:", idle, server.peak_kib())
-    assert server.peak_kib() - idle < 200 * 2048

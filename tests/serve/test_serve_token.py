@@ -1,0 +1,91 @@
+"""The EAR token, as PyJWT reads it."""
+
+import base64
+import json
+from pathlib import Path
+
+import jwt
+import pytest
+from serve_harness import policy_of
+
+GOOD, BAD, NONE = "affirming", "contraindicated", "none"
+
+
+def base64url(data):
+    return base64.urlsafe_b64encode(data).rstrip(b"=").decode()
+
+
+def decode(site, token, key="verifier", **options):
+    return jwt.decode(token, (site.folder / f"{key}.pub").read_text(), algorithms=["EdDSA"], **options)
+
+
+def statuses(site, outcome):
+    claims = decode(site, outcome.token)
+    assert claims["warpguard.verdict"] == outcome.report["verdict"]
+    return tuple(claims["submods"][part]["ear.status"] for part in ("host", "launches", "gpu"))
+
+
+def test_the_claims(site, server):
+    outcome = site.attest(server, site.steps("once")).expect("pass", 0)
+    claims = decode(site, outcome.token)
+    policy = {"ear.appraisal-policy-id": f"policy:warpguard/sha256:{policy_of(site)}"}
+    assert claims == {
+        "eat_profile": "tag:github.com,2023:veraison/ear",
+        "iat": claims["iat"],
+        "exp": claims["iat"] + 300,
+        "jti": site.results()[0]["id"],
+        "sub": outcome.report["signer"],
+        "eat_nonce": base64url(bytes.fromhex(outcome.report["nonce"])[:32]),
+        "ear.verifier-id": {"developer": "WarpGuard", "build": site.must("--version").strip()},
+        "submods": {
+            "host": {"ear.status": NONE, **policy},
+            "launches": {"ear.status": GOOD, **policy},
+            "gpu": {"ear.status": GOOD, **policy},
+        },
+        "warpguard.verdict": "pass",
+        "warpguard.level": "function",
+    }
+
+
+def test_the_header_names_the_verifiers_key(site):
+    fingerprint = site.must("keygen", "-o", "second").split()[-1]
+    outcome = site.attest(site.serve("--key", "second.key"), site.steps("once"), trust="second.pub")
+    assert jwt.get_unverified_header(outcome.token) == {"alg": "EdDSA", "typ": "JWT", "kid": fingerprint}
+
+
+def test_a_changed_token_and_another_key_are_rejected(site, server):
+    token = site.attest(server, site.steps("deep")).expect("violation", 86).token
+    header, _, signature = token.split(".")
+    changed = base64url(json.dumps({**decode(site, token), "warpguard.verdict": "pass"}).encode())
+    with pytest.raises(jwt.InvalidSignatureError):
+        decode(site, f"{header}.{changed}.{signature}")
+    with pytest.raises(jwt.InvalidSignatureError):
+        decode(site, token, key="prover")
+
+
+def test_a_token_expires(site):
+    token = site.attest(site.serve("--token-lifetime", "100"), site.steps("once")).token
+    claims = decode(site, token)
+    assert claims["exp"] == claims["iat"] + 100
+    with pytest.raises(jwt.ExpiredSignatureError):
+        decode(site, token, leeway=-101, options={"verify_iat": False})
+
+
+def test_the_part_at_fault_is_named_and_no_other_is_affirmed(site, server):
+    for source, wanted in [
+        ("launch(plain, blocks=2)", (NONE, BAD, NONE)),
+        ("Gpu().launch(function(module(), 'dispatch'), 'dispatch')", (NONE, NONE, BAD)),
+        ("launch(unseen())", (NONE, NONE, NONE)),
+    ]:
+        assert statuses(site, site.attest(server, site.script(source))) == wanted, source
+
+
+def test_the_host_has_its_own_part(site):
+    program = site.folder / "program"
+    program.write_bytes((Path(site.environment["LD_LIBRARY_PATH"]) / "host_program").read_bytes())
+    program.chmod(0o755)
+    site.learn([program], host=())
+    server = site.serve()
+    assert statuses(site, site.attest(server, [program], host=())) == (GOOD, GOOD, GOOD)
+    program.write_bytes(program.read_bytes() + b"another build")
+    assert statuses(site, site.attest(server, [program], host=())) == (BAD, NONE, NONE)
