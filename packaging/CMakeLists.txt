@@ -14,7 +14,7 @@ install(FILES ${bundled_libraries} DESTINATION lib/warpguard)
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/include/warpguard DESTINATION include)
 install(DIRECTORY ${lib}/pkgconfig ${lib}/cmake DESTINATION lib)
 install(FILES ${PROJECT_SOURCE_DIR}/README.md ${PROJECT_SOURCE_DIR}/LICENSE DESTINATION ${doc})
-install(DIRECTORY ${PROJECT_SOURCE_DIR}/docs DESTINATION ${doc})
+install(DIRECTORY ${PROJECT_SOURCE_DIR}/docs haproxy kubernetes systemd DESTINATION ${doc})
 
 # A cross build cannot ask the command for its help, nor the system for its libraries' licences.
 if(NOT CMAKE_CROSSCOMPILING)

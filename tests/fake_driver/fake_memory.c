@@ -8,7 +8,7 @@
 /* NOLINTBEGIN(misc-unused-parameters,readability-non-const-parameter): the signatures are the driver's */
 #pragma GCC diagnostic ignored "-Wunused-parameter"
 
-enum { MAX_REGISTRATIONS = 3, MARK_PAGE = 2, GRANULARITY = 4 << 20, GARBAGE = 0xaa };
+enum { MAX_REGISTRATIONS = 3, GRANULARITY = 4 << 20, GARBAGE = 0xaa };
 
 static struct registration {
 	void *host;
@@ -43,9 +43,9 @@ void forget_registrations(const struct object *owner)
 			registrations[i] = (struct registration){.host = NULL};
 }
 
-static struct registration *registration_of(const void *host)
+static struct registration *registration_of(const void *host, size_t first)
 {
-	for (size_t i = 0; i < MAX_REGISTRATIONS; i++)
+	for (size_t i = first; i < MAX_REGISTRATIONS; i++)
 		if (registrations[i].host == host)
 			return &registrations[i];
 	return NULL;
@@ -53,12 +53,12 @@ static struct registration *registration_of(const void *host)
 
 CUresult cuMemHostRegister_v2(void *host, size_t size, unsigned flags)
 {
-	struct registration *free_one =
-		size == SHARED_PAGE ? &registrations[MARK_PAGE] : registration_of(NULL);
+	/* The first place is for the ring of violations, which is larger than a page. */
+	struct registration *free_one = registration_of(NULL, size == SHARED_PAGE);
 
 	if (!is_relaxed_or_outside_captures())
 		return CAPTURE_UNSUPPORTED;
-	if (registration_of(host))
+	if (registration_of(host, 0))
 		return DRIVER_ALREADY_REGISTERED;
 	if (!current_context() || !size || flags != (REGISTER_PORTABLE | REGISTER_DEVICE_MAP) || !free_one)
 		return DRIVER_INVALID_VALUE;
@@ -69,13 +69,17 @@ CUresult cuMemHostRegister_v2(void *host, size_t size, unsigned flags)
 CUresult cuMemHostGetDevicePointer_v2(unsigned long long *address, void *host, unsigned flags)
 {
 	*address = (uintptr_t)host + setting("FAKE_RING_SHIFT", 0);
-	return registration_of(host) && !flags ? DRIVER_OK : DRIVER_INVALID_VALUE;
+	return registration_of(host, 0) && !flags ? DRIVER_OK : DRIVER_INVALID_VALUE;
 }
 
+/* It lies behind the page of marks. */
 CUresult fake_trace_memory(void **host, size_t *size)
 {
-	*host = registrations[1].host;
-	*size = registrations[1].size;
+	const struct registration *trace =
+		&registrations[1 + ((uintptr_t)registrations[2].host > (uintptr_t)registrations[1].host)];
+
+	*host = trace->host;
+	*size = trace->size;
 	return DRIVER_OK;
 }
 

@@ -12,7 +12,6 @@ import yaml
 from serve_harness import PACKAGING, PATIENCE
 
 UNIT = PACKAGING / "systemd" / "warpguard-verifier.service"
-PROGRAM = "/opt/warpguard/bin/warpguard"
 
 
 def words_of(arguments):
@@ -42,7 +41,7 @@ def put(source, target):
 
 def test_systemd_accepts_the_unit(warpguard, required_tool, tmp_path):
     unit = tmp_path / UNIT.name
-    unit.write_text(UNIT.read_text().replace(PROGRAM, str(warpguard)))
+    unit.write_text(UNIT.read_text().replace("ExecStart=warpguard ", f"ExecStart={warpguard} "))
     done = subprocess.run([required_tool("systemd-analyze"), "verify", unit], capture_output=True, text=True)
     complaints = [line for line in (done.stdout + done.stderr).splitlines() if UNIT.name in line]
     assert (done.returncode, complaints) == (0, []), done.stderr
@@ -57,7 +56,7 @@ def test_the_units_commands_serve_and_reload(site):
     put(site.folder / "model", root / "etc/warpguard/models/solver")
     line = settings["ExecStart"].replace("%d", "root/credentials").replace("%S", "root/state")
     program, *words = line.replace(" /etc/", " root/etc/").split()
-    assert program == PROGRAM
+    assert program == "warpguard"
     assert int(value_of(words, "--grace")) + 2 < int(settings["TimeoutStopSec"])
 
     server = serve_on_loopback(site, words)
@@ -123,7 +122,7 @@ def test_the_manifests_commands_attest_a_job(site, objects, build_dir):
     pod = objects["StatefulSet"]["spec"]["template"]["spec"]
     (container,) = pod["containers"]
     program, *words = mounted(site, pod, container)
-    assert program == PROGRAM
+    assert program == "/opt/warpguard/bin/warpguard"
     solver = Path(site.environment["LD_LIBRARY_PATH"]) / "host_program"
     site.learn([solver], model="volumes/warpguard-models/solver-1.0", host=())
     server = serve_on_loopback(site, words)

@@ -10,11 +10,11 @@ from types import SimpleNamespace
 import pytest
 from serve_harness import METRICS, PACKAGING, WAITS, endpoint_of
 
-PROVERS = 200
+PROVERS, AWAKE = 200, 20
 
 
 def test_two_hundred_provers_at_once(site):
-    """Agents wait stopped until all have a session: on one machine, each would watch all the others."""
+    """All have a session at once. Few are awake at once, as 200 polling agents would starve one machine."""
     server = site.serve(*METRICS)
     site.attest(server, site.steps("once")).expect("pass", 0)
     idle = server.peak_kib()
@@ -29,10 +29,11 @@ def test_two_hundred_provers_at_once(site):
     assert f"warpguard_sessions_open {PROVERS}\n" in server.get("/metrics")[1]
     os.close(held)
     os.close(release)
-    for prover in provers:
-        prover.process.send_signal(signal.SIGCONT)
-
-    outcomes = [prover.finish() for prover in provers]
+    outcomes = []
+    for first in range(0, PROVERS, AWAKE):
+        for prover in provers[first : first + AWAKE]:
+            prover.process.send_signal(signal.SIGCONT)
+        outcomes += [prover.finish() for prover in provers[first : first + AWAKE]]
     for number, outcome in enumerate(outcomes):
         outcome.expect(*(("violation", 86) if number % 3 else ("pass", 0)))
     told = [(outcome.report["nonce"], outcome.report["verdict"]) for outcome in outcomes]

@@ -2,11 +2,12 @@
 
 import base64
 import json
+import shutil
 from pathlib import Path
 
 import jwt
 import pytest
-from serve_harness import policy_of
+from serve_harness import END, policy_of
 
 GOOD, BAD, NONE = "affirming", "contraindicated", "none"
 
@@ -80,12 +81,21 @@ def test_the_part_at_fault_is_named_and_no_other_is_affirmed(site, server):
         assert statuses(site, site.attest(server, site.script(source))) == wanted, source
 
 
+def test_a_session_with_no_evidence_affirms_nothing(site, server):
+    client = site.client(server)
+    client.hello(policy_of(site))
+    client.send(END)
+    client.report()
+    claims = decode(site, site.result(site.results()[0]["id"])["token"])
+    assert (claims["warpguard.verdict"], claims["warpguard.level"]) == ("incomplete", None)
+    assert {part["ear.status"] for part in claims["submods"].values()} == {NONE}
+
+
 def test_the_host_has_its_own_part(site):
-    program = site.folder / "program"
-    program.write_bytes((Path(site.environment["LD_LIBRARY_PATH"]) / "host_program").read_bytes())
-    program.chmod(0o755)
+    built, program = Path(site.environment["LD_LIBRARY_PATH"]), site.folder / "program"
+    shutil.copy(built / "host_program", program)
     site.learn([program], host=())
     server = site.serve()
     assert statuses(site, site.attest(server, [program], host=())) == (GOOD, GOOD, GOOD)
-    program.write_bytes(program.read_bytes() + b"another build")
+    shutil.copy(built / "other_host_program", program)
     assert statuses(site, site.attest(server, [program], host=())) == (BAD, NONE, NONE)
