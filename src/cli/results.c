@@ -8,13 +8,15 @@
 #include "server/history.h"
 
 static const char usage[] =
-	"usage: warpguard results list --store FILE [--verdict pass|violation|incomplete] [--format "
-        "text|json]\n"
+	"usage: warpguard results list --store FILE [OPTION...]\n"
 	"       warpguard results show --store FILE ID\n"
 	"\n"
-	"Reads the store of 'warpguard serve', which may be running. 'list' gives its sessions, oldest "
-        "first.\n"
-	"'show' gives one as JSON, with its report and its token. The start of an ID is enough.\n"
+	"Reads the store of 'warpguard serve', which may be running. 'list' gives its sessions, oldest\n"
+	"first. 'show' gives one as JSON, with its report and its token. The start of an ID is enough.\n"
+	"\n"
+	"  --store FILE                         the store\n"
+	"  --verdict pass|violation|incomplete  list only these sessions\n"
+	"  --format text|json                   of the list (default text)\n"
 	"\n"
 	"Exit status: 0; or 2 if the store cannot be read, or ID names no one session.\n";
 

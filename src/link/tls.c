@@ -14,8 +14,8 @@ enum { CERTIFICATES_LIMIT = 8 << 10 };
 struct tls {
 	struct tls_options options;
 	SSL_CTX *context;
-	BIO_METHOD
-		*socket; /* OpenSSL's own would raise SIGPIPE, whose handling is the workload's to inherit */
+	/* OpenSSL's own would raise SIGPIPE, whose handling is the workload's to inherit */
+	BIO_METHOD *socket;
 };
 
 static int note_transfer(BIO *bio, ssize_t size, uint64_t *total, int direction)

@@ -15,7 +15,7 @@ PROVERS, AWAKE = 200, 20
 
 def test_two_hundred_provers_at_once(site):
     """All have a session at once. Few are awake at once, as 200 polling agents would starve one machine."""
-    server = site.serve(*METRICS)
+    server = site.serve(*METRICS, "--timeout", "3600000")
     site.attest(server, site.steps("once")).expect("pass", 0)
     idle = server.peak_kib()
     held, release = os.pipe()
