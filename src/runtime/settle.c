@@ -308,8 +308,7 @@ static void begin_wait(struct wait *wait, CUcontext context, CUstream stream)
 		return;
 	(void)watches_count(&wait->ward->watches, stream, &wait->counts);
 	wait->records = session_recording()->launches.claimed;
-	if (stream != ANY_STREAM)
-		wait->stream = watch_stream(watches_find(&wait->ward->watches, stream));
+	wait->stream = watches_stream(&wait->ward->watches, stream);
 }
 
 /* The lower errors, such as a bad handle, say nothing of the context's kernels. */

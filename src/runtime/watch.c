@@ -38,21 +38,29 @@ void watches_number(struct watches *watches, uint32_t ordinal)
 		watches->of[i].stream = ordinal * WATCHES + i;
 }
 
-struct watch *watches_find(struct watches *watches, CUstream stream)
+/* WATCHES if the stream has none. */
+static size_t index_of(const struct watches *watches, CUstream stream)
 {
 	for (size_t i = 0; is_in_use(watches, i); i++)
 		if (is_for(watches, i, stream))
-			return &watches->of[i];
-	return NULL;
+			return i;
+	return WATCHES;
+}
+
+uint32_t watches_stream(const struct watches *watches, CUstream stream)
+{
+	size_t index = index_of(watches, stream);
+
+	return index < WATCHES ? watches->of[index].stream : 0;
 }
 
 /* Threads that race may give a stream two. */
 struct watch *watches_take(struct watches *watches, CUstream stream)
 {
-	struct watch *known = watches_find(watches, stream);
+	size_t known = index_of(watches, stream);
 
-	if (known)
-		return known;
+	if (known < WATCHES)
+		return &watches->of[known];
 	for (size_t i = 1; i < WATCHES; i++) {
 		uintptr_t key = watches->keys[i];
 

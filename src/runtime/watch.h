@@ -33,8 +33,8 @@ struct watch_counts {
 
 /* The `ordinal` of each context's watches is its own. */
 void watches_number(struct watches *watches, uint32_t ordinal);
-/* NULL if the stream has none. */
-struct watch *watches_find(struct watches *watches, CUstream stream);
+/* Its number in launch records, or 0. */
+uint32_t watches_stream(const struct watches *watches, CUstream stream);
 struct watch *watches_take(struct watches *watches, CUstream stream);
 /* Its handle may come again, for another stream. ANY_STREAM stands for all, here and below. */
 void watches_retire(struct watches *watches, CUstream stream);

@@ -1100,7 +1100,8 @@ static int set_up(void **state)
 {
 	crew = crew_new(3);
 	model = scratch_enter(state) == 0 ? model_open("model", true, &err) : NULL;
-	assert_non_null(model);
+	if (!model)
+		return -1;
 	host_scene_teach(model, PROGRAM);
 	host_scene_teach(model, LIBRARY);
 	assert_true(model_list_untraced(model, "sh", &err));
