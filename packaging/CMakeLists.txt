@@ -2,6 +2,7 @@
 set(lib ${CMAKE_LIBRARY_OUTPUT_DIRECTORY})
 set(doc share/doc/warpguard)
 set(here ${CMAKE_CURRENT_BINARY_DIR})
+set(name warpguard-${PROJECT_VERSION}-linux-${CMAKE_SYSTEM_PROCESSOR})
 
 # Our copy of Zydis has a folder of its own, so that it never shadows the system's. The build has the same
 # RPATH: otherwise CMake pads it with empty entries, and the loader would search the working directory.
@@ -15,6 +16,17 @@ install(DIRECTORY ${PROJECT_SOURCE_DIR}/include/warpguard DESTINATION include)
 install(DIRECTORY ${lib}/pkgconfig ${lib}/cmake DESTINATION lib)
 install(FILES ${PROJECT_SOURCE_DIR}/README.md ${PROJECT_SOURCE_DIR}/LICENSE DESTINATION ${doc})
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/docs haproxy kubernetes systemd DESTINATION ${doc})
+
+# The unit names the command by its full path. The tarball's prefix is not known, so it keeps /opt/warpguard.
+set(unit warpguard-verifier.service)
+install(CODE "
+  file(READ [[${CMAKE_CURRENT_SOURCE_DIR}/systemd/${unit}]] text)
+  if(NOT CMAKE_INSTALL_PREFIX STREQUAL [[${here}/${name}]])
+    string(REPLACE /opt/warpguard/ \"\${CMAKE_INSTALL_PREFIX}/\" text \"\${text}\")
+  endif()
+  file(WRITE [[${here}/${unit}]] \"\${text}\")
+  file(INSTALL [[${here}/${unit}]] DESTINATION \"\${CMAKE_INSTALL_PREFIX}/lib/systemd/system\")
+  file(REMOVE [[${here}/${unit}]])")
 
 # A cross build cannot ask the command for its help, nor the system for its libraries' licences.
 if(NOT CMAKE_CROSSCOMPILING)
@@ -41,7 +53,6 @@ if(NOT CMAKE_CROSSCOMPILING)
 endif()
 
 # CPack's archives keep the builder as their files' owner, who could then change what root has unpacked.
-set(name warpguard-${PROJECT_VERSION}-linux-${CMAKE_SYSTEM_PROCESSOR})
 add_custom_target(tarball
                   COMMAND ${CMAKE_COMMAND} -E rm -rf ${name}
                   COMMAND ${CMAKE_COMMAND} -E env --unset=DESTDIR

@@ -128,6 +128,12 @@ def test_it_has_manuals_and_licences_that_anyone_can_read(prefix, as_nobody):
     assert all("copyright" in as_nobody("cat", licences / line.split()[-1]).lower() for line in index)
 
 
+def test_the_unit_names_the_installed_command(folder):
+    for way, place in {"make": "/opt/wg", "deb": "/usr", "tarball": "/opt/warpguard"}.items():
+        unit = folder / PREFIXES[way] / "lib/systemd/system/warpguard-verifier.service"
+        assert f"\nExecStart={place}/bin/warpguard serve " in unit.read_text()
+
+
 def test_the_packages_belong_to_root_and_depend_on_glibc_alone(folder):
     assert re.fullmatch(r"libc6 \(.*\)\n", must("dpkg-deb", "-f", folder / "package.deb", "Depends"))
     listing = must("dpkg-deb", "-c", folder / "package.deb").splitlines()
