@@ -190,15 +190,3 @@ def whole_runs(workload: str, program: Sequence[str], side: Side, rounds: int) -
             answers = {index: whole_run(sides[index], program, Path(folder)) for index in rotated(2, turn)}
             samples.add(answers[0], answers[1])
     return samples
-
-
-def start_up(program: Sequence[str], side: Side, rounds: int) -> list[Samples]:
-    """From start to exit, with WarpGuard's cache empty and then filled. The native run lies between."""
-    cold, warm = Samples("empty-cache", side.name), Samples("filled-cache", side.name)
-    whole_run(NATIVE, program, Path())  # brings the libraries into the page cache
-    for _ in range(rounds):
-        with tempfile.TemporaryDirectory() as folder:
-            first, native, second = (whole_run(s, program, Path(folder)) for s in (side, NATIVE, side))
-        cold.add(native, first)
-        warm.add(native, second)
-    return [cold, warm]

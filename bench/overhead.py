@@ -12,10 +12,10 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from statistics import geometric_mean, median
 
-from measure import BenchError, Samples, Side, describe_gpu, start_up, steady_state
+from measure import BenchError, Samples, Side, describe_gpu, steady_state
 
 HERE = Path(__file__).resolve().parent
-TARGETS = {"calls": 1.15, "recursion": 2.5, "libraries": 1.03, "start-up": 1.0}
+TARGETS = {"calls": 1.15, "recursion": 2.5, "libraries": 1.03}
 KERNELS = {"calls": ["direct", "nested", "pointer", "virtual"], "recursion": ["chain", "tree"]}
 KERNEL_BUILDS = {"whole": [], "rdc": ["-rdc=true"]}
 LIBRARIES = [
@@ -45,29 +45,28 @@ class Summary:
         return self.cost is not None and (self.target is None or self.cost <= self.target)
 
 
-def costs(group: str, samples: Samples) -> list[float]:
-    """Round by round: the seconds added for start-up, and otherwise the ratio to native."""
+def costs(samples: Samples) -> list[float]:
+    """Round by round: the ratio to native."""
     pairs = zip(samples.seconds, samples.native_seconds, strict=True)
-    return [own - native if group == "start-up" else own / native for own, native in pairs]
+    return [own / native for own, native in pairs]
 
 
 def summarize(group: str, side: str, workloads: list[Samples], target: float | None) -> Summary:
     cost = None
     if not any(samples.rejected for samples in workloads):
-        medians = [median(costs(group, samples)) for samples in workloads]
-        cost = max(medians) if group == "start-up" else geometric_mean(medians)
+        cost = geometric_mean(median(costs(samples)) for samples in workloads)
     return Summary(group, side, cost, target, workloads)
 
 
 def show(summary: Summary) -> None:
-    form, overall = ("{:+.3f} s", "worst") if summary.group == "start-up" else ("{:.3f}x", "geometric mean")
+    form = "{:.3f}x"
     print(f"\n{summary.group + ', ' + summary.side:28}{'native ms':>10}{'median':>10}  range")
     for samples in summary.workloads:
-        each = costs(summary.group, samples)
+        each = costs(samples)
         middle, low, high = (form.format(pick(each)) for pick in (median, min, max))
         figures = f"  rejected: {samples.rejected}" if samples.rejected else f"{middle:>10}  {low} to {high}"
         print(f"  {samples.workload:26}{median(samples.native_seconds) * 1000:10.1f}{figures}")
-    line = f"  {overall:36}{'none' if summary.cost is None else form.format(summary.cost):>10}"
+    line = f"  {'geometric mean':36}{'none' if summary.cost is None else form.format(summary.cost):>10}"
     if summary.cost is not None and summary.target is not None:
         line += f"  target {form.format(summary.target)}: {'met' if summary.is_met() else 'MISSED'}"
     print(line, flush=True)
@@ -88,10 +87,7 @@ def measure(
     def chosen(names: list[str]) -> list[str]:
         return [name for name in names if not options.only or name in options.only]
 
-    if group == "start-up":
-        for side in sides:
-            yield from start_up([sys.executable, str(HERE / "first_inference.py")], side, options.starts)
-    elif group == "libraries" and chosen(LIBRARIES):
+    if group == "libraries" and chosen(LIBRARIES):
         program = [sys.executable, str(HERE / "libraries.py")]
         yield from steady_state(program, chosen(LIBRARIES), sides, options.rounds)
     elif group in KERNELS and chosen(KERNELS[group]):
@@ -116,12 +112,11 @@ def parse_options() -> argparse.Namespace:
         help="profiles to compare with native; control is a second native process, which shows the noise",
     )
     add("--rounds", type=int, default=9, help="timed rounds of each workload (default: 9)")
-    add("--starts", type=int, default=3, help="rounds of the start-up group (default: 3)")
     add("--warpguard", type=Path, default=HERE.parent / "build/bin/warpguard")
     add("--json", type=Path, metavar="FILE", help="also write every sample here")
     options = parser.parse_args()
-    if options.rounds < 1 or options.starts < 1:
-        parser.error("--rounds and --starts must be at least 1")
+    if options.rounds < 1:
+        parser.error("--rounds must be at least 1")
     return options
 
 

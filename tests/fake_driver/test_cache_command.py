@@ -4,6 +4,7 @@ import hashlib
 import json
 import os
 import shutil
+import subprocess
 
 import pytest
 
@@ -44,6 +45,12 @@ def test_a_cache_is_filled_for_runs_with_a_model(run, lab, cache, files):
     lab.learn(SOURCE)
     cache("fill", "--for-model", files)
     assert run(SOURCE, "--model", lab.model).expect("pass", 1).report["cache"] == {"hits": 2, "misses": 0}
+
+
+def test_a_cubin_that_the_program_unpacks_itself_is_filled_as_it_is_loaded(run, cache, files, required_tool):
+    subprocess.run([required_tool("zstd"), "--quiet", "--rm", files / "recursive.cubin"], check=True)
+    cache("fill", files)
+    assert run(SOURCE).report["cache"] == {"hits": 2, "misses": 0}
 
 
 def test_fill_names_what_it_leaves_out(cache, images, files):
