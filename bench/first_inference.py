@@ -6,8 +6,8 @@ import time
 
 def main() -> None:
     began = time.perf_counter()
-    import torch  # noqa: PLC0415
-    import torchvision  # noqa: PLC0415
+    import torch
+    import torchvision
 
     imports = time.perf_counter() - began
     torch.manual_seed(0)

@@ -170,7 +170,7 @@ bool cache_write(struct cache *cache, const struct cache_key *key, struct slice 
 	if (!cache_put_file(cache->folder, path, parts, COUNT_OF(parts), err))
 		return false;
 	/* The first write trims too, since a run may always end by being killed. */
-	if ((cache->untrimmed += room) > limit / TRIMS_PER_LIMIT ||
+	if (atomic_fetch_add(&cache->untrimmed, room) + room > limit / TRIMS_PER_LIMIT ||
 	    !atomic_exchange(&cache->has_written, true))
 		cache_finish(cache);
 	return true;
