@@ -39,7 +39,7 @@ endforeach()
 
 file(GLOB core_sources CONFIGURE_DEPENDS src/base/*.c src/image/*.c src/sass/*.c src/analysis/*.c
      src/rewrite/*.c src/wire/*.c src/host/*.c src/host/*/*.c src/model/*.c src/evidence/*.c src/verify/*.c
-     src/report/*.c src/scan/*.c src/agent/*.c src/link/*.c src/server/*.c)
+     src/report/*.c src/scan/*.c src/harden/*.c src/agent/*.c src/link/*.c src/server/*.c)
 add_library(warpguard_core STATIC ${core_sources})
 include(cmake/embed.cmake)
 embed_text(warpguard_core page_style ${PROJECT_SOURCE_DIR}/src/report/page/style.css)

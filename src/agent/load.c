@@ -5,11 +5,8 @@
 #include <stdlib.h>
 #include <sys/random.h>
 
-#include "agent/bundle.h"
+#include "image/fatbin_write.h"
 #include "image/select.h"
-
-/* From here on the driver may rebuild a cubin for a sibling SM from a second form, without our checks. */
-enum { FIRST_REBUILT_SM = 100 };
 
 struct making {
 	struct store *store;
@@ -123,11 +120,11 @@ static bool bind(struct making *making, size_t index, struct load_output *output
 	                            .trace = making->target->trace, .counters = making->target->counters};
 	binding->first_kernel = making->counter.take(making->counter.context, kernels) & TRACE_NUMBER_MASK;
 	if (stays_packed(making, index)) {
-		bundle_copy_entry(&output->storage, &making->picked[index]);
+		fatbin_write_entry(&output->storage, &making->picked[index]);
 		return true;
 	}
 	if (!is_alone)
-		bundle_begin_cubin(&output->storage, variant->arch, size ? size : cubin.size);
+		fatbin_write_cubin_header(&output->storage, variant->arch, size ? size : cubin.size);
 	if (!size) {
 		if (is_alone)
 			output->bytes = cubin;
@@ -159,10 +156,13 @@ struct load *load_new(struct store *store, uint32_t id, struct slice image, cons
 	else if (!load->variant_count)
 		error_set(&load->uncovered, "its image holds no code that we know to fit sm_%u",
 		          target->sms[0]);
+	bool is_fatbin = load->variant_count > 1 || (load->variant_count && stays_packed(&making, 0));
+	if (is_fatbin)
+		fatbin_write_begin(&output->storage);
 	for (size_t i = 0; i < load->variant_count; i++)
 		making.exhausted |= !bind(&making, i, output);
-	if (load->variant_count > 1 || (load->variant_count && stays_packed(&making, 0)))
-		bundle_end(&output->storage);
+	if (is_fatbin)
+		fatbin_write_end(&output->storage);
 	if (output->storage.size)
 		output->bytes = buffer_slice(&output->storage);
 	if (!making.exhausted && !output->storage.failed)

@@ -15,6 +15,7 @@ enum exit_code {
 
 int command_scan(int argc, char **argv);
 int command_run(int argc, char **argv);
+int command_harden(int argc, char **argv);
 int command_learn(int argc, char **argv);
 int command_attest(int argc, char **argv);
 int command_policy(int argc, char **argv);

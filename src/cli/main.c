@@ -10,6 +10,7 @@ static const struct command {
 } commands[] = {
 	{"scan", "list the control transfers in GPU code, and what would protect each", command_scan},
 	{"run", "run a CUDA program, and stop any diverted GPU transfer", command_run},
+	{"harden", "write a copy of a file whose GPU code checks itself", command_harden},
 	{"learn", "add a trusted run's kernels and launches to a model", command_learn},
 	{"attest", "run a CUDA program, and verify its GPU execution against a model", command_attest},
 	{"verify", "judge saved evidence against a model, with no GPU", command_verify},

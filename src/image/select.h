@@ -4,6 +4,9 @@
 
 #include "image/code.h"
 
+/* From here on the driver may rebuild a cubin for a sibling SM from a second form, without our checks. */
+enum { FIRST_REBUILT_SM = 100 };
+
 struct selection {
 	/* CODE_CUBIN and CODE_PTX come with bytes. CODE_LTO and CODE_UNKNOWN: nothing else fits, and we
 	 * cannot read that. CODE_NONE: nothing fits; if the driver loads the image anyway, it runs unchecked.

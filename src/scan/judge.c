@@ -35,7 +35,7 @@ static bool identify(const struct code *code, struct slice *cubin, struct scan_i
 	return true;
 }
 
-static void locate(const struct code *code, bool in_place, struct error *err)
+void judge_locate(const struct code *code, bool in_place, struct error *err)
 {
 	char arch[ARCH_NAME_SIZE];
 	uint64_t inner = err->has_offset ? err->offset : 0;
@@ -48,6 +48,17 @@ static void locate(const struct code *code, bool in_place, struct error *err)
 		error_add_context(err, "%s cubin, at 0x%" PRIx64 " once unpacked", arch, inner);
 	err->has_offset = true;
 	err->offset = code->offset + (in_place ? inner : 0);
+}
+
+bool judge_unpack(const struct code *code, bool in_place, struct buffer *storage, struct slice *cubin,
+                  struct scan_image *image, struct error *err)
+{
+	if (!code_unpack(code, storage, cubin, err))
+		return false;
+	if (identify(code, cubin, image, err))
+		return true;
+	judge_locate(code, in_place, err);
+	return false;
 }
 
 /* A hardened cubin's sites are those of the code as it was, and so are its graphs. */
@@ -65,15 +76,13 @@ bool judge_cubin(const struct code *code, bool in_place, bool makes_graphs, stru
 {
 	struct buffer storage = {0};
 	struct slice cubin;
-	bool judged = false;
+	bool judged = judge_unpack(code, in_place, &storage, &cubin, image, err);
 
 	*unknown_sm = false;
-	if (code_unpack(code, &storage, &cubin, err)) {
-		judged = identify(code, &cubin, image, err) &&
-		         rewrite_survey(cubin, &image->coverage, unknown_sm, err) &&
-		         (!makes_graphs || make_graphs(cubin, image, err));
-		if (!judged)
-			locate(code, in_place, err);
+	if (judged && !(rewrite_survey(cubin, &image->coverage, unknown_sm, err) &&
+	                (!makes_graphs || make_graphs(cubin, image, err)))) {
+		judge_locate(code, in_place, err);
+		judged = false;
 	}
 	buffer_free(&storage);
 	return judged;

@@ -8,6 +8,12 @@
 bool judge_cubin(const struct code *code, bool in_place, bool makes_graphs, struct scan_image *image,
                  bool *unknown_sm, struct error *err);
 
+/* Its first step, which fills in all of `image` but the coverage. `storage` is as for code_unpack(). */
+bool judge_unpack(const struct code *code, bool in_place, struct buffer *storage, struct slice *cubin,
+                  struct scan_image *image, struct error *err);
+/* Turns an error in the unpacked cubin into one in the file. */
+void judge_locate(const struct code *code, bool in_place, struct error *err);
+
 /* PTX has no sites to judge, but damage to it is still damage. */
 bool judge_ptx_is_whole(const struct code *code, struct error *err);
 

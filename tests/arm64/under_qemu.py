@@ -1,4 +1,4 @@
-"""A pytest plugin, for a cross-build: AArch64 programs start under qemu, and workloads use an AArch64 Python."""
+"""A pytest plugin for a cross-build: programs start under qemu, and workloads use an AArch64 Python."""
 
 import os
 import shutil

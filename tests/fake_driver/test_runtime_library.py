@@ -10,8 +10,8 @@ HERE = Path(__file__).resolve().parent
 STARTERS = (
     "execl execle execlp execv execve execveat execvp execvpe fexecve posix_spawn posix_spawnp system popen"
 )
-HOST_HOOKS = """__gmon_start__ _Fork pthread_cancel pthread_setcanceltype pthread_sigmask sigprocmask sigaction
-    __sigaction signal bsd_signal ssignal sysv_signal __sysv_signal sigset sigignore siginterrupt"""
+HOST_HOOKS = """__gmon_start__ _Fork pthread_cancel pthread_setcanceltype pthread_sigmask sigprocmask
+    sigaction __sigaction signal bsd_signal ssignal sysv_signal __sysv_signal sigset sigignore siginterrupt"""
 
 
 @pytest.fixture

@@ -36,7 +36,7 @@ def test_one_operand_of_the_kernel(tools, cubin):
 
 
 def test_one_operand_of_a_callee(tools, cubin, build):
-    """The linked image's data holds a function that calls by address, so there every function counts for all."""
+    """A linked image's data holds a function that calls by address, so there each one counts for all."""
     other = cubin
     for function in cubin.functions_named("pong"):
         other = flipped(other, cubin.sections[function.section].offset + function.value + IMMEDIATE_BYTE)
