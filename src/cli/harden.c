@@ -47,7 +47,7 @@ static bool parse_option(struct arguments *arguments, int option, struct error *
 	case OPTION_PROFILE:
 		return option_profile(optarg, &arguments->options.profile, err);
 	case OPTION_ARCH:
-		return option_gpus(optarg, &arguments->options.gpus, err);
+		return scan_parse_gpus(optarg, &arguments->options.gpus, err);
 	case OPTION_KEEP_PTX:
 		return arguments->options.keeps_ptx = true;
 	case OPTION_MANIFEST:
@@ -63,9 +63,11 @@ static bool name_files(struct arguments *arguments, struct error *err)
 	struct stat status;
 
 	if (!arguments->manifest) {
-		if (strcmp(arguments->output, "-") == 0 || (stat(arguments->output, &status) == 0 &&
-		                                            !S_ISREG(status.st_mode) && !S_ISDIR(status.st_mode)))
-			return FAIL(err, "-o names no regular file, so give the manifest a place with --manifest");
+		if (strcmp(arguments->output, "-") == 0 ||
+		    (stat(arguments->output, &status) == 0 && !S_ISREG(status.st_mode) &&
+		     !S_ISDIR(status.st_mode)))
+			return FAIL(err,
+			            "-o names no regular file, so give the manifest a place with --manifest");
 		if (asprintf(&arguments->default_manifest, "%s.manifest.json", arguments->output) < 0)
 			return FAIL_NO_MEMORY(err);
 		arguments->manifest = arguments->default_manifest;
@@ -113,14 +115,16 @@ static bool write_copy(struct output *copy, const char *input, struct slice byte
 {
 	struct stat status;
 
-	if (copy->target && (stat(input, &status) != 0 || fchmod(fileno(copy->stream), status.st_mode & ACCESSPERMS) != 0))
+	if (copy->target &&
+	    (stat(input, &status) != 0 || fchmod(fileno(copy->stream), status.st_mode & ACCESSPERMS) != 0))
 		return FAIL(err, "cannot give it the input's permissions: %s", strerror(errno));
 	if (fwrite(bytes.data, 1, bytes.size, copy->stream) != bytes.size)
 		return FAIL(err, "cannot write: %s", strerror(errno));
 	return output_commit(copy, err);
 }
 
-static int harden(const struct arguments *arguments, struct slice input, struct output *copy, struct output *manifest)
+static int harden(const struct arguments *arguments, struct slice input, struct output *copy,
+                  struct output *manifest)
 {
 	struct buffer bytes = {0};
 	struct account account;
@@ -128,7 +132,8 @@ static int harden(const struct arguments *arguments, struct slice input, struct 
 	int status;
 
 	account_open(&account, arguments->input, arguments->options.profile, manifest->stream, stderr);
-	bool done = harden_file(input, &arguments->options, &(struct harden_listener){account_add, &account}, &bytes, &err);
+	bool done = harden_file(input, &arguments->options, &(struct harden_listener){account_add, &account},
+	                        &bytes, &err);
 	bool whole = account_close(&account, (struct account_file){arguments->input, input},
 	                           (struct account_file){arguments->output, buffer_slice(&bytes)});
 	if (!done || !(whole || FAIL_NO_MEMORY(&err))) {

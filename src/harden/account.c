@@ -12,9 +12,11 @@ enum { MOST_NAMED = 10 };
 static const char *const kinds[] = {
 	[CODE_CUBIN] = "cubin", [CODE_PTX] = "ptx", [CODE_LTO] = "lto", [CODE_UNKNOWN] = "unknown"};
 
-void account_open(struct account *account, const char *input, enum profile profile, FILE *manifest, FILE *messages)
+void account_open(struct account *account, const char *input, enum profile profile, FILE *manifest,
+                  FILE *messages)
 {
-	*account = (struct account){input, messages, .manifest = manifest_begin(manifest, profile, MODE_TRAP)};
+	*account =
+		(struct account){input, messages, .manifest = manifest_begin(manifest, profile, MODE_TRAP)};
 	for (enum fate fate = FATE_DROPPED; fate < FATE_COUNT; fate++)
 		account->lists[fate] = json_array();
 }
@@ -25,12 +27,14 @@ static void add_image(struct account *account, const struct manifest_image *imag
 	bool changed = rewrite_size(image->rewrite) != 0;
 
 	manifest_add_image(&account->manifest, image);
-	scan_tally_image(&account->tally, rewrite_coverage(image->rewrite));
+	scan_tally_image(&account->tally,
+	                 &(struct scan_image){.coverage = *rewrite_coverage(image->rewrite)});
 	account->changed += changed;
 	account->bound_to_sm += changed && image->arch.sm >= FIRST_REBUILT_SM;
 	account->sms[image->arch.sm % ACCOUNT_SMS] = true;
 	account->stack.fixed = need.fixed > account->stack.fixed ? need.fixed : account->stack.fixed;
-	account->stack.per_256 = need.per_256 > account->stack.per_256 ? need.per_256 : account->stack.per_256;
+	account->stack.per_256 =
+		need.per_256 > account->stack.per_256 ? need.per_256 : account->stack.per_256;
 }
 
 static void name_unhardened(const struct account *account, const struct harden_result *result)
@@ -40,8 +44,10 @@ static void name_unhardened(const struct account *account, const struct harden_r
 	arch_name(result->image.arch, arch);
 	(void)fputs("warpguard: ", account->messages);
 	scan_place_print(account->messages,
-	                 &(struct scan_place){account->input, result->image.within, result->image.offset}, true);
-	(void)fprintf(account->messages, ": %s %s is not hardened: %s\n", arch, kinds[result->kind], result->reason);
+	                 &(struct scan_place){account->input, result->image.within, result->image.offset},
+	                 true);
+	(void)fprintf(account->messages, ": %s %s is not hardened: %s\n", arch, kinds[result->kind],
+	              result->reason);
 }
 
 void account_add(void *context, const struct harden_result *result)
@@ -59,9 +65,10 @@ void account_add(void *context, const struct harden_result *result)
 		name_unhardened(account, result);
 	account->manifest.whole &=
 		json_array_append_new(account->lists[result->fate],
-	                              json_pack("{so sI so ss ss}", "within", json_write_text(image->within), "offset",
-	                                        (json_int_t)image->offset, "arch", arch_json(image->arch), "kind",
-	                                        kinds[result->kind], "reason", result->reason)) == 0;
+	                              json_pack("{so sI so ss ss}", "within", json_write_text(image->within),
+	                                        "offset", (json_int_t)image->offset, "arch",
+	                                        arch_json(image->arch), "kind", kinds[result->kind], "reason",
+	                                        result->reason)) == 0;
 }
 
 bool account_is_complete(const struct account *account)
@@ -73,16 +80,17 @@ static json_t *file_json(struct account_file file)
 {
 	struct sha256 digest = sha256_of(file.bytes);
 
-	return json_pack("{so so sI}", "file", json_write_text(file.path), "sha256", manifest_digest(&digest), "size",
-	                 (json_int_t)file.bytes.size);
+	return json_pack("{so so sI}", "file", json_write_text(file.path), "sha256", manifest_digest(&digest),
+	                 "size", (json_int_t)file.bytes.size);
 }
 
 bool account_close(struct account *account, struct account_file input, struct account_file output)
 {
 	return manifest_end(&account->manifest,
-	                    json_pack("{so so so so so ss}", "input", file_json(input), "output", file_json(output),
-	                              "dropped", account->lists[FATE_DROPPED], "kept", account->lists[FATE_KEPT],
-	                              "unhardened", account->lists[FATE_UNHARDENED], "verdict",
+	                    json_pack("{so so so so so ss}", "input", file_json(input), "output",
+	                              file_json(output), "dropped", account->lists[FATE_DROPPED], "kept",
+	                              account->lists[FATE_KEPT], "unhardened",
+	                              account->lists[FATE_UNHARDENED], "verdict",
 	                              account_is_complete(account) ? "pass" : "incomplete"));
 }
 
@@ -106,13 +114,15 @@ static void tell_ptx(const struct account *account)
 	FILE *out = account->messages;
 
 	if (account->fates[FATE_KEPT])
-		(void)fprintf(out,
-		              "  PTX or LTO entries kept: %" PRIu64
-		              ". They run unchecked on a GPU that no cubin fits, and under CUDA_FORCE_PTX_JIT.\n",
-		              account->fates[FATE_KEPT]);
+		(void)fprintf(
+			out,
+			"  PTX or LTO entries kept: %" PRIu64
+			". They run unchecked on a GPU that no cubin fits, and under CUDA_FORCE_PTX_JIT.\n",
+			account->fates[FATE_KEPT]);
 	if (!account->dropped_ptx)
 		return;
-	(void)fprintf(out, "  PTX or LTO entries dropped: %" PRIu64 ". The copy needs a GPU that its cubins fit:",
+	(void)fprintf(out,
+	              "  PTX or LTO entries dropped: %" PRIu64 ". The copy needs a GPU that its cubins fit:",
 	              account->dropped_ptx);
 	for (unsigned sm = 0; sm < ACCOUNT_SMS; sm++)
 		if (account->sms[sm])
@@ -132,15 +142,19 @@ void account_tell(const struct account *account, const char *output)
 	tell_sites(account);
 	tell_ptx(account);
 	if (account->bound_to_sm)
-		(void)fputs("  From sm_100 on, a checked cubin is for its own SM alone. Build for each SM that you use.\n", out);
+		(void)fputs("  From sm_100 on, a checked cubin is for its own SM alone. Build for each SM "
+		            "that you use.\n",
+		            out);
 	if (stack.fixed)
 		(void)fprintf(out,
-		              "  If the program sets a stack limit, raise it by %" PRIu32 "%% and %" PRIu32 " bytes for the checks.\n",
+		              "  If the program sets a stack limit, raise it by %" PRIu32 "%% and %" PRIu32
+		              " bytes for the checks.\n",
 		              (stack.per_256 * 100 + 255) / 256, stack.fixed);
 	if (!account_is_complete(account))
 		(void)fprintf(out,
 		              "  Incomplete: %" PRIu64 " entries are not hardened, and %" PRIu64
 		              " kernels reach a site with no check. The manifest lists them.\n",
 		              account->fates[FATE_UNHARDENED],
-		              account->tally.kernels[OUTCOME_UNSUPPORTED] + account->tally.kernels[OUTCOME_FALLBACK]);
+		              account->tally.kernels[OUTCOME_UNSUPPORTED] +
+		                      account->tally.kernels[OUTCOME_FALLBACK]);
 }

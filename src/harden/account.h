@@ -26,7 +26,8 @@ struct account_file {
 	struct slice bytes;
 };
 
-void account_open(struct account *account, const char *input, enum profile profile, FILE *manifest, FILE *messages);
+void account_open(struct account *account, const char *input, enum profile profile, FILE *manifest,
+                  FILE *messages);
 /* For a harden_listener. */
 void account_add(void *account, const struct harden_result *result);
 /* Whether all code that can run was judged, and each site of it is covered. */

@@ -29,7 +29,8 @@ static struct slice extent_of(const struct hardening_run *run, const struct code
 
 	if (!first->header.size)
 		return first->stored;
-	(void)fatbin_open(&fatbin, (struct slice){run->input.data + at, run->input.size - at}, &checked_before);
+	(void)fatbin_open(&fatbin, (struct slice){run->input.data + at, run->input.size - at},
+	                  &checked_before);
 	return fatbin.bytes;
 }
 
@@ -59,7 +60,9 @@ static bool would_pack_more(const struct pieces *pieces)
 static bool place_in_host(struct hardening_run *run, struct pieces *pieces)
 {
 	if (pieces->group->unpacked || !pieces->group->entries[0].header.size) {
-		pieces_give_up(pieces, "it lies among the program's own data, where it cannot grow; use `warpguard run`");
+		pieces_give_up(
+			pieces,
+			"it lies among the program's own data, where it cannot grow; use `warpguard run`");
 		return true;
 	}
 	struct slice old = extent_of(run, pieces->group);
@@ -77,14 +80,15 @@ static bool place_in_host(struct hardening_run *run, struct pieces *pieces)
 			return true;
 		}
 	}
-	pieces_give_up(pieces, "with checks its fatbin outgrows its place, and cannot be moved; use `warpguard run`");
+	pieces_give_up(pieces,
+	               "with checks its fatbin outgrows its place, and cannot be moved; use `warpguard run`");
 	return true;
 }
 
 static bool place(struct hardening_run *run, struct pieces *pieces)
 {
-	return !pieces_change_anything(pieces) || (run->host ? place_in_host(run, pieces) : splice(run, pieces)) ||
-	       FAIL_NO_MEMORY(run->err);
+	return !pieces_change_anything(pieces) ||
+	       (run->host ? place_in_host(run, pieces) : splice(run, pieces)) || FAIL_NO_MEMORY(run->err);
 }
 
 static void on_group(void *context, const struct code_group *group)
@@ -127,7 +131,8 @@ bool harden_file(struct slice input, const struct harden_options *options,
 	struct host_file host;
 
 	if (format == FORMAT_ARCHIVE || format == FORMAT_THIN_ARCHIVE)
-		return FAIL(err, "it is an archive; harden the program or shared library that is made from it");
+		return FAIL(err,
+		            "it is an archive; harden the program or shared library that is made from it");
 	if (format == FORMAT_ZIP || format == FORMAT_ZSTD || format == FORMAT_LZ4)
 		return FAIL(err, "it is compressed; unpack it first");
 	if (format == FORMAT_HOST_ELF) {

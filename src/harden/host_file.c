@@ -1,6 +1,6 @@
-/* A fatbin that outgrows its place moves to a new read-only segment at the end of the file, and its wrapper is
- * pointed there. The table of segments cannot grow where it lies, so the new one takes the entry of a note:
- * the loader needs none of those, and their sections remain. */
+/* A fatbin that outgrows its place moves to a new read-only segment at the end of the file, and its wrapper
+ * is pointed there. The table of segments cannot grow where it lies, so the new one takes the entry of a
+ * note: the loader needs none of those, and their sections remain. */
 #include "harden/host_file.h"
 
 #include <stdlib.h>
@@ -16,10 +16,12 @@ enum { LARGEST_PAGE = 0x10000, FATBIN_ALIGNMENT = 8 };
 
 static bool find_wrappers(struct host_file *file, const struct elf_section *section)
 {
-	for (uint64_t at = WRAPPER_POINTER; slice_holds(section->bytes, at, sizeof(uint64_t)); at += WRAPPER_ALIGNMENT)
+	for (uint64_t at = WRAPPER_POINTER; slice_holds(section->bytes, at, sizeof(uint64_t));
+	     at += WRAPPER_ALIGNMENT)
 		if (slice_u32(section->bytes, at - WRAPPER_POINTER) == WRAPPER_MAGIC &&
-		    !ARRAY_PUSH(&file->wrappers, (struct wrapper){section->header.sh_addr + at, section->header.sh_offset + at,
-		                                                  .target = slice_u64(section->bytes, at)}))
+		    !ARRAY_PUSH(&file->wrappers,
+		                (struct wrapper){section->header.sh_addr + at, section->header.sh_offset + at,
+		                                 .target = slice_u64(section->bytes, at)}))
 			return false;
 	return true;
 }
@@ -29,7 +31,8 @@ static int by_address(const void *a, const void *b)
 	return COMPARE(((const struct wrapper *)a)->address, ((const struct wrapper *)b)->address);
 }
 
-/* A pointer with no entry here holds its target itself: the file has a fixed address, or packed relocations. */
+/* A pointer with no entry here holds its target itself: the file has a fixed address, or packed relocations.
+ */
 static void read_relocations(struct host_file *file, const struct elf_section *section)
 {
 	uint32_t relative = file->elf.header.e_machine == EM_AARCH64 ? R_AARCH64_RELATIVE : R_X86_64_RELATIVE;
@@ -37,7 +40,8 @@ static void read_relocations(struct host_file *file, const struct elf_section *s
 
 	for (uint64_t at = 0; slice_read(section->bytes, at, &entry, sizeof(entry)); at += sizeof(entry)) {
 		struct wrapper key = {.address = entry.r_offset};
-		struct wrapper *wrapper = bsearch(&key, file->wrappers.items, file->wrappers.count, sizeof(key), by_address);
+		struct wrapper *wrapper =
+			bsearch(&key, file->wrappers.items, file->wrappers.count, sizeof(key), by_address);
 
 		if (!wrapper)
 			continue;
@@ -72,7 +76,8 @@ static bool can_grow(const struct elf *elf)
 	struct slice rest = {0};
 
 	(void)slice_part(elf->bytes, elf->extent, elf->bytes.size - elf->extent, &rest);
-	return sniff_zeros(rest) == rest.size && elf->header.e_shnum && elf->header.e_shnum + 1 < SHN_LORESERVE;
+	return sniff_zeros(rest) == rest.size && elf->header.e_shnum &&
+	       elf->header.e_shnum + 1 < SHN_LORESERVE;
 }
 
 static bool read_segments(struct host_file *file)
@@ -80,12 +85,14 @@ static bool read_segments(struct host_file *file)
 	const Elf64_Ehdr *header = &file->elf.header;
 	Elf64_Phdr segment;
 
-	for (size_t i = 0; i < header->e_phnum && header->e_phentsize == sizeof(segment) &&
-	                   slice_read(file->elf.bytes, header->e_phoff + i * sizeof(segment), &segment, sizeof(segment));
+	for (size_t i = 0;
+	     i < header->e_phnum && header->e_phentsize == sizeof(segment) &&
+	     slice_read(file->elf.bytes, header->e_phoff + i * sizeof(segment), &segment, sizeof(segment));
 	     i++) {
 		if (!ARRAY_PUSH(&file->segments, segment))
 			return false;
-		uint64_t end = (segment.p_vaddr + segment.p_memsz + LARGEST_PAGE - 1) / LARGEST_PAGE * LARGEST_PAGE;
+		uint64_t end =
+			(segment.p_vaddr + segment.p_memsz + LARGEST_PAGE - 1) / LARGEST_PAGE * LARGEST_PAGE;
 		if (segment.p_type == PT_LOAD && end > file->new_address)
 			file->new_address = end;
 	}
@@ -102,13 +109,16 @@ bool host_file_open(struct host_file *file, struct slice input, struct buffer *c
 	if (!elf_open(&file->elf, input, err))
 		return false;
 	if (elf->header.e_type != ET_EXEC && elf->header.e_type != ET_DYN)
-		return FAIL(err, "it is not linked yet; harden the program or shared library that is made from it");
+		return FAIL(
+			err,
+			"it is not linked yet; harden the program or shared library that is made from it");
 	for (uint32_t i = 0; i < elf->section_count; i++)
 		if (strcmp(elf->sections[i].name, WRAPPER_SECTION) == 0)
 			done &= find_wrappers(file, &elf->sections[i]);
 	array_sort(file->wrappers.items, file->wrappers.count, sizeof(struct wrapper), by_address);
 	for (uint32_t i = 0; file->wrappers.count && i < elf->section_count; i++)
-		if (elf->sections[i].header.sh_type == SHT_RELA && (elf->sections[i].header.sh_flags & SHF_ALLOC))
+		if (elf->sections[i].header.sh_type == SHT_RELA &&
+		    (elf->sections[i].header.sh_flags & SHF_ALLOC))
 			read_relocations(file, &elf->sections[i]);
 	buffer_append(copy, input.data, input.size);
 	return (done && read_segments(file) && !copy->failed) || FAIL_NO_MEMORY(err);
@@ -152,14 +162,16 @@ static const Elf64_Shdr *section_of(const struct host_file *file, struct slice o
 static bool points_at(const struct host_file *file, const struct wrapper *wrapper, const Elf64_Shdr *section,
                       struct slice old)
 {
-	return wrapper->target && wrapper->target == section->sh_addr + offset_of(file, old) - section->sh_offset;
+	return wrapper->target &&
+	       wrapper->target == section->sh_addr + offset_of(file, old) - section->sh_offset;
 }
 
 bool host_file_can_move(const struct host_file *file, struct slice old)
 {
 	const Elf64_Shdr *section = section_of(file, old);
 
-	for (size_t i = 0; section && file->spare_segment < file->segments.count && i < file->wrappers.count; i++)
+	for (size_t i = 0; section && file->spare_segment < file->segments.count && i < file->wrappers.count;
+	     i++)
 		if (points_at(file, &file->wrappers.items[i], section, old))
 			return true;
 	return false;
@@ -198,14 +210,22 @@ static void write_segments(struct host_file *file, uint64_t offset)
 
 	memmove(&segments[file->spare_segment], &segments[file->spare_segment + 1],
 	        (last - file->spare_segment) * sizeof(*segments));
-	segments[last] = (Elf64_Phdr){PT_LOAD, PF_R, offset, file->new_address, file->new_address, file->moved.size, file->moved.size, LARGEST_PAGE};
-	buffer_patch(file->copy, file->elf.header.e_phoff, segments, file->segments.count * sizeof(*segments));
+	segments[last] = (Elf64_Phdr){
+		PT_LOAD,          PF_R,        offset, file->new_address, file->new_address, file->moved.size,
+		file->moved.size, LARGEST_PAGE};
+	buffer_patch(file->copy, file->elf.header.e_phoff, segments,
+	             file->segments.count * sizeof(*segments));
 }
 
 /* With a section of its own, the segment is seen by `scan` and kept by `strip`. */
 static void write_sections(struct host_file *file, uint64_t offset)
 {
-	const Elf64_Shdr added = {file->section_name, SHT_PROGBITS, SHF_ALLOC, file->new_address, offset, file->moved.size,
+	const Elf64_Shdr added = {file->section_name,
+	                          SHT_PROGBITS,
+	                          SHF_ALLOC,
+	                          file->new_address,
+	                          offset,
+	                          file->moved.size,
 	                          .sh_addralign = FATBIN_ALIGNMENT};
 	Elf64_Ehdr header = file->elf.header;
 

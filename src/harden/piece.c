@@ -38,7 +38,8 @@ static void drop_other_gpus(struct pieces *pieces)
 			decide(&pieces->items[i], FATE_DROPPED, "no GPU that --arch names would load it");
 		else if (group->entries[i].kind != CODE_CUBIN && !pieces->options->keeps_ptx)
 			decide(&pieces->items[i], FATE_UNHARDENED,
-			       "no cubin fits a GPU that --arch names, so the driver would compile this; build for that GPU");
+			       "no cubin fits a GPU that --arch names, so the driver would compile this; "
+			       "build for that GPU");
 	}
 }
 
@@ -57,11 +58,12 @@ static bool harden_cubin(const struct pieces *pieces, struct piece *piece, struc
 		return true;
 	}
 	if (!generation_of(image.arch.sm)) {
-		decide(piece, FATE_UNHARDENED, "WarpGuard cannot decode its SM; --arch drops the code for other GPUs");
+		decide(piece, FATE_UNHARDENED,
+		       "WarpGuard cannot decode its SM; --arch drops the code for other GPUs");
 		return true;
 	}
-	piece->rewrite = hardened_make(cubin, pieces->options->profile, pieces->options->key, &piece->hardened,
-	                               &piece->damage);
+	piece->rewrite = hardened_make(cubin, pieces->options->profile, pieces->options->key,
+	                               &piece->hardened, &piece->damage);
 	if (!piece->rewrite) {
 		judge_locate(piece->code, in_place, &piece->damage);
 		return false;
@@ -112,7 +114,8 @@ static void decide_the_rest(struct pieces *pieces)
 			decide(piece, FATE_UNHARDENED, "it is of an unknown kind");
 		else if (!has_cubin)
 			decide(piece, FATE_UNHARDENED,
-			       "no cubin stands beside it, so the driver would compile it; build for your GPU");
+			       "no cubin stands beside it, so the driver would compile it; build for your "
+			       "GPU");
 		else
 			decide(piece, pieces->options->keeps_ptx ? FATE_KEPT : FATE_DROPPED,
 			       "the driver would compile it without the checks");
@@ -128,8 +131,9 @@ bool pieces_make(struct pieces *pieces, const struct code_group *group, const st
 	for (size_t i = 0; i < group->count; i++) {
 		const struct code *code = &group->entries[i];
 
-		pieces->items[i] = (struct piece){
-			code, .result = {.kind = code->kind, .image = {group->within, code->offset, code->arch}}};
+		pieces->items[i] =
+			(struct piece){code, .result = {.kind = code->kind,
+		                                        .image = {group->within, code->offset, code->arch}}};
 	}
 	if (is_fatbin(group))
 		drop_other_gpus(pieces);

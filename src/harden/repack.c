@@ -32,7 +32,8 @@ static size_t compress(struct slice bytes, enum packing packing, bool tight, str
 		            : 0;
 	}
 	uint8_t *room = buffer_extend(storage, ZSTD_compressBound(bytes.size));
-	size_t size = room ? ZSTD_compress(room, storage->size, bytes.data, bytes.size, tight ? TIGHT_ZSTD : QUICK_ZSTD)
+	size_t size = room ? ZSTD_compress(room, storage->size, bytes.data, bytes.size,
+	                                   tight ? TIGHT_ZSTD : QUICK_ZSTD)
 	                   : 0;
 	return ZSTD_isError(size) ? 0 : size;
 }

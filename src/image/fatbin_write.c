@@ -23,8 +23,10 @@ static void write_header(struct buffer *fatbin, const struct code *entry)
 	                 ~(uint64_t)(FLAG_LZ4 | FLAG_ZSTD | FLAG_ARCH_SPECIFIC | FLAG_FAMILY);
 	bool packed = entry->packing != PACKING_NONE;
 
-	flags |= (entry->packing == PACKING_LZ4 ? FLAG_LZ4 : 0U) | (entry->packing == PACKING_ZSTD ? FLAG_ZSTD : 0U);
-	flags |= (entry->arch.suffix == 'a' ? FLAG_ARCH_SPECIFIC : 0U) | (entry->arch.suffix == 'f' ? FLAG_FAMILY : 0U);
+	flags |= (entry->packing == PACKING_LZ4 ? FLAG_LZ4 : 0U) |
+	         (entry->packing == PACKING_ZSTD ? FLAG_ZSTD : 0U);
+	flags |= (entry->arch.suffix == 'a' ? FLAG_ARCH_SPECIFIC : 0U) |
+	         (entry->arch.suffix == 'f' ? FLAG_FAMILY : 0U);
 	buffer_align(fatbin, ALIGNMENT);
 	size_t at = fatbin->size;
 	buffer_append(fatbin, entry->header.data, entry->header.size);
