@@ -47,7 +47,7 @@ GIT_ENVIRONMENT = {
     **{f"GIT_{who}_DATE": "2020-01-01T00:00:00Z" for who in ("AUTHOR", "COMMITTER")},
 }
 
-pytestmark = [needs_own_machine, each_level]
+pytestmark = each_level
 
 
 @pytest.fixture(scope="session")
@@ -87,6 +87,7 @@ def test_filter(host, required_tool, text, arguments, level):
     host.expect_unchanged(host.learn(command), level, command)
 
 
+@needs_own_machine
 def test_git(host, required_tool, text, tmp_path, level):
     def history(name, run):
         folder = tmp_path / name
@@ -115,6 +116,7 @@ def test_git(host, required_tool, text, tmp_path, level):
     assert history("attested", attested) == native
 
 
+@needs_own_machine
 def test_cpython_passes_its_own_tests(unsanitized, host, required_tool, tmp_path, level):
     """$WARPGUARD_PYTHON_TESTS names other modules. Without `-u network`, none goes beyond its own servers."""
     modules = os.environ.get("WARPGUARD_PYTHON_TESTS", PYTHON_TESTS[level]).split()
