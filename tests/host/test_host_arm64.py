@@ -1,7 +1,7 @@
 """AArch64 code that is hard to move runs in a twin as it does natively."""
 
 import pytest
-from attest_harness import each_level
+from gpu_attestation import each_level
 
 RESULTS = {
     "registers": 1,

@@ -4,7 +4,7 @@ import re
 import shutil
 
 import pytest
-from attest_harness import INCOMPLETE, each_level
+from gpu_attestation import INCOMPLETE, each_level
 from gpu_harness import expect, expect_output, run_command
 from host_harness import USUAL_BUILD, expect_class_a, expect_traced_pass, needs_own_machine
 from test_host_programs import STEP_SOURCES

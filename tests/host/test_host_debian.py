@@ -7,7 +7,7 @@ import shutil
 from pathlib import Path
 
 import pytest
-from attest_harness import each_level
+from gpu_attestation import each_level
 from gpu_harness import expect, run_command
 from host_harness import expect_traced_pass, needs_own_machine
 

@@ -5,7 +5,7 @@ import signal
 from dataclasses import dataclass
 
 import pytest
-from attest_harness import each_level
+from gpu_attestation import each_level
 from gpu_harness import expect, run_command
 from host_harness import USUAL_BUILD, expect_class_a
 

@@ -4,7 +4,7 @@ import itertools
 import re
 
 import pytest
-from attest_harness import INCOMPLETE, each_level
+from gpu_attestation import INCOMPLETE, each_level
 from gpu_harness import expect, expect_output
 from host_harness import FIXTURES, USUAL_BUILD, expect_traced_pass
 
