@@ -130,10 +130,19 @@ static void tell_ptx(const struct account *account)
 	(void)fputc('\n', out);
 }
 
+static void tell_stack(FILE *out, struct stack_need stack)
+{
+	if (!stack.fixed)
+		return;
+	(void)fputs("  If the program sets a stack limit, raise it by ", out);
+	if (stack.per_256)
+		(void)fprintf(out, "%" PRIu32 "%% and ", (stack.per_256 * 100 + 255) / 256);
+	(void)fprintf(out, "%" PRIu32 " bytes for the checks.\n", stack.fixed);
+}
+
 void account_tell(const struct account *account, const char *output)
 {
 	FILE *out = account->messages;
-	struct stack_need stack = account->stack;
 
 	(void)fputs("warpguard: wrote ", out);
 	escape_print(out, output);
@@ -145,11 +154,7 @@ void account_tell(const struct account *account, const char *output)
 		(void)fputs("  From sm_100 on, a checked cubin is for its own SM alone. Build for each SM "
 		            "that you use.\n",
 		            out);
-	if (stack.fixed)
-		(void)fprintf(out,
-		              "  If the program sets a stack limit, raise it by %" PRIu32 "%% and %" PRIu32
-		              " bytes for the checks.\n",
-		              (stack.per_256 * 100 + 255) / 256, stack.fixed);
+	tell_stack(out, account->stack);
 	if (!account_is_complete(account))
 		(void)fprintf(out,
 		              "  Incomplete: %" PRIu64 " entries are not hardened, and %" PRIu64
