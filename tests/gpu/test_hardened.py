@@ -9,8 +9,11 @@ from test_faults import FAULTS, cases_of, clean_output, each_fault, each_program
 from test_frameworks import command_of, settings
 
 each_build = pytest.mark.parametrize("build", ["whole", "rdc", "debug"])
-LIBRARY_USERS = ["cupy libraries", "torch linear_algebra reloading_leaves"]
-STARTED = re.compile(r"calling init: (\S*/libcu(?:rand|solver)\.so\S*)")
+LIBRARY_USERS = {
+    "cupy libraries": {"libcurand", "libcusolver"},
+    "torch linear_algebra reloading_leaves": {"libcusolver"},
+}
+BOUND_TO = re.compile(r" to (\S+) \[0\]: normal symbol `(?:curandGenerate|cusolverDn)")
 
 
 @pytest.fixture
@@ -69,14 +72,15 @@ def test_run_reports_what_a_hardened_copy_would_trap_on(binary, program, harden,
 @pytest.mark.parametrize("workload", LIBRARY_USERS, ids=["cupy", "pytorch"])
 def test_hardened_curand_and_cusolver_give_the_same_bits(gpu, workload, harden, tmp_path):
     def run(name, **variables):
-        log = {"LD_DEBUG": "files", "LD_DEBUG_OUTPUT": str(tmp_path / f"{name}.log")}
+        """Also gives the libraries that served the calls: PyTorch maps the originals in any case."""
+        log = {"LD_DEBUG": "bindings", "LD_DEBUG_OUTPUT": str(tmp_path / f"{name}.log")}
         outcome = run_command(command_of(workload), {**settings(tmp_path / name), **log, **variables})
         texts = (path.read_text() for path in tmp_path.glob(f"{name}.log.*"))
-        return outcome, sorted({Path(path) for text in texts for path in STARTED.findall(text)})
+        return outcome, sorted({Path(path) for text in texts for path in BOUND_TO.findall(text)})
 
     native, libraries = run("native")
     expect(native.status == 0 and native.stdout, "it fails natively", native)
-    assert sorted(path.name.split(".")[0] for path in libraries) == ["libcurand", "libcusolver"]
+    assert {path.name.split(".")[0] for path in libraries} >= LIBRARY_USERS[workload]
     copies = sorted(harden(path, "--profile", "full", "--arch", f"sm_{gpu}") for path in libraries)
     folders = ":".join(str(path.parent) for path in libraries)
     hardened, loaded = run("hardened", LD_PRELOAD=":".join(map(str, copies)), LD_LIBRARY_PATH=folders)
