@@ -1,5 +1,6 @@
 #!/bin/sh
-# Shows a GPU stack overflow that diverts a program natively and is stopped by WarpGuard.
+# Shows a GPU stack overflow that diverts a program natively, and that WarpGuard stops and attests.
+# With no GPU it verifies recordings of the same program.
 # Needs nvcc on PATH and a build in $WARPGUARD_BUILD (default: build/). `make demo` sees to both.
 set -eu
 
@@ -7,6 +8,8 @@ root=$(CDPATH='' cd -- "$(dirname -- "$0")/.." && pwd)
 build=${WARPGUARD_BUILD:-$root/build}
 warpguard=$build/bin/warpguard
 program=$build/examples/overflow
+model=$build/examples/model
+recordings=$root/tests/recordings/data
 
 heading() {
 	printf '\n== %s\n' "$1"
@@ -23,6 +26,17 @@ step() {
 		echo "demo: expected exit status $expected, but got $status" >&2
 		exit 1
 	fi
+}
+
+# noted KEY: a string from the recordings' note.
+noted() {
+	sed -n "s/^ \"$1\": \"\(.*\)\",\$/\1/p" "$recordings/note.json"
+}
+
+# verify_recording STATUS RUN
+verify_recording() {
+	step "$1" "$warpguard" verify --model "$recordings/models/overflow-whole" --trust "$recordings/signer.pub" \
+		--nonce "$(noted nonce)" "$recordings/evidence/overflow-whole-block-$2"
 }
 
 if [ ! -x "$warpguard" ] || ! command -v nvcc >/dev/null; then
@@ -44,8 +58,15 @@ printf '$ %s doctor\n' "$warpguard"
 "$warpguard" doctor || true # it may well find no GPU
 
 if [ -z "$sm" ]; then
-	heading "No NVIDIA GPU here, so the rest was skipped"
-	echo "With one, the demo runs the overflow natively, and then shows 'warpguard run' stopping it."
+	heading "No NVIDIA GPU here, so the program was not run: what follows is a RECORDING"
+	echo "'warpguard attest --save' made this evidence on one $(noted gpu), with driver $(noted driver)."
+	echo "With a GPU, the demo runs the overflow, and shows 'run' stopping it and 'attest' reporting it."
+
+	heading "The recording of a clean run passes"
+	verify_recording 0 clean
+
+	heading "The recording of the overflow shows the diverted return, with exit status 1"
+	verify_recording 1 fault
 	exit 0
 fi
 
@@ -61,3 +82,13 @@ step 86 "$warpguard" run -- "$program" --overflow
 
 heading "Without the overflow, it runs as before"
 step 0 "$warpguard" run -- "$program"
+
+heading "Learn a model from a clean run"
+rm -rf "$model"
+step 0 "$warpguard" learn -o "$model" -- "$program"
+
+heading "Attestation passes a run that follows the model"
+step 0 "$warpguard" attest --model "$model" --host off -- "$program"
+
+heading "It lets the overflow run to its end, and reports the diverted return and its launch"
+step 86 "$warpguard" attest --model "$model" --host off -- "$program" --overflow
