@@ -27,7 +27,7 @@ from gpu_attestation import LEVELS, NONCE, launch_cases  # noqa: E402
 from gpu_harness import FIXTURES, nvcc_arguments, run_command, run_reporting, visible_sm  # noqa: E402
 from test_faults import cases_of  # noqa: E402
 
-SIZE_LIMIT = 300_000
+SIZE_LIMIT = 1_200_000  # most of it is the graphs of one traced host
 HOST_TRACED = ["five_classes"]
 
 

@@ -5,7 +5,7 @@ import shutil
 from pathlib import Path
 
 import pytest
-from attest_harness import LAUNCH_FAULTS, NONCE, each_level, expect_reported, launch_cases
+from gpu_attestation import LAUNCH_FAULTS, NONCE, each_level, expect_reported, launch_cases
 from gpu_harness import expect, run_command, run_reporting
 from test_attest_binding import (
     REPLAY_LANES,
@@ -111,6 +111,7 @@ def test_accepting_a_report_leaves_only_the_changed_code(warpguard, verify, tmp_
     model = shutil.copytree(DATA / "models" / "launch_faults-whole", tmp_path / "model")
     report = verify(title).report
     report["violations"] = [violation for violation in report["violations"] if violation["class"] != "C"]
+    report["violation_count"] = len(report["violations"])
     (tmp_path / "accept.json").write_text(json.dumps(report))
     accepted = run_command([warpguard, "policy", "accept", model, tmp_path / "accept.json"])
     expect(accepted.status == 0, "policy accept failed", accepted)
