@@ -19,6 +19,7 @@ FLAGS = [
     "--disable-component-update",
     "--disable-dev-shm-usage",
     "--disable-gpu",
+    "--hide-scrollbars",
 ]
 
 # The least contrast, as WCAG defines it, between any text and what lies behind it.

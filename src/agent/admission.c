@@ -6,6 +6,7 @@
 
 #include "agent/memfd.h"
 #include "agent/roster.h"
+#include "report/run_sites.h"
 
 /* Where the file can be opened anew, the process cannot even make its mapping writable. */
 int admission_open(struct client *client, struct error *err)
@@ -82,6 +83,7 @@ bool admission_judge(struct agent *agent, struct client *client, const struct re
 		return FAIL(err, "it launched a kernel of an unloaded image");
 	facts = roster_launched_facts(client, kernel);
 	judge(agent->options->model, &launch, &ruling);
+	run_sites_add(agent->report, &site, facts.symbol, &(struct shape_box){launch.shape, launch.shape}, 0);
 	if (ruling.violation) {
 		run_report_ruling(agent->report, client->pid, &ruling, &launch);
 		if (agent->options->mode == MODE_ENFORCE)

@@ -38,7 +38,7 @@ static uint64_t read_records(struct agent *agent, struct client *client)
 		written++;
 		drain->reported++;
 		if (agent->report->violations.count < RUN_KEPT_VIOLATIONS)
-			explain_record(client, &record, &violation);
+			explain_record(agent->report, client, &record, &violation);
 		run_report_violation(agent->report, &violation);
 	}
 	return written;

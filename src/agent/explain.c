@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "report/demangle.h"
+#include "report/excerpt.h"
 
 static char *format(const char *pattern, ...) PRINTF_LIKE(1);
 
@@ -83,7 +84,30 @@ static const char *guess_kernel(const struct client *client, const struct load *
 	return best ? best : "unknown";
 }
 
-void explain_record(const struct client *client, const struct violation_record *record,
+static struct excerpt_place place_in_graph(const struct code_place *place, const char *text)
+{
+	return (struct excerpt_place){place->known ? place->function : NULL, place->offset, text};
+}
+
+static json_t *draw(const struct variant *variant, const struct violation_facts *facts, const struct run_violation *v)
+{
+	const struct coverage_function *function = &rewrite_coverage(variant->stored->rewrite)->functions[facts->site->function];
+	struct graph graph;
+	struct excerpt_subject subject = {&graph, .from = {function->name, facts->site->offset - function->offset, v->site},
+	                                  .to = place_in_graph(&facts->observed, v->observed)};
+
+	if (!variant_find_kernel(variant, v->symbol, &subject.kernel))
+		subject.kernel = facts->site->function;
+	if (facts->site->kind == SITE_RETURN)
+		subject.expected = place_in_graph(&facts->expected, v->expected);
+	if (!rewrite_outline(variant->stored->rewrite, &graph))
+		return NULL;
+	json_t *excerpt = excerpt_json(&subject);
+	graph_free(&graph);
+	return excerpt;
+}
+
+void explain_record(const struct run_report *report, const struct client *client, const struct violation_record *record,
                     struct run_violation *violation)
 {
 	const struct load *load = client->loads;
@@ -111,4 +135,6 @@ void explain_record(const struct client *client, const struct violation_record *
 	v->expected = describe_expected(&facts);
 	v->observed = describe_place(&facts.observed);
 	v->explained = v->kernel && v->function && v->site && v->expected && v->observed;
+	if (v->explained && run_report_wants_graph(report, v))
+		v->graph = draw(variant, &facts, v);
 }

@@ -5,7 +5,7 @@
 #include "cli/command.h"
 #include "cli/named_files.h"
 #include "cli/options.h"
-#include "report/run_json.h"
+#include "report/run_html.h"
 #include "verify/verification.h"
 
 static const char usage[] =
@@ -17,7 +17,7 @@ static const char usage[] =
 	"  --model DIR    the model\n"
 	"  --trust FILE   public keys that may have signed (default: the user's own); may be repeated\n"
 	"  --nonce HEX    the challenge that attest was given; without it, freshness is not shown\n"
-	"  --report FILE  write the report as JSON\n"
+	"  --report FILE  write the report as JSON; to FILE.html, as a page\n"
 	"  --jobs N       use N threads (default: one for each core)\n"
 	"\n"
 	"Exit status: 0 passed; 1 a violation, or rejected evidence; 2 a bad model, key or option, or a\n"
@@ -114,7 +114,7 @@ static int judge(const struct arguments *arguments, struct verification *verific
 	if (written)
 		status = statuses[verification_judge(verification)];
 	if (written && output.stream)
-		written = (run_json_write(output.stream, &verification->report) || FAIL_NO_MEMORY(&err)) &&
+		written = (run_report_write(output.stream, arguments->report, &verification->report) || FAIL_NO_MEMORY(&err)) &&
 		          output_commit(&output, &err);
 	if (!written)
 		complain(arguments->report, err.cause);

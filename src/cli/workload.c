@@ -3,7 +3,7 @@
 
 #include <errno.h>
 
-#include "report/run_json.h"
+#include "report/run_html.h"
 
 /* Events are read as they come, so the file is written in place. A stream that the workload shares, such as
  * /dev/stderr, is opened as an output is: not truncated, and at the same position. */
@@ -105,7 +105,7 @@ int workload_end(struct workload *workload)
 	report->events = NULL;
 	if (events && !close_events(events, &workload->shared_events, &err))
 		run_report_failure(report, "%s: %s", workload->events_path, err.cause);
-	if (output->stream && !((run_json_write(output->stream, report) || FAIL_NO_MEMORY(&err)) &&
+	if (output->stream && !((run_report_write(output->stream, workload->report_path, report) || FAIL_NO_MEMORY(&err)) &&
 	                        output_commit(output, &err))) {
 		complain(workload->report_path, err.cause);
 		report->failed = true;

@@ -35,7 +35,7 @@ enum {
 
 #define WORKLOAD_USAGE \
 	"  --kernel-name-exclude REGEX  leave these kernels unchecked; may be repeated\n" \
-	"  --report FILE                write the report as JSON\n" \
+	"  --report FILE                write the report as JSON; to FILE.html, as a page\n" \
 	"  --events FILE                write events as JSON lines, as they happen\n" \
 	"  --cache-dir DIR              keep patches and compiled code here (default ~/.cache/warpguard)\n" \
 	"  --error-exitcode N           the exit status after a violation (default 86)\n"

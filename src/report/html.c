@@ -99,7 +99,8 @@ void html_header_end(FILE *out)
 
 void html_fact(FILE *out, const char *name, const char *value)
 {
-	html_print(out, "<div><dt>%s</dt><dd>%s</dd></div>\n", name, value);
+	if (value[0])
+		html_print(out, "<div><dt>%s</dt><dd>%s</dd></div>\n", name, value);
 }
 
 void html_count(FILE *out, const char *name, uint64_t count)

@@ -21,6 +21,7 @@ void html_end(FILE *out, const char *script);
 /* Starts the page's header. The caller adds a paragraph, and html_header_end() starts the list of facts. */
 void html_header(FILE *out, const char *title, const char *verdict);
 void html_header_end(FILE *out);
+/* An empty value is left out. */
 void html_fact(FILE *out, const char *name, const char *value);
 void html_count(FILE *out, const char *name, uint64_t count);
 

@@ -8,6 +8,7 @@
 #include "report/demangle.h"
 #include "report/json_write.h"
 #include "report/run_remote.h"
+#include "report/run_sites.h"
 
 static json_t *text(const char *bytes)
 {
@@ -32,7 +33,7 @@ static json_t *triple(const uint32_t values[3])
 	return json_pack("[III]", number(values[0]), number(values[1]), number(values[2]));
 }
 
-static json_t *site_json(const struct site_facts *site)
+static json_t *frames_json(const struct site_facts *site)
 {
 	json_t *frames = site ? json_array() : json_null();
 
@@ -46,17 +47,18 @@ static json_t *site_json(const struct site_facts *site)
 	return frames;
 }
 
+json_t *run_json_shape(const struct shape *shape)
+{
+	return json_pack("{so so so sI}", "grid", triple(shape->of + SHAPE_GRID), "block", triple(shape->of + SHAPE_BLOCK),
+	                 "cluster", triple(shape->of + SHAPE_CLUSTER), "shared", number(shape->of[SHAPE_SHARED]));
+}
+
 static json_t *launch_json(const struct run_launch *launch)
 {
-	const uint32_t *shape = launch->shape.of;
-
 	if (!launch->kernel)
 		return json_pack("{sn sn sn}", "launch", "launch_site", "shape");
-	return json_pack("{so so s{so so so sI}}", "launch",
-	                 launch->number == NO_LAUNCH ? json_null() : json_integer(number(launch->number)),
-	                 "launch_site", site_json(launch->site), "shape", "grid", triple(shape + SHAPE_GRID),
-	                 "block", triple(shape + SHAPE_BLOCK), "cluster", triple(shape + SHAPE_CLUSTER),
-	                 "shared", number(shape[SHAPE_SHARED]));
+	return json_pack("{so so so}", "launch", launch->number == NO_LAUNCH ? json_null() : json_integer(number(launch->number)),
+	                 "launch_site", frames_json(launch->site), "shape", run_json_shape(&launch->shape));
 }
 
 static json_t *module_json(const struct module_facts *module)
@@ -94,17 +96,23 @@ static json_t *diversion_json(const struct run_violation *v)
 	                 number(v->lanes));
 }
 
-static json_t *host_violation_json(const struct run_violation *v)
+const char *run_fault_name(enum host_fault_kind fault)
 {
 	static const char *const kinds[] = {NULL,      "return", "indirect_call", "indirect_jump", "entry",
 	                                    "arrival", "trap",   "path",          "launch",        "module"};
+
+	return kinds[fault];
+}
+
+static json_t *host_violation_json(const struct run_violation *v)
+{
 	json_t *stack = json_array();
 
 	for (size_t i = 0; i < RUN_STACK_DEPTH && v->stack[i]; i++)
 		stack = json_append(stack, text(v->stack[i]));
 	return json_pack("{ss ss so so so si ss sI so so so}", "class", "A", "kernel", "host", "site",
 	                 text(v->site), "expected", text(v->expected), "observed", text(v->observed), "pid",
-	                 v->pid, "kind", kinds[v->fault], "count", number(v->count), "thread",
+	                 v->pid, "kind", run_fault_name(v->fault), "count", number(v->count), "thread",
 	                 v->fault == FAULT_MODULE ? json_null() : json_integer(v->host_thread), "launch",
 	                 v->fault == FAULT_LAUNCH ? json_integer(number(v->launch.number)) : json_null(),
 	                 "stack", stack);
@@ -244,18 +252,32 @@ static json_t *details_json(const struct run_report *report)
 		number(report->gap_count), "gaps", gaps, "kernel_counts", counts, "kernels", kernels);
 }
 
-bool run_json_write(FILE *out, const struct run_report *report)
+static json_t *graphs_json(const struct run_report *report)
+{
+	json_t *graphs = json_array();
+
+	for (size_t i = 0; i < report->violations.count; i++)
+		if (report->violations.items[i].graph)
+			graphs = json_append(graphs, json_merge(json_pack("{sI}", "violation", number(i)), json_incref(report->violations.items[i].graph)));
+	return json_pack("{so}", "graphs", graphs);
+}
+
+json_t *run_json(const struct run_report *report)
 {
 	json_t *root = json_pack("{ss}", "schema", RUN_REPORT_SCHEMA);
-	bool built;
 
-	root = json_merge(json_merge(json_merge(root, totals_json(report)), settings_json(report)),
-	                  details_json(report));
+	root = json_merge(json_merge(json_merge(root, totals_json(report)), settings_json(report)), details_json(report));
+	root = json_merge(json_merge(root, run_sites_json(report)), graphs_json(report));
 	if (report->evidence) /* which does not record them */
 		root = json_merge(root, json_pack("{sn sn}", "graph_launches", "images"));
-	if (report->remote)
-		root = run_remote_json(report, root);
-	built = root != NULL;
+	return report->remote ? run_remote_json(report, root) : root;
+}
+
+bool run_json_write(FILE *out, const struct run_report *report)
+{
+	json_t *root = run_json(report);
+	bool built = root != NULL;
+
 	(void)json_dumpf(root, out, JSON_INDENT(2) | JSON_ENSURE_ASCII);
 	(void)fputc('\n', out);
 	json_decref(root);

@@ -4,6 +4,13 @@
 
 #include "report/run_report.h"
 
+/* A violation's "kind". Those that class B shares have the same name there. */
+const char *run_fault_name(enum host_fault_kind fault);
+
+/* Both give NULL if memory ran out. */
+json_t *run_json(const struct run_report *report);
+json_t *run_json_shape(const struct shape *shape);
+
 /* False if memory ran out. Here and below, a failed write shows in ferror(). */
 bool run_json_write(FILE *out, const struct run_report *report);
 

@@ -5,6 +5,7 @@
 
 #include "report/run_json.h"
 #include "report/run_remote.h"
+#include "report/run_sites.h"
 #include "report/run_text.h"
 
 enum { MESSAGE_SIZE = 1000, KEPT_WARNINGS = 100 };
@@ -216,6 +217,7 @@ void run_report_free(struct run_report *report)
 		free(report->kernels.items[i].reason);
 	}
 	run_report_free_host(report);
+	run_sites_free(report);
 	run_remote_free(report->remote);
 	free(report->violations.items);
 	free(report->gaps.items);

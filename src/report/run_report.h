@@ -3,6 +3,7 @@
 #ifndef WARPGUARD_REPORT_RUN_REPORT_H
 #define WARPGUARD_REPORT_RUN_REPORT_H
 
+#include <jansson.h>
 #include <stdio.h>
 
 #include "base/array.h"
@@ -14,7 +15,7 @@
 #define RUN_REPORT_SCHEMA "warpguard.report/1"
 
 enum { RUN_KEPT_VIOLATIONS = 1000, RUN_KEPT_GAPS = 1000, RUN_KEPT_KERNELS = 10000, RUN_SHOWN = 10 };
-enum { RUN_KEPT_MODULES = 1000, RUN_STACK_DEPTH = 8 };
+enum { RUN_KEPT_MODULES = 1000, RUN_STACK_DEPTH = 8, RUN_KEPT_SITES = 2000, RUN_KEPT_GRAPHS = 10 };
 
 /* A kernel's outcome is an enum outcome, or this. */
 enum { OUTCOME_UNSEEN = OUTCOME_COUNT, KERNEL_OUTCOME_COUNT };
@@ -64,6 +65,7 @@ struct run_violation {
 	char *site;
 	char *expected;
 	char *observed;
+	json_t *graph; /* owned; see run_report_wants_graph() */
 	/* Class A has these, the last three strings, and for a launch its number. */
 	enum host_fault_kind fault;
 	uint32_t host_thread;
@@ -85,6 +87,14 @@ struct run_kernel {
 	char *symbol;
 	unsigned outcome;
 	char *reason;
+	uint64_t launches;
+};
+
+/* A launch site, in words, with one of its kernels. */
+struct run_site {
+	char *site;
+	char *symbol;
+	struct shape_box shapes;
 	uint64_t launches;
 };
 
@@ -157,6 +167,8 @@ struct run_report {
 	ARRAY_OF(struct run_kernel) kernels;      /* by symbol, then outcome */
 	ARRAY_OF(struct run_module) host_modules; /* that were traced */
 	ARRAY_OF(struct run_program) untraced;
+	ARRAY_OF(struct run_site) sites; /* sorted */
+	bool sites_are_cut;
 };
 
 /* Sets `command` to a copy of these. */
@@ -166,6 +178,8 @@ void run_report_process(struct run_report *report, int pid, const char *name);
 void run_report_image(struct run_report *report, const struct run_image *image);
 /* An image was loaded as it is. That matters only if a kernel of it is launched. */
 void run_report_fallback(struct run_report *report, int pid, const char *reason);
+/* Whether an explained violation of class B should come with an excerpt of its graph: the first few that differ do. */
+bool run_report_wants_graph(const struct run_report *report, const struct run_violation *violation);
 /* Takes over the violation's strings. The caller counts it, as it does those that have no record. */
 void run_report_violation(struct run_report *report, struct run_violation *violation);
 /* The model does not allow the launch. This counts it; a repeat of its site, kernel and shape is not listed

@@ -121,7 +121,7 @@ static void print_diversion(const struct run_report *report, const struct run_vi
 	(void)fputs("Find the write with compute-sanitizer.\n", out);
 }
 
-static void print_host_violation(FILE *out, const struct run_violation *v)
+const char *run_fault_heading(enum host_fault_kind fault)
 {
 	static const char *const headings[] = {
 		[FAULT_RETURN] = "return diverted",
@@ -135,7 +135,12 @@ static void print_host_violation(FILE *out, const struct run_violation *v)
 		[FAULT_MODULE] = "a changed host binary",
 	};
 
-	(void)fprintf(out, "%s in process %d", headings[v->fault], v->pid);
+	return headings[fault];
+}
+
+static void print_host_violation(FILE *out, const struct run_violation *v)
+{
+	(void)fprintf(out, "%s in process %d", run_fault_heading(v->fault), v->pid);
 	if (v->fault != FAULT_MODULE)
 		(void)fprintf(out, ", thread %u", v->host_thread);
 	if (v->fault == FAULT_LAUNCH)

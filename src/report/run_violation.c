@@ -25,6 +25,7 @@ void run_violation_free(struct run_violation *violation)
 	free(violation->site);
 	free(violation->expected);
 	free(violation->observed);
+	json_decref(violation->graph);
 	for (size_t i = 0; i < RUN_STACK_DEPTH; i++)
 		free(violation->stack[i]);
 }
@@ -41,6 +42,21 @@ static bool was_shown(const struct run_report *report, const struct run_violatio
 			return true;
 	}
 	return false;
+}
+
+bool run_report_wants_graph(const struct run_report *report, const struct run_violation *violation)
+{
+	size_t graphs = 0;
+
+	for (size_t i = 0; i < report->violations.count; i++) {
+		const struct run_violation *earlier = &report->violations.items[i];
+
+		if (earlier->graph && (++graphs == RUN_KEPT_GRAPHS ||
+		                       (strcmp(earlier->kernel, violation->kernel) == 0 && strcmp(earlier->site, violation->site) == 0 &&
+		                        strcmp(earlier->expected, violation->expected) == 0 && strcmp(earlier->observed, violation->observed) == 0)))
+			return false;
+	}
+	return true;
 }
 
 void run_report_violation(struct run_report *report, struct run_violation *violation)

@@ -131,7 +131,7 @@ static void write_gap(struct scan_writer *writer, const struct scan_place *place
 
 	arch_name(arch, name);
 	if (out)
-		html_print(out, "<td class='number'>0x%" PRIx64 "</td><td>%s</td><td>%s</td></tr>\n",
+		html_print(out, "<td class='number'>0x%" PRIx64 "</td><td>%s</td><td class='prose'>%s</td></tr>\n",
 		           place->offset, arch.sm ? name : "", gap_reason(gap));
 }
 
@@ -144,7 +144,7 @@ static void write_error(struct scan_writer *writer, const struct scan_place *pla
 	html_print(out, "<td class='number'>");
 	if (error->has_offset)
 		html_print(out, "0x%" PRIx64, place->offset);
-	html_print(out, "</td><td>%s</td></tr>\n", error->cause);
+	html_print(out, "</td><td class='prose'>%s</td></tr>\n", error->cause);
 }
 
 static void print_trouble(FILE *out, uint64_t count)
@@ -255,7 +255,7 @@ static void print_coverage(const struct html_writer *html, const struct scan_tal
 		html_share(out, outcome_name(outcome), total->kernels[outcome], sum(total->kernels));
 		if (html->style.compares)
 			html_number(out, scan_tally_new(total, outcome));
-		html_print(out, "<td>%s</td></tr>\n", outcome_meaning(outcome));
+		html_print(out, "<td class='prose'>%s</td></tr>\n", outcome_meaning(outcome));
 	}
 	html_table_end(out, 0);
 }

@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "report/demangle.h"
+#include "report/excerpt.h"
 #include "verify/state.h"
 
 enum { WARP_NUMBERS = 32 /* for each block */, WARP_SIZE = 32 };
@@ -73,6 +74,21 @@ static bool explain(const struct seen_process *process, const struct seen_kernel
 	return run_violation_set_launch(v, &launch);
 }
 
+/* Lanes that came by no edge were last known to be at the place that was expected. */
+static json_t *draw(const struct graph *graph, const struct diversion *diversion, const struct run_violation *v)
+{
+	struct excerpt_place expected = {diversion->expected.function, diversion->expected.offset, v->expected};
+	struct excerpt_subject subject = {graph, .from = expected,
+	                                  .to = {diversion->observed.function, diversion->observed.offset, v->observed}};
+
+	for (size_t i = 0; v->kind != DIVERTED_PATH && i < graph->functions.count; i++)
+		if (graph->functions.items[i].name == diversion->function)
+			subject.from = (struct excerpt_place){diversion->function, diversion->site_offset - graph->functions.items[i].begin, v->site};
+	if (v->kind == SITE_RETURN)
+		subject.expected = expected;
+	return graph->functions.count ? excerpt_json(&subject) : NULL;
+}
+
 static void report(const struct seen_process *process, struct seen_kernel *kernel,
                    const struct diversion *diversion)
 {
@@ -81,6 +97,8 @@ static void report(const struct seen_process *process, struct seen_kernel *kerne
 
 	if (report->violations.count < RUN_KEPT_VIOLATIONS) {
 		violation.explained = explain(process, kernel, diversion, &violation);
+		if (violation.explained && run_report_wants_graph(report, &violation))
+			violation.graph = draw(&kernel->graph, diversion, &violation);
 		run_report_violation(report, &violation);
 	}
 	verifier_unlock_report(process->verifier);

@@ -37,6 +37,7 @@ bool kernel_define(struct seen_process *process, const struct kernel_event *even
 	kernel->serial = ++verifier->kernel_count;
 	kernel->geometries.key_words = GEOMETRY_SIZE;
 	kernel->tracks.key_words = 1;
+	kernel->usages.key_words = 1;
 	kernel->facts = verifier_hold(verifier, kernel_facts_copy(facts));
 	kernel->outcome = event->outcome;
 	kernel->reason = verifier_hold(verifier, strdup(event->reason));
@@ -208,12 +209,14 @@ void kernel_report(const struct seen_process *process, const struct seen_kernel 
 	run_report_kernel(report, process->pid,
 	                  &(struct run_kernel){(char *)kernel->facts->symbol, kernel->outcome, kernel->reason,
 	                                       kernel->launches});
+	usage_report(process, kernel, report);
 	verifier_unlock_report(process->verifier);
 }
 
 void kernel_forget(struct verifier *verifier, struct seen_kernel *kernel)
 {
 	grids_forget(verifier, kernel);
+	usage_forget(verifier, kernel);
 	if (kernel->route)
 		route_free(kernel->route);
 	graph_free(&kernel->graph);

@@ -119,7 +119,7 @@ bool launches_judge(struct seen_process *process, struct seen_kernel *kernel,
 	const struct answer *answer = recall(verifier, kernel, launch);
 
 	kernel_load(verifier, kernel);
-	if (verifier->failed)
+	if (verifier->failed || !usage_count(verifier, kernel, launch))
 		return false;
 	if (!kernel->ran)
 		kernel_check_children(process, kernel);

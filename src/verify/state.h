@@ -62,6 +62,7 @@ struct seen_kernel {
 	uint64_t generated_launches;
 	struct map geometries; /* see grids.c */
 	struct map tracks;
+	struct map usages; /* see usage.c */
 	size_t open; /* launches, grids and diversions that wait for each other */
 };
 
@@ -185,6 +186,12 @@ bool launches_judge(struct seen_process *process, struct seen_kernel *kernel,
                     const struct open_launch *launch);
 struct run_launch launches_describe(const struct seen_process *process, const struct seen_kernel *kernel,
                                     const struct open_launch *launch);
+
+/* usage.c */
+bool usage_count(struct verifier *verifier, struct seen_kernel *kernel, const struct open_launch *launch);
+/* The caller holds the report's lock. */
+void usage_report(const struct seen_process *process, const struct seen_kernel *kernel, struct run_report *report);
+void usage_forget(struct verifier *verifier, struct seen_kernel *kernel);
 
 /* grids.c */
 bool grids_expect(struct seen_process *process, struct seen_kernel *kernel, const struct open_launch *launch,

@@ -30,6 +30,14 @@ static inline bool shape_box_holds(const struct shape_box *box, const struct sha
 	return holds;
 }
 
+static inline void shape_box_widen(struct shape_box *box, const struct shape *shape)
+{
+	for (unsigned i = 0; i < SHAPE_SIZE; i++) {
+		box->least.of[i] = shape->of[i] < box->least.of[i] ? shape->of[i] : box->least.of[i];
+		box->most.of[i] = shape->of[i] > box->most.of[i] ? shape->of[i] : box->most.of[i];
+	}
+}
+
 enum launch_kind {
 	LAUNCH_ONCE,      /* written before the driver hears of it; `subject` is its stream's number, or 0 */
 	LAUNCH_STANDING,  /* a graph may run it any number of times from now on, or never */

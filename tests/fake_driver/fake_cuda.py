@@ -20,7 +20,8 @@ class Record(Structure):
         ("block_size", c_uint32 * 2),
         ("context", c_uint32),
         ("observed", c_uint64),
-        ("rest", c_uint64 * 9),
+        ("expected", c_uint64),
+        ("rest", c_uint64 * 8),
     )
 
 
@@ -32,12 +33,13 @@ class Ring(Structure):
         ("counters", c_uint64 * 16 * 1024),
     )
 
-    def fail_check(self, site, image=1):
+    def fail_check(self, site, image=1, observed=0xDEAD0, expected=0):
         """Does what a failed check does. A process's first image has the number 1."""
         record = self.records[min(self.violations, 1023)]
         self.violations += 1
-        record.image, record.lanes, record.observed = image, 0x00080000, 0xDEAD0
+        record.image, record.lanes, record.observed = image, 0x00080000, observed
         record.block[0], record.thread[0], record.block_size[:] = 3, 51, (64, 1)
+        record.expected = expected
         record.site = site
 
 

@@ -56,8 +56,12 @@ class Gpu:
         self.words[at] = kind << 28 | number | (0 if slot // self.size % 2 else LAP_BIT)
         return slot
 
+    def transfers(self, places):
+        """A kernel that has a function returns from it, though it never called it."""
+        return [(places[RETURN_OPCODE], 0x70)] if RETURN_OPCODE in places else []
+
     def play(self, symbol, blocks):
-        """Blocks have one thread. A kernel that has a function returns from it, though it never called it."""
+        """Blocks have one thread."""
         number, places = self.kernels[symbol]
         self.attach()
         self.grids += 1
@@ -65,8 +69,8 @@ class Gpu:
         self.write(0, BLOCK, number, 1, 0x10001, 0)
         for block in range(blocks):
             ticket = self.write(block % RINGS, ENTER, number, block * 32, 1, self.grids)
-            if RETURN_OPCODE in places:
-                self.write(block % RINGS, POINT, places[RETURN_OPCODE], ticket, 1, 0x70)
+            for place, target in self.transfers(places):
+                self.write(block % RINGS, POINT, place, ticket, 1, target)
             self.write(block % RINGS, EXIT, places[EXIT_OPCODE], ticket, 1, 0)
 
     def launch(self, handle, symbol="plain", blocks=1, stream=None):

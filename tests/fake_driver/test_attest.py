@@ -9,6 +9,7 @@ import pytest
 from attest_harness import DIVERTED, classes
 
 SHARED_KEYS = ("verdict", "workload_exit", "launches", "gpu_records", "violations", "gaps", "kernels")
+SHARED_KEYS += ("launch_sites", "graphs")
 CHANGED_OPERAND = """
 changed = image("sm_90.cubin")
 changed[kernels_of("sm_90.cubin")["plain"][1][EXIT_OPCODE] * 16 - 13] = 99

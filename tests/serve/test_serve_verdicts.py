@@ -6,7 +6,7 @@ import signal
 from pathlib import Path
 
 import pytest
-from serve_harness import WAITS, eventually
+from serve_harness import PATIENCE, WAITS, eventually
 
 SHARED_KEYS = (
     "verdict",
@@ -17,6 +17,8 @@ SHARED_KEYS = (
     "gaps",
     "kernels",
     "policy",
+    "launch_sites",
+    "graphs",
 )
 RUNS = {
     "pass": ("launch(plain); sys.exit(3)", "pass", 3, []),
@@ -42,6 +44,14 @@ def test_the_verdict_is_that_of_the_evidence_saved_beside_it(site, server, name)
     site.tool("verify", "--model", "model", *demands, "--report", "verified.json", "saved")
     verified = json.loads((site.folder / "verified.json").read_text())
     assert [verified[key] for key in SHARED_KEYS] == [report[key] for key in SHARED_KEYS]
+
+
+def test_the_page_draws_what_the_verifier_found(site, server, browser):
+    prover = site.start(server, site.script(RUNS["B"][0]), "--report", "page.html")
+    prover.process.communicate(timeout=PATIENCE)
+    assert prover.process.returncode == 86
+    assert browser.open(site.folder / "page.html").texts("#verdict, svg .title") == ["violation", "dispatch", "apply(int, int)"]
+    assert len(browser.texts("svg .edge.observed")) == 1
 
 
 def test_the_host_is_verified_too(site):

@@ -50,7 +50,7 @@ function siteRow([offset, kind, outcome, reason, source, count, fresh]) {
 		[words[reason]],
 		[words[source] && `${grouped(count)} (${words[source]})`],
 	];
-	return element("tr", "", ...cells.map((cell) => element("td", "", ...cell)));
+	return element("tr", "", ...cells.map((cell, i) => element("td", i === 3 ? "prose" : "", ...cell)));
 }
 
 function siteTable(sites) {
