@@ -89,12 +89,15 @@ static struct excerpt_place place_in_graph(const struct code_place *place, const
 	return (struct excerpt_place){place->known ? place->function : NULL, place->offset, text};
 }
 
-static json_t *draw(const struct variant *variant, const struct violation_facts *facts, const struct run_violation *v)
+static json_t *draw(const struct variant *variant, const struct violation_facts *facts,
+                    const struct run_violation *v)
 {
-	const struct coverage_function *function = &rewrite_coverage(variant->stored->rewrite)->functions[facts->site->function];
+	const struct coverage_function *function =
+		&rewrite_coverage(variant->stored->rewrite)->functions[facts->site->function];
 	struct graph graph;
-	struct excerpt_subject subject = {&graph, .from = {function->name, facts->site->offset - function->offset, v->site},
-	                                  .to = place_in_graph(&facts->observed, v->observed)};
+	struct excerpt_subject subject = {
+		&graph, .from = {function->name, facts->site->offset - function->offset, v->site},
+		.to = place_in_graph(&facts->observed, v->observed)};
 
 	if (!variant_find_kernel(variant, v->symbol, &subject.kernel))
 		subject.kernel = facts->site->function;
@@ -107,8 +110,8 @@ static json_t *draw(const struct variant *variant, const struct violation_facts 
 	return excerpt;
 }
 
-void explain_record(const struct run_report *report, const struct client *client, const struct violation_record *record,
-                    struct run_violation *violation)
+void explain_record(const struct run_report *report, const struct client *client,
+                    const struct violation_record *record, struct run_violation *violation)
 {
 	const struct load *load = client->loads;
 	const struct coverage_function *function;

@@ -114,7 +114,8 @@ static int judge(const struct arguments *arguments, struct verification *verific
 	if (written)
 		status = statuses[verification_judge(verification)];
 	if (written && output.stream)
-		written = (run_report_write(output.stream, arguments->report, &verification->report) || FAIL_NO_MEMORY(&err)) &&
+		written = (run_report_write(output.stream, arguments->report, &verification->report) ||
+		           FAIL_NO_MEMORY(&err)) &&
 		          output_commit(&output, &err);
 	if (!written)
 		complain(arguments->report, err.cause);

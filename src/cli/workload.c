@@ -105,8 +105,9 @@ int workload_end(struct workload *workload)
 	report->events = NULL;
 	if (events && !close_events(events, &workload->shared_events, &err))
 		run_report_failure(report, "%s: %s", workload->events_path, err.cause);
-	if (output->stream && !((run_report_write(output->stream, workload->report_path, report) || FAIL_NO_MEMORY(&err)) &&
-	                        output_commit(output, &err))) {
+	if (output->stream &&
+	    !((run_report_write(output->stream, workload->report_path, report) || FAIL_NO_MEMORY(&err)) &&
+	      output_commit(output, &err))) {
 		complain(workload->report_path, err.cause);
 		report->failed = true;
 	}

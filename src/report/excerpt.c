@@ -1,5 +1,5 @@
-/* First a few functions are chosen: the kernel, the calls that lead from it to the diversion, and those that the
- * diversion's edges lead to. Then a few places in each, and last the graph's edges between those. */
+/* First a few functions are chosen: the kernel, the calls that lead from it to the diversion, and those that
+ * the diversion's edges lead to. Then a few places in each, and last the graph's edges between those. */
 #include "report/excerpt.h"
 
 #include <stdlib.h>
@@ -15,7 +15,7 @@ enum { MOST_CALLERS = 3, MOST_TARGETS = 4, MOST_POINTS = 6 /* of a function, bes
 enum { MOST_FUNCTIONS = 4 + MOST_CALLERS + MOST_TARGETS, MOST_NODES = 128, MOST_LEGAL_EDGES = 24 };
 
 struct node {
-	uint32_t rank; /* of its function, among the chosen */
+	uint32_t rank;   /* of its function, among the chosen */
 	uint32_t offset; /* in its section */
 };
 
@@ -101,7 +101,8 @@ static bool add_callers(struct cutter *cutter, uint32_t kernel, uint32_t functio
 	uint32_t *reached_by = queue + graph->functions.count; /* a point, plus one */
 	queue[0] = kernel;
 	for (size_t next = 0, end = 1; next < end; next++) {
-		for (size_t p = point_from(graph, queue[next], 0); p < point_from(graph, queue[next] + 1, 0); p++) {
+		for (size_t p = point_from(graph, queue[next], 0); p < point_from(graph, queue[next] + 1, 0);
+		     p++) {
 			const struct graph_point *point = &graph->points.items[p];
 
 			for (uint32_t t = 0; t < point->target_count; t++) {
@@ -114,7 +115,8 @@ static bool add_callers(struct cutter *cutter, uint32_t kernel, uint32_t functio
 			}
 		}
 	}
-	for (; function != NONE && reached_by[function] && count < MOST_CALLERS; function = calls[count++]->function)
+	for (; function != NONE && reached_by[function] && count < MOST_CALLERS;
+	     function = calls[count++]->function)
 		calls[count] = &graph->points.items[reached_by[function] - 1];
 	while (count--)
 		add_node(cutter, calls[count]->function, calls[count]->offset);
@@ -169,19 +171,24 @@ static json_t *node_json(const struct cutter *cutter, const struct node *node)
 	const struct graph_point *point = point_at(graph, function, node->offset);
 	bool is_last = node + 1 == cutter->nodes + cutter->node_count || node[1].rank != node->rank;
 	size_t after = point_from(graph, function, node->offset) + (point != NULL);
-	size_t next = is_last ? point_from(graph, function + 1, 0) : point_from(graph, function, node[1].offset);
+	size_t next =
+		is_last ? point_from(graph, function + 1, 0) : point_from(graph, function, node[1].offset);
 	const char *what = call_before(graph, function, node->offset) ? "after the call" : "instruction";
 
-	return json_pack("{sI sI ss sI}", "function", (json_int_t)node->rank, "offset", (json_int_t)offset, "what",
-	                 point ? point_kind_label(point->kind) : offset ? what : "entry", "left_out",
-	                 (json_int_t)(next > after ? next - after : 0));
+	return json_pack("{sI sI ss sI}", "function", (json_int_t)node->rank, "offset", (json_int_t)offset,
+	                 "what",
+	                 point    ? point_kind_label(point->kind)
+	                 : offset ? what
+	                          : "entry",
+	                 "left_out", (json_int_t)(next > after ? next - after : 0));
 }
 
 static json_t *add_edge(json_t *edges, uint32_t from, uint32_t to, const char *kind)
 {
 	if (from == NONE || to == NONE)
 		return edges;
-	return json_append(edges, json_pack("{sI sI ss}", "from", (json_int_t)from, "to", (json_int_t)to, "kind", kind));
+	return json_append(
+		edges, json_pack("{sI sI ss}", "from", (json_int_t)from, "to", (json_int_t)to, "kind", kind));
 }
 
 static json_t *add_edges_of(const struct cutter *cutter, json_t *edges, uint32_t from, const char *kind)
@@ -191,8 +198,11 @@ static json_t *add_edges_of(const struct cutter *cutter, json_t *edges, uint32_t
 	const struct graph_point *point = point_at(graph, cutter->chosen[node->rank], node->offset);
 
 	if (point && point->kind == POINT_BRANCH && point->next != NO_POINT)
-		return add_edge(edges, from, find_node(cutter, point->function, graph->points.items[point->next].offset), kind);
-	for (uint32_t t = 0; point && t < point->target_count && json_array_size(edges) < MOST_LEGAL_EDGES; t++) {
+		return add_edge(edges, from,
+		                find_node(cutter, point->function, graph->points.items[point->next].offset),
+		                kind);
+	for (uint32_t t = 0; point && t < point->target_count && json_array_size(edges) < MOST_LEGAL_EDGES;
+	     t++) {
 		const struct graph_target *target = &graph->targets.items[point->first_target + t];
 
 		edges = add_edge(edges, from, find_node(cutter, target->function, target->offset), kind);
@@ -206,11 +216,12 @@ static uint32_t number_of(const struct cutter *cutter, const struct excerpt_plac
 	uint32_t function = function_of(cutter->graph, place);
 
 	if (function != NONE)
-		return find_node(cutter, function, cutter->graph->functions.items[function].begin + place->offset);
+		return find_node(cutter, function,
+		                 cutter->graph->functions.items[function].begin + place->offset);
 	if (!place->text)
 		return NONE;
-	*nodes = json_append(*nodes, json_pack("{sn sn so si}", "function", "offset", "what", json_write_text(place->text),
-	                                       "left_out", 0));
+	*nodes = json_append(*nodes, json_pack("{sn sn so si}", "function", "offset", "what",
+	                                       json_write_text(place->text), "left_out", 0));
 	return (uint32_t)json_array_size(*nodes) - 1;
 }
 
@@ -261,7 +272,8 @@ json_t *excerpt_json(const struct excerpt_subject *subject)
 	uint32_t function = function_of(graph, &subject->from);
 	const struct graph_point *site =
 		function == NONE ? NULL
-		                 : point_at(graph, function, graph->functions.items[function].begin + subject->from.offset);
+				 : point_at(graph, function,
+	                                    graph->functions.items[function].begin + subject->from.offset);
 
 	add_node(&cutter, subject->kernel, graph->functions.items[subject->kernel].begin);
 	if (!add_callers(&cutter, subject->kernel, function))

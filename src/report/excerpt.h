@@ -1,4 +1,5 @@
-/* The part of a kernel's graph that explains a diversion, small enough to draw. docs/reports.md describes it. */
+/* The part of a kernel's graph that explains a diversion, small enough to draw. docs/reports.md describes it.
+ */
 #ifndef WARPGUARD_REPORT_EXCERPT_H
 #define WARPGUARD_REPORT_EXCERPT_H
 
@@ -6,7 +7,8 @@
 
 #include "analysis/graph.h"
 
-/* `function` is the very pointer that the graph has for its name, or NULL if the place is not in the graph. */
+/* `function` is the very pointer that the graph has for its name, or NULL if the place is not in the graph.
+ */
 struct excerpt_place {
 	const char *function;
 	uint32_t offset;  /* from the function's start */
@@ -18,7 +20,8 @@ struct excerpt_subject {
 	uint32_t kernel;
 	struct excerpt_place from; /* the edge that the graph lacks */
 	struct excerpt_place to;
-	struct excerpt_place expected; /* with neither a function nor text, the targets of `from`, if it has any */
+	struct excerpt_place
+		expected; /* with neither a function nor text, the targets of `from`, if it has any */
 };
 
 /* NULL when memory ran out. */

@@ -13,8 +13,9 @@
 enum { SHOWN_NAME = 160 };
 
 /* The order of the page: what needs attention first. */
-static const unsigned outcomes[] = {OUTCOME_UNSEEN,    OUTCOME_FALLBACK, OUTCOME_UNSUPPORTED, OUTCOME_PROFILE_EXCLUDED,
-                                    OUTCOME_PROTECTED, OUTCOME_PROVEN,   OUTCOME_FIXED_EDGE,  OUTCOME_NO_SURFACE};
+static const unsigned outcomes[] = {OUTCOME_UNSEEN,           OUTCOME_FALLBACK,  OUTCOME_UNSUPPORTED,
+                                    OUTCOME_PROFILE_EXCLUDED, OUTCOME_PROTECTED, OUTCOME_PROVEN,
+                                    OUTCOME_FIXED_EDGE,       OUTCOME_NO_SURFACE};
 
 static bool is_traced(const json_t *report)
 {
@@ -30,8 +31,9 @@ static const char *meaning_of(const json_t *report, unsigned outcome)
 {
 	if (outcome == OUTCOME_UNSEEN)
 		return "WarpGuard did not see its image being loaded, so it ran unchecked.";
-	return outcome == OUTCOME_PROTECTED && is_traced(report) ? "Its transfers were recorded, and replayed if the model allows its code."
-	                                                         : outcome_meaning(outcome);
+	return outcome == OUTCOME_PROTECTED && is_traced(report)
+	               ? "Its transfers were recorded, and replayed if the model allows its code."
+	               : outcome_meaning(outcome);
 }
 
 static uint64_t count_kernels(const json_t *report, bool only_uncovered)
@@ -40,7 +42,8 @@ static uint64_t count_kernels(const json_t *report, bool only_uncovered)
 
 	for (size_t i = 0; i < COUNT_OF(outcomes); i++)
 		if (!only_uncovered || kernel_outcome_is_uncovered(outcomes[i]))
-			count += json_count_of(json_object_get(report, "kernel_counts"), kernel_outcome_name(outcomes[i]));
+			count += json_count_of(json_object_get(report, "kernel_counts"),
+			                       kernel_outcome_name(outcomes[i]));
 	return count;
 }
 
@@ -50,19 +53,24 @@ static void print_reasons(FILE *out, const json_t *report)
 	uint64_t violations = json_count_of(report, "violation_count");
 
 	if (json_is_object(rejection))
-		html_print(out, "The evidence was rejected at offset %" PRIu64 " of %s: %s. %s", json_count_of(rejection, "offset"),
-		           json_text_of(rejection, "file"), json_text_of(rejection, "cause"),
-		           json_text_of(report, "signer")[0] ? "This page tells only of the part before, which is signed. " : "");
+		html_print(out, "The evidence was rejected at offset %" PRIu64 " of %s: %s. %s",
+		           json_count_of(rejection, "offset"), json_text_of(rejection, "file"),
+		           json_text_of(rejection, "cause"),
+		           json_text_of(report, "signer")[0]
+		                   ? "This page tells only of the part before, which is signed. "
+		                   : "");
 	if (json_text_of(report, "failure")[0])
 		html_print(out, "WarpGuard failed: %s. ", json_text_of(report, "failure"));
 	if (violations)
-		html_print(out, "<a href='#violations'>%" PRIu64 " violation%s</a> %s found. ", violations, violations == 1 ? "" : "s", violations == 1 ? "was" : "were");
+		html_print(out, "<a href='#violations'>%" PRIu64 " violation%s</a> %s found. ", violations,
+		           violations == 1 ? "" : "s", violations == 1 ? "was" : "were");
 	if (json_count_of(report, "gap_count"))
 		html_print(out, "<a href='#gaps'>Some of the run was not covered</a>. ");
 	if (count_kernels(report, true))
 		html_print(out, "<a href='#kernels'>Some kernels ran unchecked</a>. ");
 	if (strcmp(json_text_of(report, "verdict"), "pass") == 0)
-		html_print(out, json_count_of(report, "launches") ? "No violation was found, and no gap. " : "No kernel was launched. ");
+		html_print(out, json_count_of(report, "launches") ? "No violation was found, and no gap. "
+		                                                  : "No kernel was launched. ");
 	if (json_count_of(json_object_get(report, "kernel_counts"), outcome_name(OUTCOME_PROFILE_EXCLUDED)))
 		html_print(out, "Some kernels were excluded, and ran unchecked. ");
 	if (json_is_string(json_object_get(report, "host")))
@@ -75,7 +83,9 @@ static void print_summary(FILE *out, const json_t *report, const char *title)
 {
 	const json_t *checkpoints = json_object_get(report, "checkpoints");
 
-	html_header(out, title, json_is_object(json_object_get(report, "rejection")) ? "rejected" : json_text_of(report, "verdict"));
+	html_header(out, title,
+	            json_is_object(json_object_get(report, "rejection")) ? "rejected"
+	                                                                 : json_text_of(report, "verdict"));
 	html_print(out, "<p>");
 	print_reasons(out, report);
 	html_print(out, "</p>\n<p class='name faint'>");
@@ -118,7 +128,8 @@ static void print_gaps(FILE *out, const json_t *report)
 	html_table(out, "gaps", "Not covered", "#Process|Reason");
 	for (size_t i = 0; i < json_array_size(gaps); i++)
 		html_print(out, "<tr><td class='number'>%d</td><td class='prose'>%s</td></tr>\n",
-		           (int)json_count_of(json_array_get(gaps, i), "pid"), json_text_of(json_array_get(gaps, i), "reason"));
+		           (int)json_count_of(json_array_get(gaps, i), "pid"),
+		           json_text_of(json_array_get(gaps, i), "reason"));
 	html_table_end(out, count > json_array_size(gaps) ? count - json_array_size(gaps) : 0);
 }
 
@@ -129,7 +140,8 @@ static void print_coverage(FILE *out, const json_t *report)
 		html_print(out, "<tr>");
 		html_outcome(out, shown_outcome(report, outcomes[i]));
 		html_share(out, shown_outcome(report, outcomes[i]),
-		           json_count_of(json_object_get(report, "kernel_counts"), kernel_outcome_name(outcomes[i])),
+		           json_count_of(json_object_get(report, "kernel_counts"),
+		                         kernel_outcome_name(outcomes[i])),
 		           count_kernels(report, false));
 		html_print(out, "<td class='prose'>%s</td></tr>\n", meaning_of(report, outcomes[i]));
 	}
@@ -158,7 +170,9 @@ static void print_launch_site(FILE *out, const json_t *report, const json_t *sit
 	const json_t *least = json_object_get(site, "least");
 	const json_t *most = json_object_get(site, "most");
 
-	html_print(out, is_first ? "<tr><td class='name'>%s</td>" : "<tr><td class='faint' title='%s'>the same</td>",
+	html_print(out,
+	           is_first ? "<tr><td class='name'>%s</td>"
+	                    : "<tr><td class='faint' title='%s'>the same</td>",
 	           json_text_of(site, "site"));
 	print_kernel_name(out, report, json_text_of(site, "symbol"), json_text_of(site, "site"));
 	if (is_traced(report))
@@ -178,10 +192,13 @@ static void print_launch_sites(FILE *out, const json_t *report)
 		return;
 	if (!json_is_array(sites)) {
 		html_print(out, "<section id='sites'>\n<h2>Launch sites</h2>\n"
-		                "<p class='faint'>They are found only under a model: see <code>warpguard learn</code>.</p>\n</section>\n");
+		                "<p class='faint'>They are found only under a model: see <code>warpguard "
+		                "learn</code>.</p>\n</section>\n");
 		return;
 	}
-	html_table(out, "sites", "Launch sites", is_traced(report) ? "Site, innermost call first|Kernel|#Launches|#Grid|#Block" : "Site, innermost call first|Kernel|#Grid|#Block");
+	html_table(out, "sites", "Launch sites",
+	           is_traced(report) ? "Site, innermost call first|Kernel|#Launches|#Grid|#Block"
+	                             : "Site, innermost call first|Kernel|#Grid|#Block");
 	for (size_t i = 0; i < json_array_size(sites); i++)
 		print_launch_site(out, report, json_array_get(sites, i),
 		                  !i || strcmp(json_text_of(json_array_get(sites, i), "site"),
@@ -189,7 +206,8 @@ static void print_launch_sites(FILE *out, const json_t *report)
 	if (json_is_true(json_object_get(report, "launch_sites_cut")))
 		html_print(out, "<tr><td class='faint' colspan='4'>More are not listed.</td></tr>\n");
 	if (!is_traced(report))
-		html_print(out, "<tr><td class='faint' colspan='4'>Once a rule allows a launch, the other shapes that it allows are not recorded.</td></tr>\n");
+		html_print(out, "<tr><td class='faint' colspan='4'>Once a rule allows a launch, the other "
+		                "shapes that it allows are not recorded.</td></tr>\n");
 	html_table_end(out, 0);
 }
 
@@ -218,8 +236,9 @@ static void print_kernels(FILE *out, const json_t *report)
 
 static void print_settings(FILE *out, const json_t *report)
 {
-	static const char *const names[][2] = {{"mode", "Mode"},     {"profile", "Profile"}, {"level", "Level"},
-	                                       {"policy", "Policy"}, {"signer", "Signer"},   {"nonce", "Nonce"}};
+	static const char *const names[][2] = {{"mode", "Mode"},     {"profile", "Profile"},
+	                                       {"level", "Level"},   {"policy", "Policy"},
+	                                       {"signer", "Signer"}, {"nonce", "Nonce"}};
 	const json_t *host = json_object_get(report, "host");
 	const json_t *modules = json_object_get(host, "modules");
 	const json_t *untraced = json_object_get(host, "untraced");

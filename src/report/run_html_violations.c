@@ -1,4 +1,5 @@
-/* The violations on a run's page. Every warp of a grid may fail alike, so those that are alike are shown once. */
+/* The violations on a run's page. Every warp of a grid may fail alike, so those that are alike are shown
+ * once. */
 #include <inttypes.h>
 
 #include "report/html.h"
@@ -73,8 +74,10 @@ void run_html_blame(FILE *out, const json_t *report, const char *symbol, const c
 	for (size_t i = 0; i < json_array_size(violations); i++) {
 		const json_t *violation = json_array_get(violations, i);
 
-		if (strcmp(json_text_of(violation, "symbol"), symbol) == 0 && (!site || strcmp(json_text_of(violation, "site"), site) == 0)) {
-			html_print(out, " <a class='tag' data-tone='violation' href='#violations'>violation</a>");
+		if (strcmp(json_text_of(violation, "symbol"), symbol) == 0 &&
+		    (!site || strcmp(json_text_of(violation, "site"), site) == 0)) {
+			html_print(out,
+			           " <a class='tag' data-tone='violation' href='#violations'>violation</a>");
 			return;
 		}
 	}
@@ -104,9 +107,11 @@ static const char *fate_of(const json_t *report, const json_t *violation)
 	if (is_of_kind(violation, FAULT_MODULE))
 		return "It was not stopped. If the change is intended, learn it.";
 	if (class_of(violation) == 'A')
-		return "The program went on, so its results cannot be trusted. Find the write with AddressSanitizer.";
+		return "The program went on, so its results cannot be trusted. Find the write with "
+		       "AddressSanitizer.";
 	return stopped ? "The kernel was stopped. Find the write with compute-sanitizer."
-	               : "The kernel went on, so its results cannot be trusted. Find the write with compute-sanitizer.";
+	               : "The kernel went on, so its results cannot be trusted. Find the write with "
+	                 "compute-sanitizer.";
 }
 
 static void print_launch(FILE *out, const json_t *violation)
@@ -121,7 +126,8 @@ static void print_launch(FILE *out, const json_t *violation)
 	html_print(out, ", block ");
 	run_html_triple(out, shape, shape, "block");
 	for (size_t i = 0; !is_of_launch(violation) && i < json_array_size(frames); i++)
-		html_print(out, "%s%s+0x%" PRIx64, i ? " < " : ", from ", json_text_of(json_array_get(frames, i), "module"),
+		html_print(out, "%s%s+0x%" PRIx64, i ? " < " : ", from ",
+		           json_text_of(json_array_get(frames, i), "module"),
 		           json_count_of(json_array_get(frames, i), "offset"));
 	html_print(out, "</dd></div>\n");
 }
@@ -134,7 +140,10 @@ static void print_facts(FILE *out, const json_t *violation, uint64_t count)
 	if (strcmp(json_text_of(violation, "function"), json_text_of(violation, "kernel")) != 0)
 		html_fact(out, "Function", json_text_of(violation, "function"));
 	html_fact(out, is_of_launch(violation) ? "Launch site" : "At", json_text_of(violation, "site"));
-	html_fact(out, class_of(violation) == 'B' && is_of_kind(violation, FAULT_PATH) ? "Last seen at" : "Expected", json_text_of(violation, "expected"));
+	html_fact(out,
+	          class_of(violation) == 'B' && is_of_kind(violation, FAULT_PATH) ? "Last seen at"
+	                                                                          : "Expected",
+	          json_text_of(violation, "expected"));
 	html_fact(out, "Observed", json_text_of(violation, "observed"));
 	if (count > 1)
 		html_print(out, "<div><dt>First of %" PRIu64 " in</dt>", count);
@@ -181,9 +190,10 @@ static json_t *sketch(const json_t *violation)
 	nodes = add_node(nodes, 2, json_text_of(violation, "expected"));
 	nodes = add_node(nodes, 3, json_text_of(violation, "observed"));
 	edges = add_edge(add_edge(edges, site, site + 1, "expected"), site, site + 2, "observed");
-	return json_pack("{s[ssss] so so}", "functions", "Pending calls, outermost first", of_launch ? "Launch site" : "Site",
-	                 of_launch ? "The model allows" : "Should lead to", of_launch ? "The site asked for" : "Led to", "nodes",
-	                 nodes, "edges", edges);
+	return json_pack("{s[ssss] so so}", "functions", "Pending calls, outermost first",
+	                 of_launch ? "Launch site" : "Site",
+	                 of_launch ? "The model allows" : "Should lead to",
+	                 of_launch ? "The site asked for" : "Led to", "nodes", nodes, "edges", edges);
 }
 
 static const json_t *graph_of(const json_t *report, size_t index)
@@ -204,8 +214,12 @@ static bool print_figure(FILE *out, const json_t *violation, const json_t *graph
 
 	html_print(out, "<figure>");
 	bool drawn = (graph || made) && svg_draw(out, graph ? graph : made, (int)index);
-	html_print(out, "\n<figcaption>The thick red edge is the violation; any dashed green one is allowed. %s</figcaption></figure>\n",
-	           graph ? "Each box is a function, with some of its transfers in order. Grey edges are calls and jumps that the code may make." : "");
+	html_print(out,
+	           "\n<figcaption>The thick red edge is the violation; any dashed green one is allowed. "
+	           "%s</figcaption></figure>\n",
+	           graph ? "Each box is a function, with some of its transfers in order. Grey edges are "
+	                   "calls and jumps that the code may make."
+	                 : "");
 	json_decref(made);
 	return drawn;
 }
@@ -227,9 +241,11 @@ bool run_html_violations(FILE *out, const json_t *report)
 
 		if (!count)
 			continue;
-		html_print(out, "<details class='violation'%s><summary><h2>Class %s: %s</h2></summary>\n<div><p>%s</p>\n",
-		           shown < DRAWN ? " open" : "", json_text_of(violation, "class"), heading_of(violation),
-		           fate_of(report, violation));
+		html_print(out,
+		           "<details class='violation'%s><summary><h2>Class %s: "
+		           "%s</h2></summary>\n<div><p>%s</p>\n",
+		           shown < DRAWN ? " open" : "", json_text_of(violation, "class"),
+		           heading_of(violation), fate_of(report, violation));
 		print_facts(out, violation, count);
 		if (shown++ < DRAWN || graph)
 			whole &= print_figure(out, violation, graph, i);
@@ -237,7 +253,8 @@ bool run_html_violations(FILE *out, const json_t *report)
 		left -= count < left ? count : left;
 	}
 	if (left)
-		html_print(out, "<p class='faint'>%" PRIu64 " more were counted, and are not listed.</p>\n", left);
+		html_print(out, "<p class='faint'>%" PRIu64 " more were counted, and are not listed.</p>\n",
+		           left);
 	html_print(out, "</section>\n");
 	return whole;
 }

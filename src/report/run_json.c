@@ -49,15 +49,17 @@ static json_t *frames_json(const struct site_facts *site)
 
 json_t *run_json_shape(const struct shape *shape)
 {
-	return json_pack("{so so so sI}", "grid", triple(shape->of + SHAPE_GRID), "block", triple(shape->of + SHAPE_BLOCK),
-	                 "cluster", triple(shape->of + SHAPE_CLUSTER), "shared", number(shape->of[SHAPE_SHARED]));
+	return json_pack("{so so so sI}", "grid", triple(shape->of + SHAPE_GRID), "block",
+	                 triple(shape->of + SHAPE_BLOCK), "cluster", triple(shape->of + SHAPE_CLUSTER),
+	                 "shared", number(shape->of[SHAPE_SHARED]));
 }
 
 static json_t *launch_json(const struct run_launch *launch)
 {
 	if (!launch->kernel)
 		return json_pack("{sn sn sn}", "launch", "launch_site", "shape");
-	return json_pack("{so so so}", "launch", launch->number == NO_LAUNCH ? json_null() : json_integer(number(launch->number)),
+	return json_pack("{so so so}", "launch",
+	                 launch->number == NO_LAUNCH ? json_null() : json_integer(number(launch->number)),
 	                 "launch_site", frames_json(launch->site), "shape", run_json_shape(&launch->shape));
 }
 
@@ -258,7 +260,9 @@ static json_t *graphs_json(const struct run_report *report)
 
 	for (size_t i = 0; i < report->violations.count; i++)
 		if (report->violations.items[i].graph)
-			graphs = json_append(graphs, json_merge(json_pack("{sI}", "violation", number(i)), json_incref(report->violations.items[i].graph)));
+			graphs = json_append(graphs,
+			                     json_merge(json_pack("{sI}", "violation", number(i)),
+			                                json_incref(report->violations.items[i].graph)));
 	return json_pack("{so}", "graphs", graphs);
 }
 
@@ -266,7 +270,8 @@ json_t *run_json(const struct run_report *report)
 {
 	json_t *root = json_pack("{ss}", "schema", RUN_REPORT_SCHEMA);
 
-	root = json_merge(json_merge(json_merge(root, totals_json(report)), settings_json(report)), details_json(report));
+	root = json_merge(json_merge(json_merge(root, totals_json(report)), settings_json(report)),
+	                  details_json(report));
 	root = json_merge(json_merge(root, run_sites_json(report)), graphs_json(report));
 	if (report->evidence) /* which does not record them */
 		root = json_merge(root, json_pack("{sn sn}", "graph_launches", "images"));

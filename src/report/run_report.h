@@ -178,7 +178,8 @@ void run_report_process(struct run_report *report, int pid, const char *name);
 void run_report_image(struct run_report *report, const struct run_image *image);
 /* An image was loaded as it is. That matters only if a kernel of it is launched. */
 void run_report_fallback(struct run_report *report, int pid, const char *reason);
-/* Whether an explained violation of class B should come with an excerpt of its graph: the first few that differ do. */
+/* Whether an explained violation of class B should come with an excerpt of its graph: the first few that
+ * differ do. */
 bool run_report_wants_graph(const struct run_report *report, const struct run_violation *violation);
 /* Takes over the violation's strings. The caller counts it, as it does those that have no record. */
 void run_report_violation(struct run_report *report, struct run_violation *violation);

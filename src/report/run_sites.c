@@ -39,7 +39,8 @@ void run_sites_add(struct run_report *report, const struct site_facts *site, con
 		report->sites_are_cut = true;
 		return;
 	}
-	size_t place = array_lower_bound(report->sites.items, report->sites.count, sizeof(entry), &entry, compare_sites);
+	size_t place = array_lower_bound(report->sites.items, report->sites.count, sizeof(entry), &entry,
+	                                 compare_sites);
 	if (place == report->sites.count || compare_sites(&report->sites.items[place], &entry) != 0) {
 		report->sites_are_cut |= !insert(report, entry, place);
 		return;
@@ -58,9 +59,10 @@ json_t *run_sites_json(const struct run_report *report)
 	for (size_t i = 0; i < report->sites.count; i++) {
 		const struct run_site *site = &report->sites.items[i];
 
-		sites = json_append(sites, json_pack("{so so so so so}", "site", json_write_text(site->site), "symbol",
-		                                     json_write_text(site->symbol), "launches",
-		                                     site->launches ? json_integer((json_int_t)site->launches) : json_null(),
+		sites = json_append(sites, json_pack("{so so so so so}", "site", json_write_text(site->site),
+		                                     "symbol", json_write_text(site->symbol), "launches",
+		                                     site->launches ? json_integer((json_int_t)site->launches)
+		                                                    : json_null(),
 		                                     "least", run_json_shape(&site->shapes.least), "most",
 		                                     run_json_shape(&site->shapes.most)));
 	}

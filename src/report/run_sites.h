@@ -4,7 +4,8 @@
 
 #include "report/run_report.h"
 
-/* `site` is NULL for the device. Launches add up over calls, and shapes widen; 0 means that they are not counted. */
+/* `site` is NULL for the device. Launches add up over calls, and shapes widen; 0 means that they are not
+ * counted. */
 void run_sites_add(struct run_report *report, const struct site_facts *site, const char *symbol,
                    const struct shape_box *shapes, uint64_t launches);
 

@@ -51,9 +51,11 @@ bool run_report_wants_graph(const struct run_report *report, const struct run_vi
 	for (size_t i = 0; i < report->violations.count; i++) {
 		const struct run_violation *earlier = &report->violations.items[i];
 
-		if (earlier->graph && (++graphs == RUN_KEPT_GRAPHS ||
-		                       (strcmp(earlier->kernel, violation->kernel) == 0 && strcmp(earlier->site, violation->site) == 0 &&
-		                        strcmp(earlier->expected, violation->expected) == 0 && strcmp(earlier->observed, violation->observed) == 0)))
+		if (earlier->graph &&
+		    (++graphs == RUN_KEPT_GRAPHS || (strcmp(earlier->kernel, violation->kernel) == 0 &&
+		                                     strcmp(earlier->site, violation->site) == 0 &&
+		                                     strcmp(earlier->expected, violation->expected) == 0 &&
+		                                     strcmp(earlier->observed, violation->observed) == 0)))
 			return false;
 	}
 	return true;

@@ -131,7 +131,8 @@ static void write_gap(struct scan_writer *writer, const struct scan_place *place
 
 	arch_name(arch, name);
 	if (out)
-		html_print(out, "<td class='number'>0x%" PRIx64 "</td><td>%s</td><td class='prose'>%s</td></tr>\n",
+		html_print(out,
+		           "<td class='number'>0x%" PRIx64 "</td><td>%s</td><td class='prose'>%s</td></tr>\n",
 		           place->offset, arch.sm ? name : "", gap_reason(gap));
 }
 

@@ -1,5 +1,5 @@
-/* One column of boxes, each a function with its places in order. The graph's edges run in lanes on the left, and
- * the expected and observed ones on the right, so no edge crosses any text. Sizes are in pixels. */
+/* One column of boxes, each a function with its places in order. The graph's edges run in lanes on the left,
+ * and the expected and observed ones on the right, so no edge crosses any text. Sizes are in pixels. */
 #include "report/svg.h"
 
 #include <inttypes.h>
@@ -50,7 +50,9 @@ static const json_t *title_of(const struct drawing *drawing, size_t node)
 {
 	const json_t *function = member(drawing, node, "function");
 
-	return json_is_integer(function) ? json_array_get(drawing->functions, (size_t)json_integer_value(function)) : NULL;
+	return json_is_integer(function)
+	               ? json_array_get(drawing->functions, (size_t)json_integer_value(function))
+	               : NULL;
 }
 
 static bool starts_box(const struct drawing *drawing, size_t node)
@@ -113,7 +115,8 @@ static int compare_lengths(const void *left, const void *right)
 {
 	const struct edge *a = left;
 	const struct edge *b = right;
-	int order = a->kind != b->kind ? COMPARE(a->kind, b->kind) : COMPARE(lower(a) - upper(a), lower(b) - upper(b));
+	int order = a->kind != b->kind ? COMPARE(a->kind, b->kind)
+	                               : COMPARE(lower(a) - upper(a), lower(b) - upper(b));
 
 	return order ? order : a->from != b->from ? COMPARE(a->from, b->from) : COMPARE(a->to, b->to);
 }
@@ -144,8 +147,8 @@ static bool clash(const struct edge *a, const struct edge *b)
 {
 	bool join = a->kind == b->kind && (a->kind == LEGAL ? a->to == b->to : a->from == b->from);
 
-	return a->lane == b->lane && (a->kind == LEGAL) == (b->kind == LEGAL) && !join && upper(a) <= lower(b) &&
-	       upper(b) <= lower(a);
+	return a->lane == b->lane && (a->kind == LEGAL) == (b->kind == LEGAL) && !join &&
+	       upper(a) <= lower(b) && upper(b) <= lower(a);
 }
 
 static void choose_lanes(struct drawing *drawing)
@@ -186,9 +189,10 @@ static void draw_box(struct drawing *drawing, size_t first)
 	while (!starts_box(drawing, last + 1))
 		last++;
 	html_print(drawing->out,
-	           "<rect class='box' x='%d' y='%d' width='%d' height='%d' rx='6'/><text class='title' x='%d' y='%d'>",
-	           drawing->left, top, drawing->width, bottom_of(drawing, last) + PADDING / 2 - top, drawing->left + PADDING,
-	           top + TITLE_HEIGHT / 2 + BASELINE + 1);
+	           "<rect class='box' x='%d' y='%d' width='%d' height='%d' rx='6'/><text class='title' "
+	           "x='%d' y='%d'>",
+	           drawing->left, top, drawing->width, bottom_of(drawing, last) + PADDING / 2 - top,
+	           drawing->left + PADDING, top + TITLE_HEIGHT / 2 + BASELINE + 1);
 	end_text(drawing, title, title ? "(no name)" : "(not placed in the graph)", MOST_CHARACTERS);
 }
 
@@ -200,9 +204,11 @@ static void draw_node(struct drawing *drawing, size_t node)
 	int text = drawing->left + 2 * PADDING;
 	FILE *out = drawing->out;
 
-	html_print(out, "\n<g class='node %s'><rect x='%d' y='%d' width='%d' height='%d' rx='4'/><text x='%d' y='%d'>",
-	           role, drawing->left + PADDING, middle - NODE_HEIGHT / 2, drawing->width - 2 * PADDING, NODE_HEIGHT, text,
-	           middle + BASELINE);
+	html_print(out,
+	           "\n<g class='node %s'><rect x='%d' y='%d' width='%d' height='%d' rx='4'/><text x='%d' "
+	           "y='%d'>",
+	           role, drawing->left + PADDING, middle - NODE_HEIGHT / 2, drawing->width - 2 * PADDING,
+	           NODE_HEIGHT, text, middle + BASELINE);
 	if (json_is_integer(offset))
 		html_print(out, "+0x%" PRIx64 " ", (uint64_t)json_integer_value(offset));
 	end_text(drawing, member(drawing, node, "what"), "", MOST_CHARACTERS - ROLE_CHARACTERS);
@@ -225,16 +231,17 @@ static void draw_edge(const struct drawing *drawing, const struct edge *edge)
 	int start = drawing->middles[edge->from] + (edge->kind == EXPECTED ? -SPREAD : SPREAD);
 
 	html_print(drawing->out, "\n<path class='edge %s' d='M%d %dH%dV%dH%d' marker-end='url(#%s%d)'/>",
-	           kind_names[edge->kind], border - side * PADDING, start, lane, drawing->middles[edge->to], border,
-	           kind_names[edge->kind], drawing->number);
+	           kind_names[edge->kind], border - side * PADDING, start, lane, drawing->middles[edge->to],
+	           border, kind_names[edge->kind], drawing->number);
 }
 
 bool svg_draw(FILE *out, const json_t *excerpt, int number)
 {
-	struct drawing drawing = {out, number, json_object_get(excerpt, "functions"), json_object_get(excerpt, "nodes"),
-	                          .whole = true};
+	struct drawing drawing = {out, number, json_object_get(excerpt, "functions"),
+	                          json_object_get(excerpt, "nodes"), .whole = true};
 
-	drawing.node_count = json_array_size(drawing.nodes) < MOST_NODES ? json_array_size(drawing.nodes) : MOST_NODES;
+	drawing.node_count =
+		json_array_size(drawing.nodes) < MOST_NODES ? json_array_size(drawing.nodes) : MOST_NODES;
 	if (!drawing.node_count)
 		return true;
 	read_edges(&drawing, json_object_get(excerpt, "edges"));
@@ -242,11 +249,14 @@ bool svg_draw(FILE *out, const json_t *excerpt, int number)
 	drawing.left = LANE * drawing.lanes[0] + 2;
 	drawing.width = box_width(&drawing);
 	int width = drawing.left + drawing.width + 2 * LANE * drawing.lanes[1] + PADDING;
-	html_print(out, "<svg width='%d' viewBox='0 0 %d %d' role='img' aria-label='The expected and the observed edge'>",
+	html_print(out,
+	           "<svg width='%d' viewBox='0 0 %d %d' role='img' aria-label='The expected and the observed "
+	           "edge'>",
 	           width, width, place_nodes(&drawing));
 	for (enum kind kind = LEGAL; kind < SITE; kind++)
 		html_print(out,
-		           "<marker id='%s%d' class='%s' viewBox='0 0 10 10' refY='5' markerWidth='%d' markerHeight='%d' "
+		           "<marker id='%s%d' class='%s' viewBox='0 0 10 10' refY='5' markerWidth='%d' "
+		           "markerHeight='%d' "
 		           "markerUnits='userSpaceOnUse' orient='auto'><path d='M0 0L10 5L0 10z'/></marker>",
 		           kind_names[kind], number, kind_names[kind], PADDING, PADDING);
 	for (size_t i = 0; i < drawing.node_count; i++) {

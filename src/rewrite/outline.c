@@ -43,9 +43,10 @@ bool rewrite_outline(const struct rewrite *rewrite, struct graph *graph)
 
 	*graph = (struct graph){.uncovered = ""};
 	for (size_t i = 0; made && i < coverage->function_count; i++)
-		made = ARRAY_PUSH(&graph->functions, (struct graph_function){.name = coverage->functions[i].name,
-		                                                             .begin = coverage->functions[i].offset,
-		                                                             .entry = NO_POINT});
+		made = ARRAY_PUSH(&graph->functions,
+		                  (struct graph_function){.name = coverage->functions[i].name,
+		                                          .begin = coverage->functions[i].offset,
+		                                          .entry = NO_POINT});
 	for (size_t i = 0; made && i < rewrite->program.sites.count; i++)
 		made = add_site(rewrite, &rewrite->program.sites.items[i], graph);
 	if (!made)

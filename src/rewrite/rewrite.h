@@ -103,8 +103,8 @@ void rewrite_bind(const struct rewrite *rewrite, const struct binding *binding, 
 /* False if the record names no checked site of this image. */
 bool rewrite_explain(const struct rewrite *rewrite, const struct binding *binding,
                      const struct violation_record *record, struct violation_facts *facts);
-/* The image as a graph to draw, and not to replay: its points are the sites alone, and it has no sections. Its
- * functions are the coverage's, whose names it borrows. False when memory ran out. */
+/* The image as a graph to draw, and not to replay: its points are the sites alone, and it has no sections.
+ * Its functions are the coverage's, whose names it borrows. False when memory ran out. */
 bool rewrite_outline(const struct rewrite *rewrite, struct graph *graph);
 /* Whether `kernel` can call `function`, or is it. Both index the coverage's functions. */
 bool rewrite_kernel_reaches(const struct rewrite *rewrite, uint32_t kernel, uint32_t function);

@@ -75,15 +75,20 @@ static bool explain(const struct seen_process *process, const struct seen_kernel
 }
 
 /* Lanes that came by no edge were last known to be at the place that was expected. */
-static json_t *draw(const struct graph *graph, const struct diversion *diversion, const struct run_violation *v)
+static json_t *draw(const struct graph *graph, const struct diversion *diversion,
+                    const struct run_violation *v)
 {
-	struct excerpt_place expected = {diversion->expected.function, diversion->expected.offset, v->expected};
-	struct excerpt_subject subject = {graph, .from = expected,
-	                                  .to = {diversion->observed.function, diversion->observed.offset, v->observed}};
+	struct excerpt_place expected = {diversion->expected.function, diversion->expected.offset,
+	                                 v->expected};
+	struct excerpt_subject subject = {
+		graph, .from = expected,
+		.to = {diversion->observed.function, diversion->observed.offset, v->observed}};
 
 	for (size_t i = 0; v->kind != DIVERTED_PATH && i < graph->functions.count; i++)
 		if (graph->functions.items[i].name == diversion->function)
-			subject.from = (struct excerpt_place){diversion->function, diversion->site_offset - graph->functions.items[i].begin, v->site};
+			subject.from = (struct excerpt_place){
+				diversion->function, diversion->site_offset - graph->functions.items[i].begin,
+				v->site};
 	if (v->kind == SITE_RETURN)
 		subject.expected = expected;
 	return graph->functions.count ? excerpt_json(&subject) : NULL;

@@ -63,7 +63,7 @@ struct seen_kernel {
 	struct map geometries; /* see grids.c */
 	struct map tracks;
 	struct map usages; /* see usage.c */
-	size_t open; /* launches, grids and diversions that wait for each other */
+	size_t open;       /* launches, grids and diversions that wait for each other */
 };
 
 struct seen_ring {
@@ -190,7 +190,8 @@ struct run_launch launches_describe(const struct seen_process *process, const st
 /* usage.c */
 bool usage_count(struct verifier *verifier, struct seen_kernel *kernel, const struct open_launch *launch);
 /* The caller holds the report's lock. */
-void usage_report(const struct seen_process *process, const struct seen_kernel *kernel, struct run_report *report);
+void usage_report(const struct seen_process *process, const struct seen_kernel *kernel,
+                  struct run_report *report);
 void usage_forget(struct verifier *verifier, struct seen_kernel *kernel);
 
 /* grids.c */

@@ -34,7 +34,8 @@ static int compare_sites(const void *left, const void *right)
 }
 
 /* In order, so that what a full list leaves out does not depend on the hash. */
-void usage_report(const struct seen_process *process, const struct seen_kernel *kernel, struct run_report *report)
+void usage_report(const struct seen_process *process, const struct seen_kernel *kernel,
+                  struct run_report *report)
 {
 	struct map sorted = kernel->usages;
 

@@ -75,7 +75,11 @@ def check_return_to_twice(browser, sites):
     """`apply` returned to the entry of `twice`, and not to `dispatch`."""
     assert browser.texts(".violation h2") == ["Class B: return diverted"]
     [(site, observed)] = edges(browser, "observed")
-    assert (site.split()[:2], site.split()[-1], observed) == (["apply(int,", "int)"], "return", "twice(int) +0x0 entry")
+    assert (site.split()[:2], site.split()[-1], observed) == (
+        ["apply(int,", "int)"],
+        "return",
+        "twice(int) +0x0 entry",
+    )
     assert edges(browser, "expected") == [[site, f"dispatch +{sites[0]['offset'] + 16:#x} after the call"]]
     [observed], [expected] = (browser.each(f".edge.{kind}", STROKE) for kind in ("observed", "expected"))
     assert observed[0] > expected[0]
@@ -97,10 +101,11 @@ def test_a_replayed_return_is_drawn_and_a_right_one_passes(browser, lab, attest,
 
     def returning_to(target):
         taken = [(call, 0), (indirect, leave + 16), (twice, indirect + 16), (leave, target)]
+        steps = [((at - leave) // 16, to) for at, to in taken]
         return f"""
             from fake_warps import *
             context(); gpu = Gpu()
-            gpu.transfers = lambda places: [(places[RETURN_OPCODE] + (at - {leave}) // 16, to) for at, to in {taken}]
+            gpu.transfers = lambda places: [(places[RETURN_OPCODE] + step, to) for step, to in {steps}]
             gpu.launch(function(module(), 'dispatch'), 'dispatch')
         """
 
@@ -113,7 +118,10 @@ def test_a_replayed_return_is_drawn_and_a_right_one_passes(browser, lab, attest,
 
 def test_an_unreadable_record_is_shown_with_no_drawing(browser, run, page, fail_at):
     browser.open(page("run", "--", *run.python(fail_at([0], {"number": 9999})), status=86))
-    assert browser.texts("#verdict, .violation h2, svg") == ["violation", "Class B: a record that cannot be read"]
+    assert browser.texts("#verdict, .violation h2, svg") == [
+        "violation",
+        "Class B: a record that cannot be read",
+    ]
     assert "stopped" not in browser.texts(".violation p")[0]
 
 
@@ -127,7 +135,9 @@ def test_a_diverted_call_is_drawn_with_its_legal_targets(browser, run, page, fai
         [(site, observed)] = edges(browser, "observed")
         assert re.fullmatch(r"apply\(int, int\) \+0x\w+ indirect call", site)
         assert observed == "(not placed in the graph) 0xdead0"
-        assert edges(browser, "expected") == [[site, f"{name}(int) +0x0 entry"] for name in ("twice", "square")]
+        assert edges(browser, "expected") == [
+            [site, f"{name}(int) +0x0 entry"] for name in ("twice", "square")
+        ]
         assert [head for _, head in edges(browser, "legal")] == ["apply(int, int) +0x0 entry"]
     browser.check_readable(path)
 
@@ -135,7 +145,10 @@ def test_a_diverted_call_is_drawn_with_its_legal_targets(browser, run, page, fai
 def test_graphs_are_few_and_every_violation_is_shown(browser, run, page, fail_at):
     script = fail_at(range(0x1000, 0x1000 + 16 * 30, 16))
     report = run(script, "--mode=detect").report
-    assert ([graph["violation"] for graph in report["graphs"]], report["launch_sites"]) == (list(range(10)), None)
+    assert ([graph["violation"] for graph in report["graphs"]], report["launch_sites"]) == (
+        list(range(10)),
+        None,
+    )
     browser.open(page("run", "--mode=detect", "--", *run.python(script), status=86))
     assert (len(browser.texts(".violation")), len(browser.texts("svg"))) == (30, 10)
 
@@ -146,10 +159,16 @@ def test_attest_and_verify_draw_the_same_path(browser, lab, page, attest):
     browser.open(page("verify", "--model", lab.model, lab.evidence, status=1))
     assert browser.each("svg", "e.outerHTML") == drawings
     [(last, observed)] = edges(browser, "observed")
-    assert (last, observed.split()[-1], facts(browser)["Last seen at"]) == ("dispatch +0x0 entry", "return", "dispatch+0x0")
+    assert (last, observed.split()[-1], facts(browser)["Last seen at"]) == (
+        "dispatch +0x0 entry",
+        "return",
+        "dispatch+0x0",
+    )
     assert "Freshness is not shown" in browser.texts("header p")[0]
     lab.evidence.write_bytes(lab.evidence.read_bytes()[:-9])
-    assert browser.open(page("verify", "--model", lab.model, lab.evidence, status=1)).texts("#verdict") == ["rejected"]
+    assert browser.open(page("verify", "--model", lab.model, lab.evidence, status=1)).texts("#verdict") == [
+        "rejected"
+    ]
 
 
 def test_launch_sites_are_listed_with_their_kernels(browser, lab, page, attest):
@@ -165,14 +184,18 @@ def test_launch_sites_are_listed_with_their_kernels(browser, lab, page, attest):
     uncounted = lab.run(command, "--model", lab.model).report["launch_sites"]
     assert uncounted == [{**site, "launches": None} for site in sites]
     browser.open(page("run", "--model", lab.model, "--", *command, status=0))
-    assert browser.rows("#sites")[:-1] == [[site["site"], "plain", f"({site['most']['grid'][0]},1,1)", "(1,1,1)"] for site in sites]
+    assert browser.rows("#sites")[:-1] == [
+        [site["site"], "plain", f"({site['most']['grid'][0]},1,1)", "(1,1,1)"] for site in sites
+    ]
 
 
 def test_a_wrong_shape_is_drawn_from_its_site(browser, lab, attest):
     lab.learn(lab.script("launch(plain)"))
     browser.open(attest(lab.script("for n in 1, 7, 7: launch(plain, blocks=n)"), status=86))
     assert browser.texts(".violation h2") == ["Class E: wrong launch shape"]
-    assert edges(browser, "observed") == [[f"Launch site {facts(browser)['Launch site']}", f"The site asked for {facts(browser)['Observed']}"]]
+    assert edges(browser, "observed") == [
+        [f"Launch site {facts(browser)['Launch site']}", f"The site asked for {facts(browser)['Observed']}"]
+    ]
     assert [row[1:4] for row in browser.rows("#sites")] == [["plain violation", "3", "(1\N{EN DASH}7,1,1)"]]
 
 
@@ -183,7 +206,9 @@ def test_a_host_violation_is_drawn_under_its_stack(browser, lab, attest):
     lab.run.environment["LAUNCHER_FORGES"] = "1"
     [violation] = lab.attest(command).report["violations"]
     browser.open(attest(command, status=86))
-    assert [tail for tail, _ in edges(browser, "legal")] == [f"Pending calls, outermost first {call}" for call in violation["stack"][::-1]]
+    assert [tail for tail, _ in edges(browser, "legal")] == [
+        f"Pending calls, outermost first {call}" for call in violation["stack"][::-1]
+    ]
     assert [head for _, head in edges(browser, "observed")] == [f"Led to {violation['observed']}"]
 
 
@@ -196,9 +221,14 @@ def test_what_ran_uncovered_comes_first(browser, run, page):
 
 def test_a_kernel_that_the_model_lacks_is_marked(browser, lab, attest):
     lab.learn(lab.script("launch(plain)"))
-    browser.open(attest(lab.script("launch(plain); launch(function(module(), '_Z9templatedPfi'))"), status=86))
+    browser.open(
+        attest(lab.script("launch(plain); launch(function(module(), '_Z9templatedPfi'))"), status=86)
+    )
     for table, column in ("#kernels", 0), ("#sites", 1):
-        assert sorted(row[column] for row in browser.rows(table)) == ["plain", "templated(float*, int) violation"]
+        assert sorted(row[column] for row in browser.rows(table)) == [
+            "plain",
+            "templated(float*, int) violation",
+        ]
 
 
 def test_a_command_that_never_ran_is_no_pass(browser, page):

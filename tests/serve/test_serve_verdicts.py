@@ -50,7 +50,11 @@ def test_the_page_draws_what_the_verifier_found(site, server, browser):
     prover = site.start(server, site.script(RUNS["B"][0]), "--report", "page.html")
     prover.process.communicate(timeout=PATIENCE)
     assert prover.process.returncode == 86
-    assert browser.open(site.folder / "page.html").texts("#verdict, svg .title") == ["violation", "dispatch", "apply(int, int)"]
+    assert browser.open(site.folder / "page.html").texts("#verdict, svg .title") == [
+        "violation",
+        "dispatch",
+        "apply(int, int)",
+    ]
     assert len(browser.texts("svg .edge.observed")) == 1
 
 
