@@ -127,11 +127,18 @@ static void report_load(struct agent *agent, int pid, const struct load *load)
 	for (size_t i = 0; i < load->variant_count; i++) {
 		const struct variant *variant = &load->variants[i];
 		const struct stored *stored = variant->stored;
+		const struct run_image image = {
+			.pid = pid,
+			.digest = &stored->digest,
+			.sm = variant->arch.sm,
+			.from_ptx = stored->compiled.size != 0,
+			.rewritten = rewrite_size(stored->rewrite) != 0,
+			.reused = variant->reused,
+			.cached = stored->cached,
+			.hardened = rewrite_coverage(stored->rewrite)->hardened == HARDENING_CONFIRMED,
+		};
 
-		run_report_image(agent->report, &(struct run_image){pid, &stored->digest, variant->arch.sm,
-		                                                    stored->compiled.size != 0,
-		                                                    rewrite_size(stored->rewrite) != 0,
-		                                                    variant->reused, stored->cached});
+		run_report_image(agent->report, &image);
 	}
 }
 

@@ -328,9 +328,10 @@ void run_event_message(const struct run_report *report, const char *event, int p
 void run_event_image(const struct run_report *report, const struct run_image *image)
 {
 	emit(report, "image", image->pid,
-	     json_pack("{so so sb sb sb sb}", "sha256", digest_json(image->digest), "arch",
+	     json_pack("{so so sb sb sb sb sb}", "sha256", digest_json(image->digest), "arch",
 	               json_sprintf("sm_%u", image->sm), "from_ptx", image->from_ptx, "rewritten",
-	               image->rewritten, "reused", image->reused, "cached", image->cached));
+	               image->rewritten, "reused", image->reused, "cached", image->cached, "hardened",
+	               image->hardened));
 }
 
 void run_event_violation(const struct run_report *report, const struct run_violation *violation)

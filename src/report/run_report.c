@@ -86,6 +86,12 @@ void run_report_image(struct run_report *report, const struct run_image *image)
 	report->cache_hits += !image->reused && image->cached;
 	report->images_rewritten += image->rewritten;
 	run_event_image(report, image);
+	if (!image->hardened || !image->rewritten || report->warned_of_hardened ||
+	    (report->mode == MODE_ENFORCE && !report->level))
+		return;
+	report->warned_of_hardened = true;
+	run_report_warning(report,
+	                   "hardened code runs without its own checks here, so a diversion is not stopped");
 }
 
 void run_report_fallback(struct run_report *report, int pid, const char *reason)

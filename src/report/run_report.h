@@ -111,6 +111,7 @@ struct run_image {
 	bool rewritten;
 	bool reused;
 	bool cached;
+	bool hardened;
 };
 
 /* What `verify` knows of the evidence itself. The strings are borrowed. */
@@ -162,6 +163,7 @@ struct run_report {
 	size_t violations_shown;
 	size_t uncovered_kept;
 	size_t warnings;
+	bool warned_of_hardened;
 	ARRAY_OF(struct run_violation) violations;
 	ARRAY_OF(struct run_gap) gaps;
 	ARRAY_OF(struct run_kernel) kernels;      /* by symbol, then outcome */

@@ -100,9 +100,7 @@ class Program:
         self.saved_at_probe = cache(self.run_to_probe)
 
     def run_to_probe(self, kernel, variant):
-        warp = self.launch(kernel, variant)
-        assert warp.run(until=lambda warp: warp.memory.words[PROBE])
-        return warp
+        return to_probe(self.launch(kernel, variant))
 
     def at_probe(self, kernel, variant=None):
         """A warp whose `active` lanes have just written `probe` for the first time."""
@@ -133,6 +131,11 @@ class Program:
         section, offset = Image.locate(address)
         function = self.cubin.function_at(section, offset)
         return f"{plain_name(function.name)}+{offset - function.value}"
+
+
+def to_probe(warp):
+    assert warp.run(until=lambda warp: warp.memory.words[PROBE])
+    return warp
 
 
 def finish(warp):

@@ -1,0 +1,45 @@
+"""`run` and `attest` know a hardened image, and put their own checks or probes in place of its checks."""
+
+import subprocess
+
+import pytest
+
+WARNING = "hardened code runs without its own checks"
+
+
+@pytest.fixture
+def copy(warpguard, images, tmp_path):
+    subprocess.run([warpguard, "harden", images / "sm_90.cubin", "-o", tmp_path / "copy"], check=True)
+    return tmp_path / "copy"
+
+
+def launching(path, body="None"):
+    return f"context(); launch(function(module('{path}'), 'dispatch'), {body})"
+
+
+def test_run_binds_it_to_a_ring_as_it_does_the_original(run, copy):
+    original = run(launching("sm_90.cubin"))
+    outcome = run(launching(copy, "say_ring")).expect("pass", 1)
+    assert (outcome.kernels, outcome.stdout) == ({("dispatch", "protected"): 1}, "ring\n")
+    assert [each.events_of("image")[0]["hardened"] for each in (original, outcome)] == [False, True]
+    assert len(outcome.loaded[0]) == len(original.loaded[0])
+    assert WARNING not in outcome.stderr
+
+
+def test_detect_says_that_nothing_is_stopped(run, copy):
+    outcome = run(f"{launching(copy)}\n{launching(copy)}", "--mode", "detect").expect("pass", 2)
+    assert outcome.stderr.count(WARNING) == 1
+
+
+def test_the_originals_model_fits_the_copy(learn, judge, copy):
+    assert WARNING not in learn(launching("sm_90.cubin")).stderr
+    judge(launching(copy)).expect("pass", 1)
+    assert WARNING in learn(launching(copy)).stderr
+
+
+def test_a_changed_copy_is_not_covered(run, copy):
+    data = bytearray(copy.read_bytes())
+    data[data.index(bytes.fromhex("28b52ffd"))] ^= 1  # the undo section's zstd frame
+    copy.write_bytes(data)
+    outcome = run(launching(copy)).expect("incomplete", 1)
+    assert "its code has changed since" in outcome.report["kernels"][0]["reason"]
