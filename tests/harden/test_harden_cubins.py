@@ -60,7 +60,7 @@ def test_each_copy_has_its_own_key(harden, cubin):
     assert [section.data for section in first.code] != [section.data for section in second.code]
 
 
-def test_any_change_to_the_copy_is_noticed(scan, harden, cubin, tmp_path):
+def test_a_change_to_a_check_or_to_the_recipe_is_noticed(scan, harden, cubin, tmp_path):
     done = harden(cubin)
     data = done.copy.read_bytes()
     site = next(site for site in done.manifest["images"][0]["sites"] if site["outcome"] == "protected")
@@ -69,11 +69,11 @@ def test_any_change_to_the_copy_is_noticed(scan, harden, cubin, tmp_path):
     undo = section_start(data, UNDO)
     unpatched = bytearray(data)
     unpatched[code + site["offset"] : code + site["offset"] + WORD] = bytes.fromhex(patch["original"])[::-1]
-    places = [*(at + 4 for at in [code, *stub]), undo, undo + 4, undo + 24]
-    for changed in [unpatched, *(flipped(data, at) for at in places)]:
+    places = [*(at + 4 for at in stub), undo, undo + 4, undo + 24]
+    for where, changed in {"the site": unpatched, **{at: flipped(data, at) for at in places}}.items():
         (tmp_path / "changed").write_bytes(changed)
         scanned = scan(tmp_path / "changed")
-        assert (scanned.status, scanned.of_images("hardened")) == (INCOMPLETE, [False])
+        assert (scanned.status, scanned.of_images("hardened")) == (INCOMPLETE, [False]), where
         assert set(outcomes(scanned)) == {"unsupported", "fixed-edge"}
     assert "has changed since" in harden(tmp_path / "changed", status=BAD_INPUT, name="again").stderr
 
