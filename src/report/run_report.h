@@ -142,6 +142,7 @@ struct run_report {
 	int workload_exit; /* -1 until it is known */
 	char *failure;     /* the first reason for which WarpGuard gave up */
 	bool failed;
+	bool sites_are_cut;
 	uint64_t processes;
 	uint64_t launches;
 	uint64_t graph_launches;
@@ -170,7 +171,6 @@ struct run_report {
 	ARRAY_OF(struct run_module) host_modules; /* that were traced */
 	ARRAY_OF(struct run_program) untraced;
 	ARRAY_OF(struct run_site) sites; /* sorted */
-	bool sites_are_cut;
 };
 
 /* Sets `command` to a copy of these. */

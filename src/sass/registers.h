@@ -68,8 +68,10 @@ static inline unsigned registers_next(const struct registers *set, unsigned firs
 	return RZ;
 }
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): it declares `reg` */
 #define FOR_REGISTERS(reg, set)                                                                              \
 	for (unsigned reg = registers_next(set, 0); (reg) < RZ; (reg) = registers_next(set, (reg) + 1))
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 /* One more than the highest general register; 0 if there is none. */
 static inline unsigned registers_extent(const struct registers *set)
