@@ -1,6 +1,6 @@
 #!/usr/bin/env python3
-"""Measures `warpguard attest --host off` against native execution, with the agent's memory and the speed of
-replay. docs/benchmarks.md describes the method."""
+"""Measures the agent's memory in a long attestation at block level, and the speed of its replay.
+docs/benchmarks.md describes the method."""
 
 import argparse
 import json
@@ -8,21 +8,16 @@ import subprocess
 import sys
 import tempfile
 from contextlib import ExitStack
-from dataclasses import asdict
 from pathlib import Path
-from statistics import median
 from typing import Any
 
 import measure
-from measure import NATIVE, WARM_UP_ROUNDS, BenchError, Samples, Side, Worker, read_report
-from overhead import HERE, LIBRARIES, costs, show, summarize
+import programs
+from measure import BenchError, Worker
+from programs import HERE, TORCH, WORKLOADS
 
-PROGRAM = [sys.executable, str(HERE / "libraries.py")]
-TARGETS = {"function": 1.10, "block": 25.0, "control": None}
 REPLAY_TARGET = 50e6
 GROWTH_TARGET = 1.10
-# The default rings, and as much again that the agent has read and is replaying.
-BACKLOG = 2 * 32 * 32768
 SHORT_ROUNDS = 3
 
 Figures = dict[str, Any]
@@ -30,57 +25,6 @@ Figures = dict[str, Any]
 
 def verdict(is_met: bool) -> str:
     return "met" if is_met else "MISSED"
-
-
-def learn(options: argparse.Namespace, folder: Path) -> None:
-    """Two rounds of one step each: a first step may launch other kernels than the rest."""
-    names = dict.fromkeys([*(options.only if "overhead" in options.parts else []), options.long])
-    command = [options.warpguard, "learn", "-o", folder / "model", "--host", "off"]
-    command += ["--cache-dir", folder / "cache", "--"]
-    measure.learn([*command, *PROGRAM, "0"], [name for name in names for _ in range(2)])
-
-
-def side_of(name: str, options: argparse.Namespace, folder: Path, *more: str) -> Side:
-    if name == "control":
-        return Side(name)
-    command = [str(options.warpguard), "attest", "--model", str(folder / "model"), "--host", "off", *more]
-    return Side(name, [*command, "--level", name], [str(options.block_share)] if name == "block" else [])
-
-
-def show_row(row: list[Samples]) -> None:
-    cells = [
-        f"{own.side} {own.rejected or format(median(costs('libraries', own)), '.3f') + 'x'}" for own in row
-    ]
-    print(f"  {row[0].workload:26}{'   '.join(cells)}", flush=True)
-
-
-def record_figures(worker: Worker, rounds: int) -> Figures:
-    """Every round of a workload makes about the same records, so the warm-up's share is known."""
-    records = read_report(worker.folder)["gpu_records"]
-    rate = records * rounds / (rounds + WARM_UP_ROUNDS) / worker.timed_seconds
-    print(f"  {records:,} GPU records in all; {rate / 1e6:.1f} M a second in the timed rounds")
-    return {"gpu_records": records, "records_per_second": rate}
-
-
-def overhead(options: argparse.Namespace, folder: Path) -> list[Figures]:
-    print(f"\nAt most {BACKLOG:,} records are not yet verified when a round ends.", flush=True)
-    figures, samples = [], []
-    with ExitStack() as stack:
-        sides = [side_of(name, options, folder) for name in options.sides]
-        workers = [Worker(side, PROGRAM, stack) for side in (NATIVE, *sides)]
-        for workload in options.only:
-            row = measure.alternate(workers, workload, options.rounds)
-            show_row(row)
-            samples += row
-        measure.finish(workers, samples)
-        for worker in workers[1:]:
-            name = worker.side.name
-            summary = summarize("libraries", name, [s for s in samples if s.side == name], TARGETS[name])
-            show(summary)
-            figures.append({**asdict(summary), "met": summary.is_met()})
-            if worker.side.warpguard and summary.cost is not None:
-                figures[-1].update(record_figures(worker, options.rounds))
-    return figures
 
 
 def memory_after(worker: Worker, workload: str, rounds: int) -> dict[str, float]:
@@ -94,13 +38,13 @@ def long_run(options: argparse.Namespace, folder: Path) -> Figures:
     subprocess.run([options.warpguard, "keygen", "-o", folder / "signer"], check=True, capture_output=True)
     saving = ["--save", str(folder / "evidence"), "--key", str(folder / "signer.key")]
     with ExitStack() as stack:
-        worker = Worker(side_of("block", options, folder, *saving), PROGRAM, stack)
-        short = memory_after(worker, options.long, SHORT_ROUNDS)
-        long = memory_after(worker, options.long, 9 * SHORT_ROUNDS)
+        worker = Worker(programs.side_of("block", options.warpguard, folder, *saving), TORCH, stack)
+        short = memory_after(worker, options.workload, SHORT_ROUNDS)
+        long = memory_after(worker, options.workload, 9 * SHORT_ROUNDS)
         if objection := worker.finish():
-            raise BenchError(f"{options.long}: {objection}")
+            raise BenchError(f"{options.workload}: {objection}")
     growth = long["peak_mib"] / short["peak_mib"]
-    print(f"\nthe agent's memory, {options.long} at block level")
+    print(f"\nthe agent's memory, {options.workload} at block level")
     for rounds, used in ((SHORT_ROUNDS, short), (10 * SHORT_ROUNDS, long)):
         print(
             f"  after {rounds:2} rounds: peak {used['peak_mib']:.1f} MiB, now {used['resident_mib']:.1f} MiB"
@@ -127,36 +71,19 @@ def replay(options: argparse.Namespace, folder: Path) -> Figures:
 def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
-    parts = ["overhead", "long"]
-    add("--parts", nargs="+", choices=parts, default=parts, help="long measures memory and replay")
-    add("--only", nargs="+", choices=LIBRARIES, default=LIBRARIES, metavar="WORKLOAD", help="default: all")
-    add("--sides", nargs="+", choices=TARGETS, default=["function", "block"], help="control is native again")
-    add("--rounds", type=int, default=5, help="timed rounds of each workload (default: 5)")
-    add("--block-share", type=float, default=0.2, help="of a round's steps, at block level (default: 0.2)")
-    add("--long", choices=LIBRARIES, default="resnet50-batch-1", metavar="WORKLOAD", help="for the long run")
+    add("--workload", choices=WORKLOADS["libraries"], default="resnet50-batch-1")
     add("--warpguard", type=Path, default=HERE.parent / "build/bin/warpguard")
     add("--json", type=Path, metavar="FILE", help="also write every sample here")
-    options = parser.parse_args()
-    if options.rounds < 1 or not 0 < options.block_share <= 1:
-        parser.error("--rounds must be at least 1, and --block-share above 0 and at most 1")
-    options.sides = list(dict.fromkeys(options.sides))
-    return options
+    return parser.parse_args()
 
 
 def run(options: argparse.Namespace, folder: Path) -> bool:
     gpu = measure.describe_gpu()
     print(f"GPU and driver: {gpu}", flush=True)
-    learn(options, folder)
-    figures: list[Figures] = []
-    try:
-        if "overhead" in options.parts:
-            figures += overhead(options, folder)
-        if "long" in options.parts:
-            figures.append(long_run(options, folder))
-            figures.append(replay(options, folder))
-    finally:
-        if options.json:
-            options.json.write_text(json.dumps({"schema": 1, "gpu": gpu, "groups": figures}, indent=1) + "\n")
+    programs.learn(options.warpguard, TORCH, [options.workload], folder)
+    figures = [long_run(options, folder), replay(options, folder)]
+    if options.json:
+        options.json.write_text(json.dumps({"schema": 1, "gpu": gpu, "groups": figures}, indent=1) + "\n")
     return all(each["met"] for each in figures)
 
 

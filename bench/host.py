@@ -15,9 +15,10 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 
 import measure
-from attest import GROWTH_TARGET, PROGRAM, SHORT_ROUNDS, Figures, verdict
+from attest import GROWTH_TARGET, SHORT_ROUNDS, Figures, verdict
 from measure import BenchError, Samples, Side, Worker
-from overhead import HERE, show, summarize
+from programs import HERE, TORCH
+from summary import show, summarize
 
 TARGETS = {"gzip": 1.3, "cpython": 3.0, "gpu-bound": 1.10, "launch-bound": 1.8, "start-up": 0.1}
 TORCH_GROUPS = {
@@ -100,8 +101,8 @@ def start_up(bench: Bench) -> Iterator[Figures]:
 def pytorch(bench: Bench) -> Iterator[Figures]:
     """Each workload is learned twice, with one step a round: a first step may launch other kernels."""
     names = [name for group in TORCH_GROUPS.values() for name in group]
-    side = bench.attesting([*PROGRAM, "0"], uses_gpu=True, learned=[n for n in names for _ in range(2)])
-    samples = measure.steady_state(PROGRAM, names, [side], bench.options.rounds)
+    side = bench.attesting([*TORCH, "0"], uses_gpu=True, learned=[n for n in names for _ in range(2)])
+    samples = measure.steady_state(TORCH, names, [side], bench.options.rounds)
     for group, workloads in TORCH_GROUPS.items():
         yield bench.judged(group, [own for own in samples if own.workload in workloads])
 

@@ -1,11 +1,7 @@
-/* Kernels that do little but call, or recurse. Reads a kernel's name from each line of its input, and
- * answers with the seconds that one launch took and a digest of its results. */
-#include <iostream>
-#include <string>
+/* Kernels that do little but call, or recurse. */
+#include "worker.cuh"
 
-#include "../tests/gpu/fixtures/fixture.cuh"
-
-enum { BLOCKS = 2048, THREADS = 256 };
+enum { BLOCKS = 2048, THREADS = 256, STEPS = 10 };
 
 template <unsigned Step> __device__ __noinline__ unsigned leaf(unsigned value)
 {
@@ -78,36 +74,20 @@ template <Shape Calls> __global__ void repeat(unsigned *results, unsigned count,
 	results[id] = value;
 }
 
-struct Benchmark {
-	const char *name;
-	void (*kernel)(unsigned *, unsigned, unsigned);
-	unsigned count, depth;
-};
-
-static const Benchmark benchmarks[] = {
-	{"direct", repeat<DIRECT>, 160000, 0},  {"nested", repeat<NESTED>, 24000, 0},
-	{"pointer", repeat<POINTER>, 64000, 0}, {"virtual", repeat<VIRTUAL>, 64000, 0},
-	{"chain", repeat<CHAIN>, 1200, 16},     {"tree", repeat<TREE>, 120, 6},
-};
-
-int main()
+int main(int argc, char **argv)
 {
 	Results results(BLOCKS * THREADS);
-	cudaEvent_t start, end;
+	auto launch = [&](auto kernel, unsigned count, unsigned depth = 0) {
+		return [=, &results] { kernel<<<BLOCKS, THREADS>>>(results.words, count, depth); };
+	};
+	const Workload workloads[] = {
+		{"direct", STEPS, launch(repeat<DIRECT>, 16000)},
+		{"nested", STEPS, launch(repeat<NESTED>, 2400)},
+		{"pointer", STEPS, launch(repeat<POINTER>, 6400)},
+		{"virtual", STEPS, launch(repeat<VIRTUAL>, 6400)},
+		{"chain", STEPS, launch(repeat<CHAIN>, 120, 16)},
+		{"tree", STEPS, launch(repeat<TREE>, 12, 6)},
+	};
 
-	CHECK(cudaEventCreate(&start));
-	CHECK(cudaEventCreate(&end));
-	for (std::string name; std::getline(std::cin, name);) {
-		const Benchmark &benchmark = find_case(benchmarks, name.c_str());
-		float milliseconds;
-
-		CHECK(cudaEventRecord(start));
-		benchmark.kernel<<<BLOCKS, THREADS>>>(results.words, benchmark.count, benchmark.depth);
-		CHECK(cudaEventRecord(end));
-		unsigned long long digest = results.digest();
-		CHECK(cudaEventElapsedTime(&milliseconds, start, end));
-		printf("%.9f %016llx\n", milliseconds / 1000.0, digest);
-		fflush(stdout);
-	}
-	return 0;
+	return serve(workloads, results, argc, argv);
 }

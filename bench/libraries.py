@@ -6,9 +6,11 @@ import hashlib
 import sys
 import time
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 
 import torch
+import torchvision
+from networks import NETWORKS, inference
 from torch import Tensor, nn
 
 Step = Callable[[], Tensor]
@@ -19,8 +21,6 @@ def random(*shape: int, dtype: torch.dtype = torch.float32) -> Tensor:
 
 
 def resnet(batch: int) -> Step:
-    import torchvision
-
     model = torchvision.models.resnet50().cuda().eval().requires_grad_(False)
     images = random(batch, 3, 224, 224)
     return lambda: model(images)
@@ -77,6 +77,7 @@ WORKLOADS: dict[str, tuple[Callable[[], Step], int]] = {
     "fft": (lambda: on_matrix(lambda m: torch.fft.rfft2(m)[:64].real, 4096, torch.float32), 800),
     "eigh": (lambda: on_matrix(torch.linalg.eigvalsh, 1024, torch.float64), 8),
     "float64-math": (lambda: on_matrix(lambda m: m.abs().pow(m) / m.cos(), 4096, torch.float64), 150),
+    **{name: (partial(inference, name), 20) for name in NETWORKS},
 }
 
 

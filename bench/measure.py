@@ -4,6 +4,8 @@ import hashlib
 import json
 import os
 import re
+import select
+import signal
 import subprocess
 import tempfile
 import time
@@ -58,10 +60,11 @@ class Side:
     warpguard: Sequence[str] = ()
     arguments: Sequence[str] = ()  # more for the program
     counts: Sequence[str] = ("launches",)  # of the report, none of which may be 0
+    wrapper: Sequence[str] = ()  # another tool's command line
 
     def command(self, program: Sequence[str], folder: Path) -> list[str]:
         files = ["--report", str(folder / "report.json"), "--cache-dir", str(folder / "cache"), "--"]
-        return [*self.warpguard, *(files if self.warpguard else []), *program, *self.arguments]
+        return [*self.wrapper, *self.warpguard, *(files if self.warpguard else []), *program, *self.arguments]
 
     def objection(self, status: int, folder: Path) -> str | None:
         """Why a finished run must not count. Code that ran unprotected would flatter the figures."""
@@ -94,39 +97,54 @@ class Samples:
         self.native_seconds.append(native[0])
         self.seconds.append(own[0])
 
+    def extend(self, more: "Samples") -> None:
+        self.native_seconds += more.native_seconds
+        self.seconds += more.seconds
+        self.rejected = self.rejected or more.rejected
+
 
 class Worker:
     """A live process that times one round of each workload that it is sent."""
 
-    def __init__(self, side: Side, program: Sequence[str], stack: ExitStack) -> None:
-        self.side = side
+    def __init__(self, side: Side, program: Sequence[str], stack: ExitStack, patience: float = 3600) -> None:
+        self.side, self.patience = side, patience
         self.folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         command, pipe = side.command(program, self.folder), subprocess.PIPE
-        process = subprocess.Popen(command, stdin=pipe, stdout=pipe, text=True, env=ENVIRONMENT)
-        self.process = stack.enter_context(process)
-        self.last_seconds = 0.0
-        self.timed_seconds = 0.0  # as they passed, with no warm-up
+        self.process = stack.enter_context(
+            subprocess.Popen(command, 0, stdin=pipe, stdout=pipe, env=ENVIRONMENT, start_new_session=True)
+        )
+        stack.callback(self.kill)
+        self.failure: str | None = None
+
+    def kill(self) -> None:
+        if self.process.poll() is None:
+            os.killpg(self.process.pid, signal.SIGKILL)
 
     def ask(self, workload: str) -> None:
-        print(workload, file=self.process.stdin, flush=True)
+        assert self.process.stdin is not None
+        with suppress(BrokenPipeError):  # there will be no answer
+            self.process.stdin.write(f"{workload}\n".encode())
 
     def answer(self, workload: str) -> tuple[float, str]:
         """The seconds of a whole round, even if it ran only a share of one, and the digest."""
         assert self.process.stdout is not None
-        words = self.process.stdout.readline().split()
+        is_ready = not self.failure and select.select([self.process.stdout], [], [], self.patience)[0]
+        words = self.process.stdout.readline().decode().split() if is_ready else []
         if len(words) not in (2, 3):
-            raise BenchError(f"{workload}: the {self.side.name} process gave no result")
-        self.last_seconds = float(words[0])
-        return self.last_seconds / float(words[2] if len(words) == 3 else 1), words[1]
+            self.failure = self.failure or f"the {self.side.name} process gave no result for {workload}"
+            self.kill()
+            raise BenchError(self.failure)
+        return float(words[0]) / float(words[2] if len(words) == 3 else 1), words[1]
 
     def time(self, workload: str) -> tuple[float, str]:
         self.ask(workload)
-        answer = self.answer(workload)
-        self.timed_seconds += self.last_seconds
-        return answer
+        return self.answer(workload)
 
     def finish(self) -> str | None:
+        """Why none of its rounds may count. Only WarpGuard's side has a verdict to wait for."""
         self.process.communicate()
+        if self.failure:
+            return self.failure if self.side.warpguard else None
         return self.side.objection(self.process.returncode, self.folder)
 
 
@@ -141,17 +159,26 @@ def warm_up(workers: Sequence[Worker], workload: str) -> None:
         for worker in workers:
             worker.ask(workload)
         for worker in workers:
-            worker.answer(workload)
+            with suppress(BenchError):
+                worker.answer(workload)
 
 
 def alternate(workers: Sequence[Worker], workload: str, rounds: int) -> list[Samples]:
-    """The first worker is the native one."""
+    """The first worker is the native one. Another that fails has its samples rejected."""
     samples = [Samples(workload, worker.side.name) for worker in workers[1:]]
     warm_up(workers, workload)
     for turn in range(rounds):
-        answers = {index: workers[index].time(workload) for index in rotated(len(workers), turn)}
+        answers = {}
+        for index in rotated(len(workers), turn):
+            with suppress(BenchError):
+                answers[index] = workers[index].time(workload)
+        if workers[0].failure:
+            raise BenchError(workers[0].failure)
         for index, own in enumerate(samples, 1):
-            own.add(answers[0], answers[index])
+            if index in answers:
+                own.add(answers[0], answers[index])
+            else:
+                own.rejected = workers[index].failure
     return samples
 
 

@@ -22,9 +22,12 @@ static void patch_kernel_entry(struct patcher *patcher, uint32_t kernel)
 	uint32_t stub = assembler_entry(&patcher->as);
 	struct claim claims[ENTRY_CLAIMS];
 
-	emit_entry_probe(&patcher->as, patcher->plan, patcher->plan->tracings[kernel].ordinal, claims);
-	for (size_t i = 0; i < ENTRY_CLAIMS; i++)
-		keep_claim(patcher, claims[i]);
+	if (!patcher->plan->empty_probes) {
+		emit_entry_probe(&patcher->as, patcher->plan, patcher->plan->tracings[kernel].ordinal,
+		                 claims);
+		for (size_t i = 0; i < ENTRY_CLAIMS; i++)
+			keep_claim(patcher, claims[i]);
+	}
 	move_and_go_on(patcher, patcher->plan->program->functions.items[kernel].begin, stub);
 }
 
@@ -38,8 +41,10 @@ static void patch_point(struct patcher *patcher, uint32_t index)
 	uint32_t stub = patcher_open_stub(patcher);
 	struct claim claim;
 
-	emit_probe(as, patcher->plan, index, &claim);
-	keep_claim(patcher, claim);
+	if (!patcher->plan->empty_probes) {
+		emit_probe(as, patcher->plan, index, &claim);
+		keep_claim(patcher, claim);
+	}
 	if (point->kind == POINT_BRANCH) {
 		assembler_add_jump(as, (uint32_t)(transfer_decode(program->generation, word, at).base /
 		                                  INSTRUCTION_SIZE));

@@ -161,6 +161,7 @@ bool plan_make_traced(struct plan *plan, struct program *program, const struct p
 	*plan = (struct plan){.program = program,
 	                      .level = options->level,
 	                      .ring_size = options->ring_size,
+	                      .empty_probes = options->empty_probes,
 	                      .points = points,
 	                      .kernels = kernels};
 	bool done = tracing_select(plan, options);

@@ -86,6 +86,7 @@ struct plan {
 	/* With a level there are probes, and no checks. */
 	enum level level;
 	uint32_t ring_size;
+	bool empty_probes;
 	const struct points *points;
 	struct kernel_list *kernels;
 	struct tracing *tracings; /* by function */

@@ -25,6 +25,7 @@ struct rewrite_options {
 	/* With a level, stubs record transfers in place of checking them. */
 	enum level level;
 	uint32_t ring_size;
+	bool empty_probes; /* they record nothing: a benchmark's baseline, which no command asks for */
 	/* Optional. A kernel that the model lacks is a violation whatever it does, so it needs no trace. */
 	bool (*knows_kernel)(const struct sha256 *identity, void *context);
 };

@@ -17,8 +17,10 @@ dlvsym_function loader_dlvsym(void);
 #define LOADER_NEXT_FUNCTIONS(X)                                                                             \
 	X(_Fork)                                                                                             \
 	X(__sigaction)                                                                                       \
-	X(pthread_cancel) X(pthread_setcanceltype) X(pthread_sigmask) X(sigaction) X(sigignore)              \
-		X(siginterrupt) X(signal) X(sigprocmask) X(sigset) X(sysv_signal)
+	X(pthread_cancel)                                                                                    \
+	X(pthread_setcanceltype)                                                                             \
+	X(pthread_sigmask) X(sigaction) X(sigignore) X(siginterrupt) X(signal) X(sigprocmask) X(sigset)      \
+		X(sysv_signal)
 #define LOADER_INDEX(name) NEXT_##name,
 #define LOADER_NEXT(name) ((__typeof__(&(name)))loader_next(NEXT_##name))
 

@@ -11,7 +11,7 @@ from hand_edits import BRA, displacement, opcode
 from interpreter.cubin import WORD, field
 from interpreter.image import Image
 from interpreter.warp import BLOCK_SIZE, GRID_ID, GRID_SIZE, WARP_IN_BLOCK
-from sass_harness import ALL_LANES, IO, Program, mask_of, output
+from sass_harness import ALL_LANES, IO, Program, finish, mask_of, output
 from trace_harness import (
     BEAT,
     BLOCK_NUMBER,
@@ -45,6 +45,16 @@ def traced(request, tools, on_sm_90):
 @pytest.fixture(scope="module")
 def whole(tools, on_sm_90):
     return Traced(tools, on_sm_90("whole"), "block")
+
+
+def test_the_benchmarks_empty_probes_change_no_result_and_record_nothing(tools, on_sm_90):
+    program = on_sm_90("whole")
+    empty = Traced(tools, program, "empty")
+    for kernel in SOME_KERNELS:
+        # With no rings mapped, a write to one would fault.
+        warp = finish(program.launch_image(empty.image, kernel))
+        assert output(warp) == output(program.native(kernel))
+        assert warp.steps > program.native(kernel).steps
 
 
 def is_recorded(program, address):

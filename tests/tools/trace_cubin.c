@@ -1,6 +1,7 @@
 /* Rewrites a cubin as `attest` would, with a fixed binding, and prints each kernel: its name, identity,
  * outcome and reason. Given the records of one ring, it prints instead what their replay finds.
- * usage: trace_cubin function|block RING_SIZE INPUT OUTPUT [RECORDS] */
+ * usage: trace_cubin function|block|empty RING_SIZE INPUT OUTPUT [RECORDS]
+ * `empty` is block level with probes that record nothing. */
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -135,8 +136,9 @@ int main(int argc, char **argv)
 	if (argc <= OUTPUT)
 		return 2;
 	const struct rewrite_options options = {.keeps_graphs = true,
-	                                        .level = strcmp(argv[LEVEL], "block") == 0 ? LEVEL_BLOCK
-	                                                                                   : LEVEL_FUNCTION,
+	                                        .level = strcmp(argv[LEVEL], "function") == 0 ? LEVEL_FUNCTION
+	                                                                                      : LEVEL_BLOCK,
+	                                        .empty_probes = strcmp(argv[LEVEL], "empty") == 0,
 	                                        .ring_size = (uint32_t)strtoul(argv[RING_SIZE], NULL, 0)};
 	struct rewrite *rewrite =
 		file_map(argv[INPUT], &file, &err) ? rewrite_new(file, &options, &err) : NULL;

@@ -1,0 +1,195 @@
+#!/usr/bin/env python3
+"""Measures `run` and `attest` against native execution and compute-sanitizer, tries each fault, prints the
+tables and draws the plots. docs/benchmarks.md describes the method."""
+
+import argparse
+import json
+import subprocess
+import sys
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+import fault_table
+import measure
+import programs
+from measure import NATIVE, BenchError, Samples, Side, Worker
+from programs import HERE, LAUNCH_BOUND, PROGRAMS, SIDES, SLOW, TARGETS, TRACING, WORKLOADS, Program
+from summary import Summary, by_group, show, show_table, summarize, summary_of
+
+FAILURES = (BenchError, OSError, subprocess.CalledProcessError)
+COUNTS = ["launches", "checks", "gpu_records"]
+
+
+@dataclass
+class Results:
+    gpu: str
+    groups: list[Summary] = field(default_factory=list)
+    counts: list[dict[str, Any]] = field(default_factory=list)  # from the reports of each first process
+    faults: list[list[str]] = field(default_factory=list)
+    errors: list[str] = field(default_factory=list)
+
+
+@dataclass
+class Job:
+    program: Program
+    workloads: list[str]
+    command: list[str] = field(default_factory=list)
+    sides: list[Side] = field(default_factory=list)
+
+
+def jobs_of(options: argparse.Namespace) -> list[Job]:
+    def chosen(program: Program) -> list[str]:
+        names = [name for group in program.groups if group in options.groups for name in WORKLOADS[group]]
+        return [name for name in names if not options.only or name in options.only]
+
+    return [Job(each, chosen(each)) for each in PROGRAMS if chosen(each) and {*options.sides} - {*each.lacks}]
+
+
+def prepare(job: Job, options: argparse.Namespace, folder: Path) -> None:
+    names = [name for name in options.sides if name not in job.program.lacks]
+    folder.mkdir()
+    job.command = programs.build(job.program, folder)
+    if {*names} & {*TRACING}:
+        programs.learn(options.warpguard, job.command, job.workloads, folder)
+    job.sides = [programs.side_of(name, options.warpguard, folder) for name in names]
+
+
+def time_once(job: Job, options: argparse.Namespace, counts: list[dict[str, Any]]) -> list[Samples]:
+    with ExitStack() as stack:
+        workers = [Worker(side, job.command, stack, options.patience) for side in (NATIVE, *job.sides)]
+        samples = [own for name in job.workloads for own in measure.alternate(workers, name, options.rounds)]
+        measure.finish(workers, samples)
+        for worker in (each for each in workers if each.side.warpguard and not each.failure):
+            report = measure.read_report(worker.folder)
+            totals = {key: report.get(key) for key in COUNTS}
+            counts.append({"program": job.program.name, "side": worker.side.name, **totals})
+    return samples
+
+
+def time_job(job: Job, options: argparse.Namespace, results: Results) -> dict[tuple[str, str], Samples]:
+    pooled = {(own.workload, own.side): own for own in time_once(job, options, results.counts)}
+    bound = [name for name in job.workloads if name in LAUNCH_BOUND]
+    again = Job(job.program, bound, job.command, [side for side in job.sides if side.name not in SLOW])
+    for _ in range(options.processes - 1 if again.workloads and again.sides else 0):
+        for own in time_once(again, options, []):
+            pooled[own.workload, own.side].extend(own)
+    return pooled
+
+
+def add_samples(results: Results, program: Program, pooled: dict[tuple[str, str], Samples]) -> None:
+    """Two programs may share a group."""
+    known = {(each.group, each.side): each.workloads for each in results.groups}
+    for (workload, side), samples in pooled.items():
+        samples.workload += program.suffix
+        group = next(group for group in program.groups if workload in WORKLOADS[group])
+        known.setdefault((group, side), []).append(samples)
+    results.groups = [summarize(*key, workloads, TARGETS.get(key)) for key, workloads in known.items()]
+
+
+def evaluate(options: argparse.Namespace, folder: Path) -> Results:
+    """One program's failure costs no other its figures."""
+    results, jobs = Results(measure.describe_gpu()), jobs_of(options)
+    with ThreadPoolExecutor() as pool:
+        prepared = [pool.submit(prepare, job, options, folder / job.program.name) for job in jobs]
+        tried = (
+            pool.submit(fault_table.try_all, options.warpguard, folder)
+            if "faults" in options.groups
+            else None
+        )
+    try:
+        results.faults = tried.result() if tried else []
+    except FAILURES as error:
+        results.errors.append(f"faults: {error}")
+    save(results, options)
+    for job, preparation in zip(jobs, prepared, strict=True):
+        print(f"timing {job.program.name}", file=sys.stderr, flush=True)
+        try:
+            preparation.result()
+            add_samples(results, job.program, time_job(job, options, results))
+        except FAILURES as error:
+            results.errors.append(f"{job.program.name}: {error}")
+        save(results, options)
+    return results
+
+
+def save(results: Results, options: argparse.Namespace) -> None:
+    options.output.mkdir(parents=True, exist_ok=True)
+    (options.output / "results.json").write_text(json.dumps({"schema": 1, **asdict(results)}) + "\n")
+
+
+def load(path: Path) -> Results:
+    try:
+        saved = json.loads(path.read_text())
+        groups = [summary_of(each) for each in saved["groups"]]
+        return Results(saved["gpu"], groups, saved["counts"], saved["faults"], saved["errors"])
+    except (ValueError, KeyError, TypeError) as error:
+        raise BenchError(f"{path} holds no results of this command: {error!r}") from error
+
+
+def present(results: Results, output: Path) -> None:
+    print(f"GPU and driver: {results.gpu}")
+    for summaries in by_group(results.groups).values():
+        show(*summaries)
+    if results.counts:
+        keys = ["program", "side", *COUNTS]
+        texts = [[each["program"], each["side"]] for each in results.counts]
+        numbers = [
+            ["" if each[key] is None else f"{each[key]:,}" for key in COUNTS] for each in results.counts
+        ]
+        show_table([keys, *(text + number for text, number in zip(texts, numbers, strict=True))])
+    if results.faults:
+        show_table(results.faults)
+    try:
+        import plots
+    except ImportError as error:
+        print(f"No plots: {error}. Install matplotlib, and draw them with --saved.", file=sys.stderr)
+        return
+    output.mkdir(parents=True, exist_ok=True)
+    for path in plots.draw(results.groups, results.gpu, output):
+        print(f"drew {path}", file=sys.stderr)
+
+
+def parse_options() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__)
+    groups, workloads = [*WORKLOADS, "faults"], [name for names in WORKLOADS.values() for name in names]
+    add = parser.add_argument
+    add("--groups", nargs="+", choices=groups, default=groups, help="default: all")
+    add("--only", nargs="+", choices=workloads, metavar="WORKLOAD", help="skip the groups' other workloads")
+    add("--sides", nargs="+", choices=SIDES, default=SIDES, help="default: all")
+    add("--rounds", type=int, default=5, help="timed rounds of each workload in a process (default: 5)")
+    add("--processes", type=int, default=3, help="for each launch-bound workload and side (default: 3)")
+    add("--patience", type=float, default=300, help="seconds until a silent side is given up (default: 300)")
+    add("--warpguard", type=Path, default=HERE.parent / "build/bin/warpguard")
+    add(
+        "--output", type=Path, default=HERE.parent / "build/evaluation", help="for results.json and the plots"
+    )
+    add("--saved", type=Path, metavar="FILE", help="measure nothing, but present this results.json")
+    options = parser.parse_args()
+    if min(options.rounds, options.processes, options.patience) < 1:
+        parser.error("--rounds, --processes and --patience must be at least 1")
+    options.sides = [name for name in SIDES if name in options.sides]
+    options.warpguard = options.warpguard.resolve()
+    if not jobs_of(options) and "faults" not in options.groups:
+        parser.error("these groups, workloads and sides leave nothing to measure")
+    return options
+
+
+def main() -> int:
+    options = parse_options()
+    try:
+        with tempfile.TemporaryDirectory() as folder:
+            results = load(options.saved) if options.saved else evaluate(options, Path(folder))
+        present(results, options.output)
+    except FAILURES as error:
+        results = Results("", errors=[str(error)])
+    for message in results.errors:
+        print(f"evaluate.py: {message}", file=sys.stderr)
+    return 2 if results.errors else 0 if all(each.is_met() for each in results.groups) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,98 @@
+"""The programs that evaluate.py times, and the ways to run them."""
+
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+import measure
+from measure import Side
+
+HERE = Path(__file__).resolve().parent
+TORCH = [sys.executable, str(HERE / "libraries.py")]
+GROUPS = {
+    "networks": "resnet-50 inception-v3 vgg-19 ssd-mobilenet yolo-tiny pose super-resolution u-net",
+    "libraries": "resnet50-batch-64 resnet50-batch-1 transformer transformer-short transformer-training "
+    "graph-replay tiny-launches matmul fft eigh float64-math",
+    "calls": "direct nested pointer virtual",
+    "recursion": "chain tree",
+    "simulations": "stencil lattice-boltzmann molecular-dynamics conjugate-gradient short-kernels",
+    "work": "work-4 work-32 work-256 work-2048",
+    "loops": "loops-2 loops-16 loops-128 loops-1024",
+    "launches": "launches-1 launches-10 launches-100 launches-1000",
+}
+WORKLOADS = {group: names.split() for group, names in GROUPS.items()}
+LAUNCH_BOUND = {
+    *WORKLOADS["networks"],
+    *WORKLOADS["launches"],
+    *["resnet50-batch-1", "transformer-short", "graph-replay", "tiny-launches", "short-kernels", "loops-2"],
+}
+TARGETS = {
+    ("libraries", "run"): 1.02,
+    ("calls", "run"): 1.07,
+    ("recursion", "run"): 1.5,
+    ("libraries", "function"): 1.05,
+    ("libraries", "block"): 10.0,
+}
+SIDES = ["run", "full", "function", "block", "empty", "sanitizer", "control"]
+TRACING = ["function", "block"]
+# These run only a share of a round's steps, and differ from native by far more than processes do.
+SLOW = {"block": 0.1, "sanitizer": 0.0}
+
+
+@dataclass(frozen=True)
+class Program:
+    name: str
+    groups: tuple[str, ...]
+    source: str | None = None  # else it is PyTorch's
+    flags: tuple[str, ...] = ()
+    lacks: tuple[str, ...] = ("empty",)  # sides
+    suffix: str = ""  # of its workloads' names
+
+
+# Tracing kernels that only call would take minutes, and `work-4` shows that worst case already.
+PROGRAMS = [
+    Program("pytorch", ("networks", "libraries")),
+    Program("whole", ("calls", "recursion"), "kernels.cu", (), ("empty", *TRACING)),
+    Program("rdc", ("calls", "recursion"), "kernels.cu", ("-rdc=true",), ("empty", *TRACING), " -rdc"),
+    Program("simulations", ("simulations",), "simulations.cu"),
+    Program("micro", ("work", "loops", "launches"), "micro.cu", lacks=("full",)),
+]
+
+
+def nvcc(source: str, output: Path, *flags: str) -> None:
+    subprocess.run(["nvcc", "-std=c++17", "-arch=native", *flags, HERE / source, "-o", output], check=True)
+
+
+def build(program: Program, folder: Path) -> list[str]:
+    """Gives its command."""
+    if not program.source:
+        return TORCH
+    nvcc(program.source, folder / program.name, *program.flags)
+    if program.name == "micro":
+        nvcc("micro_kernels.cu", folder / "micro.cubin", "-cubin")
+    return [str(folder / program.name)]
+
+
+def learn(warpguard: Path, command: list[str], workloads: list[str], folder: Path) -> None:
+    """Two rounds of one step each: a first step may launch other kernels than the rest."""
+    options = ["-o", str(folder / "model"), "--host", "off", "--cache-dir", str(folder / "cache")]
+    measure.learn([warpguard, "learn", *options, "--", *command, "0"], [n for n in workloads for _ in "12"])
+
+
+def side_of(name: str, warpguard: Path, folder: Path, *more: str) -> Side:
+    """`folder` holds what build() and learn() made."""
+    share = [str(SLOW[name])] if name in SLOW else []
+    if name in TRACING:
+        options = ["--model", str(folder / "model"), "--host", "off", "--level", name, *more]
+        return Side(name, [str(warpguard), "attest", *options], share)
+    if name in ("run", "full"):
+        return Side(name, [str(warpguard), "run", "--profile", "full" if name == "full" else "default"])
+    if name == "sanitizer":
+        wrapper = ["compute-sanitizer", "--tool=memcheck", f"--log-file={folder / 'sanitizer.log'}"]
+        return Side(name, arguments=share, wrapper=wrapper)
+    if name == "empty":
+        tool, cubin = warpguard.parent.parent / "tests" / "trace_cubin", folder / "empty.cubin"
+        subprocess.run([tool, "empty", "16", folder / "micro.cubin", cubin], check=True, capture_output=True)
+        return Side(name, arguments=["1", str(cubin)])
+    return Side(name)
