@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.20)
 project(warpguard VERSION 0.1.0 LANGUAGES C)
 
 option(WARPGUARD_SANITIZE "Build with ASan and UBSan" OFF)
+option(WARPGUARD_FUZZ "Link tests/fuzz with libFuzzer; needs clang, WARPGUARD_SANITIZE and WARPGUARD_TESTS" OFF)
 option(WARPGUARD_WERROR "Treat warnings as errors" OFF)
 option(WARPGUARD_TESTS "Build the tests" OFF)
 
@@ -28,6 +29,9 @@ endif()
 set(WARPGUARD_SANITIZERS "")
 if(WARPGUARD_SANITIZE)
   set(WARPGUARD_SANITIZERS -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer)
+endif()
+if(WARPGUARD_FUZZ)
+  list(APPEND WARPGUARD_SANITIZERS -fsanitize=fuzzer-no-link)
 endif()
 
 # Linked statically, so that bin/ and lib/ run wherever they are copied.

@@ -9,7 +9,7 @@ build = cmake -S . -B $1 -G Ninja --log-level=WARNING $2 $(CMAKE_FLAGS) && cmake
 check = ctest --test-dir $1 --output-on-failure --no-tests=error && \
 	WARPGUARD_BUILD=$1 WARPGUARD_REQUIRE_TOOLS=1 pytest $(PYTEST_FLAGS)
 
-.PHONY: all install deb tarball demo test test-plain test-sanitize test-setup lint clean
+.PHONY: all install deb tarball demo test test-plain test-sanitize test-setup lint fuzz clean
 .NOTPARALLEL:
 
 all:
@@ -48,5 +48,14 @@ lint:
 	$(call build,$(BUILD),-DWARPGUARD_TESTS=ON)
 	scripts/lint $(BUILD) $(FILES)
 
+# See docs/fuzzing.md.
+FUZZ_SECONDS ?= 600
+fuzz:
+	@scripts/setup build cuda fuzz
+	cmake -S . -B $(BUILD)-fuzz -G Ninja --log-level=WARNING -DCMAKE_C_COMPILER=clang -DWARPGUARD_TESTS=ON \
+		-DWARPGUARD_SANITIZE=ON -DWARPGUARD_FUZZ=ON -DCMAKE_C_FLAGS_RELWITHDEBINFO='-O1 -gline-tables-only' $(CMAKE_FLAGS)
+	cmake --build $(BUILD)-fuzz --target fuzzers
+	python3 -B tests/fuzz/campaign.py $(BUILD)-fuzz $(FUZZ_SECONDS) $(FUZZ_TARGETS)
+
 clean:
-	rm -rf $(BUILD) $(BUILD)-sanitize
+	rm -rf $(BUILD) $(BUILD)-sanitize $(BUILD)-fuzz

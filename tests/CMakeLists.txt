@@ -30,3 +30,4 @@ foreach(name test_gate call_offline consumer)
 endforeach()
 
 add_subdirectory(fake_driver)
+add_subdirectory(fuzz)

@@ -21,6 +21,19 @@ void layout_sort(struct elf *elf)
 	array_sort(elf->sections, elf->section_count, sizeof(*elf->sections), compare_sections);
 }
 
+static bool overlaps(uint64_t start, uint64_t end, uint64_t at, uint64_t size)
+{
+	return size && start < at + size && at < end;
+}
+
+/* Rewriting changes the header tables, so it would change whatever shares their bytes. */
+static bool overlaps_tables(const struct elf *elf, uint64_t start, uint64_t end)
+{
+	return overlaps(start, end, elf->header.e_shoff, elf->section_count * sizeof(Elf64_Shdr)) ||
+	       overlaps(start, end, elf->header.e_phoff,
+	                (uint64_t)elf->header.e_phnum * elf->header.e_phentsize);
+}
+
 static bool check_sorted(const struct elf *elf, struct error *err)
 {
 	uint64_t any_end = sizeof(Elf64_Ehdr);
@@ -37,6 +50,9 @@ static bool check_sorted(const struct elf *elf, struct error *err)
 		if (start < (is_code ? any_end : code_end))
 			return FAIL_AT(err, start,
 			               "code overlaps another section; a section header is damaged");
+		if (overlaps_tables(elf, start, end))
+			return FAIL_AT(err, start,
+			               "a section overlaps a table of headers; one of them is damaged");
 		if (is_code && start % CODE_ALIGNMENT)
 			return FAIL_AT(err, start, "code is misaligned; its section header is damaged");
 		if (end > any_end)

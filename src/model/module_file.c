@@ -126,7 +126,8 @@ static void on_group(void *context, const struct code_group *group)
 	bool has_cubin = false;
 	bool has_other = false;
 
-	for (const struct code *entry = group->entries; entry < group->entries + group->count; entry++) {
+	for (size_t n = 0; n < group->count; n++) {
+		const struct code *entry = &group->entries[n];
 		bool wanted = !visitor->sm_count;
 
 		for (size_t i = 0; i < visitor->sm_count; i++)

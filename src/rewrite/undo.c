@@ -96,7 +96,9 @@ static bool gives_back(struct slice hardened, struct slice original, struct erro
 
 	if (!elf_open(&elf, hardened, err))
 		return false;
-	bool same = undo_apply(&elf, &recipe, &undone) && slice_equal(buffer_slice(&undone), original);
+	/* Bytes past the extent are no part of the cubin, so it could not be confirmed. */
+	bool same = elf.extent == hardened.size && undo_apply(&elf, &recipe, &undone) &&
+	            slice_equal(buffer_slice(&undone), original);
 	buffer_free(&undone);
 	elf_close(&elf);
 	return same || FAIL(err, "its ELF tables lie in an order that we cannot add to");

@@ -1,0 +1,30 @@
+# One program for each fuzz_*.c. Without libFuzzer it replays the files that it is given.
+file(GLOB targets CONFIGURE_DEPENDS fuzz_*.c)
+add_compile_definitions(TESTS_FOLDER="${PROJECT_SOURCE_DIR}/tests")
+add_library(fuzz_replay OBJECT replay.c)
+target_link_libraries(fuzz_replay PRIVATE warpguard_core)
+foreach(source ${targets})
+  get_filename_component(name ${source} NAME_WE)
+  add_executable(${name} ${source})
+  target_link_libraries(${name} PRIVATE warpguard_core)
+  if(WARPGUARD_FUZZ)
+    target_link_options(${name} PRIVATE -fsanitize=fuzzer)
+  else()
+    target_link_libraries(${name} PRIVATE fuzz_replay)
+  endif()
+endforeach()
+
+target_compile_definitions(fuzz_agent PRIVATE HOST_LIBRARY="$<TARGET_FILE:host_library>")
+add_dependencies(fuzz_agent host_library)
+
+add_executable(make_seed make_seed.c)
+target_link_libraries(make_seed PRIVATE warpguard_core)
+
+foreach(name test_code_properties test_graph_walks)
+  add_executable(${name} ${name}.c)
+  target_link_libraries(${name} PRIVATE warpguard_core ${LIB_cmocka})
+  add_test(NAME ${name} COMMAND ${name})
+endforeach()
+
+list(TRANSFORM targets REPLACE ".*/(.*)[.]c$" "\\1")
+add_custom_target(fuzzers DEPENDS ${targets} make_seed warpguard)

@@ -1,0 +1,93 @@
+/* A cubin, hardened or not, through all that reads one; or a saved rewrite, as the cache holds it. */
+#include "rewrite/saved.h"
+#include "rewriting.h"
+
+enum { MOST_EXPLAINED = 16 };
+
+static void explain(const struct rewrite *rewrite, const struct binding *binding, uint32_t index)
+{
+	const struct coverage *coverage = rewrite_coverage(rewrite);
+	uint32_t place = coverage->sites[coverage->site_count - 1 - index].offset + INSTRUCTION_SIZE;
+	struct violation_record record = {.site = index + 1, .observed = place, .expected = place};
+	struct violation_facts facts;
+
+	touch_text(coverage->sites[index].reason);
+	if (!rewrite_explain(rewrite, binding, &record, &facts))
+		return;
+	touch_text(facts.observed.known ? facts.observed.function : "");
+	touch_text(facts.expected.known ? facts.expected.function : "");
+	(void)rewrite_kernel_reaches(rewrite, 0, facts.site->function);
+}
+
+static void use(const struct rewrite *rewrite)
+{
+	static const struct binding binding = {0x7f1234560000, 7, .key = {1, 2, 3, 4}};
+	const struct coverage *coverage = rewrite_coverage(rewrite);
+	uint8_t *bound = array_new(rewrite_size(rewrite), 1);
+	struct graph outline;
+
+	REQUIRE(bound && rewrite_outline(rewrite, &outline));
+	graph_free(&outline);
+	rewrite_bind(rewrite, &binding, bound);
+	free(bound);
+	for (size_t i = 0; i < coverage->function_count; i++) {
+		touch_text(coverage->functions[i].name);
+		touch_text(coverage->functions[i].section);
+		touch_text(coverage->functions[i].reason);
+	}
+	for (uint32_t i = 0; i < coverage->site_count && i < MOST_EXPLAINED; i++)
+		explain(rewrite, &binding, i);
+}
+
+/* What was saved always comes back, and is saved the same again. */
+static void save_and_free(struct rewrite *rewrite)
+{
+	struct buffer saved = {0};
+	struct buffer again = {0};
+	struct error err;
+
+	if (!rewrite)
+		return;
+	use(rewrite);
+	rewrite_save(rewrite, &saved);
+	rewrite_free(rewrite);
+	rewrite = rewrite_restore(buffer_slice(&saved), &err);
+	REQUIRE(rewrite);
+	rewrite_save(rewrite, &again);
+	REQUIRE(slice_equal(buffer_slice(&saved), buffer_slice(&again)));
+	rewrite_free(rewrite);
+	buffer_free(&saved);
+	buffer_free(&again);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+	const struct slice bytes = {data, size};
+	struct error err = {0};
+	struct rewrite *rewrite = rewrite_restore(bytes, &err);
+	struct coverage coverage;
+	bool unknown_sm;
+
+	if (explained(rewrite, &err)) {
+		use(rewrite);
+		rewrite_free(rewrite);
+		return 0;
+	}
+	bool surveyed = explained(rewrite_survey(bytes, &coverage, &unknown_sm, &err), &err);
+
+	coverage_free(&coverage);
+	if (!surveyed)
+		return 0;
+	/* The ELF header's padding picks the options. */
+	uint8_t choice = slice_u8(bytes, EI_PAD);
+	const struct rewrite_options options = {.profile = choice & 1 ? PROFILE_DEFAULT : PROFILE_FULL,
+	                                        .mode = choice & 2 ? MODE_DETECT : MODE_ENFORCE,
+	                                        .identifies_kernels = true};
+
+	rewrite = rewrite_new(bytes, &options, &err);
+	(void)explained(rewrite, &err);
+	save_and_free(rewrite);
+	save_and_free(require_sound_tracing(bytes, choice & 4 ? LEVEL_FUNCTION : LEVEL_BLOCK));
+	(void)require_sound_hardening(bytes, options.profile);
+	return 0;
+}
