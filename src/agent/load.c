@@ -25,6 +25,8 @@ static bool can_use(const struct code *code, uint32_t flags, unsigned sm, struct
 		return FAIL(err, "its image holds code of an unknown kind for sm_%u", sm);
 	if (code->kind == CODE_PTX && (flags & TARGET_NEEDS_LINK))
 		return FAIL(err, "its image is PTX that the driver must link; build it for sm_%u", sm);
+	if (code->kind == CODE_PTX && (flags & TARGET_NEW_OPTION))
+		return FAIL(err, "its image is PTX, and is loaded with a JIT option that we do not know");
 	if (code->kind == CODE_PTX && (flags & TARGET_NO_JIT))
 		return FAIL(err, "its image is PTX, and CUDA_DISABLE_PTX_JIT is set");
 	return true;
@@ -79,12 +81,27 @@ static bool add_ptx(struct making *making, const struct code *code, unsigned sm,
 	return added;
 }
 
+static bool pick(struct slice image, uint32_t flags, unsigned sm, struct code *code, struct error *err)
+{
+	struct code ptx;
+
+	if (!select_entry(image, sm, flags & TARGET_FORCE_PTX, code, err))
+		return false;
+	if (!(flags & TARGET_PREFER_PTX) || (flags & TARGET_NO_JIT) || code->arch.sm == sm)
+		return true;
+	if (!select_entry(image, sm, true, &ptx, err))
+		return false;
+	if (ptx.kind == CODE_PTX)
+		*code = ptx;
+	return true;
+}
+
 static bool add_device(struct making *making, struct slice image, unsigned sm, struct error *err)
 {
 	uint32_t flags = making->target->flags;
 	struct code code;
 
-	if (!select_entry(image, sm, flags & TARGET_FORCE_PTX, &code, err)) {
+	if (!pick(image, flags, sm, &code, err)) {
 		store_blame_image(err);
 		return false;
 	}

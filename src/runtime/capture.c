@@ -1,8 +1,9 @@
 /* Counting captures spares each ordinary launch a call to the driver. */
 #include "runtime/capture.h"
 
-#include "runtime/driver.h"
+#include "runtime/context.h"
 #include "runtime/session.h"
+#include "runtime/table.h"
 
 static atomic_long captures;
 static atomic_bool used;
@@ -33,42 +34,61 @@ static void will_begin(void)
 	runtime_unlock();
 }
 
-static CUresult began(CUresult result)
+static const void *key_of(CUstream stream)
 {
-	if (result != DRIVER_OK)
+	static _Thread_local char own;
+
+	return (uintptr_t)stream == STREAM_PER_THREAD ? (const void *)&own : stream;
+}
+
+static CUresult began(CUstream stream, CUresult result)
+{
+	runtime_lock();
+	if (result == DRIVER_OK)
+		table_put(TABLE_CAPTURES, key_of(stream), (uintptr_t)context_of(stream));
+	else
 		captures--;
+	runtime_unlock();
 	return result;
+}
+
+static void ended_on(CUstream stream)
+{
+	runtime_lock();
+	table_remove(TABLE_CAPTURES, key_of(stream));
+	captures--;
+	runtime_unlock();
 }
 
 CUresult cuStreamBeginCapture(CUstream stream)
 {
 	will_begin();
-	return began(DRIVER(cuStreamBeginCapture)(stream));
+	return began(stream, DRIVER(cuStreamBeginCapture)(stream));
 }
 
 CUresult cuStreamBeginCapture_ptsz(CUstream stream)
 {
 	will_begin();
-	return began(DRIVER(cuStreamBeginCapture_ptsz)(stream));
+	return began(per_thread(stream), DRIVER(cuStreamBeginCapture_ptsz)(stream));
 }
 
 CUresult cuStreamBeginCapture_v2(CUstream stream, CUstreamCaptureMode mode)
 {
 	will_begin();
-	return began(DRIVER(cuStreamBeginCapture_v2)(stream, mode));
+	return began(stream, DRIVER(cuStreamBeginCapture_v2)(stream, mode));
 }
 
 CUresult cuStreamBeginCapture_v2_ptsz(CUstream stream, CUstreamCaptureMode mode)
 {
 	will_begin();
-	return began(DRIVER(cuStreamBeginCapture_v2_ptsz)(stream, mode));
+	return began(per_thread(stream), DRIVER(cuStreamBeginCapture_v2_ptsz)(stream, mode));
 }
 
 CUresult cuStreamBeginCaptureToGraph(CUstream stream, CUgraph graph, const CUgraphNode *after,
                                      const CUgraphEdgeData *edges, size_t count, CUstreamCaptureMode mode)
 {
 	will_begin();
-	return began(DRIVER(cuStreamBeginCaptureToGraph)(stream, graph, after, edges, count, mode));
+	return began(stream, DRIVER(cuStreamBeginCaptureToGraph)(stream, graph, after, edges, count, mode));
 }
 
 CUresult cuStreamBeginCaptureToGraph_ptsz(CUstream stream, CUgraph graph, const CUgraphNode *after,
@@ -76,7 +96,8 @@ CUresult cuStreamBeginCaptureToGraph_ptsz(CUstream stream, CUgraph graph, const 
                                           CUstreamCaptureMode mode)
 {
 	will_begin();
-	return began(DRIVER(cuStreamBeginCaptureToGraph_ptsz)(stream, graph, after, edges, count, mode));
+	return began(per_thread(stream),
+	             DRIVER(cuStreamBeginCaptureToGraph_ptsz)(stream, graph, after, edges, count, mode));
 }
 
 /* A capture that was invalidated ends with an error, so the result does not tell. */
@@ -86,7 +107,7 @@ static CUresult end(cuStreamEndCapture_function function, CUstream stream, CUstr
 	CUresult result = function(stream, graph);
 
 	if (held && !capture_holds(meant))
-		captures--;
+		ended_on(meant);
 	return result;
 }
 
@@ -98,4 +119,34 @@ CUresult cuStreamEndCapture(CUstream stream, CUgraph *graph)
 CUresult cuStreamEndCapture_ptsz(CUstream stream, CUgraph *graph)
 {
 	return end(DRIVER(cuStreamEndCapture_ptsz), stream, per_thread(stream), graph);
+}
+
+CUresult capture_destroy_stream(cuStreamDestroy_function function, CUstream stream)
+{
+	uint64_t context;
+	bool began_here = false;
+	CUresult result;
+
+	if (capture_is_active()) {
+		runtime_lock();
+		began_here = table_get(TABLE_CAPTURES, stream, &context);
+		runtime_unlock();
+	}
+	result = function(stream);
+	if (began_here && result == DRIVER_OK)
+		ended_on(stream);
+	return result;
+}
+
+static bool end_if_in(uint64_t context, void *ended)
+{
+	if (context != (uintptr_t)ended)
+		return false;
+	captures--;
+	return true;
+}
+
+void capture_forget(CUcontext ended)
+{
+	table_sweep(TABLE_CAPTURES, end_if_in, ended);
 }

@@ -72,17 +72,34 @@ static bool is_gone(CUresult result)
 	       result == DRIVER_INVALID_CONTEXT || result == DRIVER_CONTEXT_DESTROYED;
 }
 
-bool context_is_lost(CUresult result)
+bool context_is_stuck(CUresult result)
 {
-	return is_gone(result) || result == DRIVER_ILLEGAL_ADDRESS || result == DRIVER_ASSERT ||
-	       (result >= DRIVER_STACK_ERROR && result <= DRIVER_LAUNCH_FAILED);
+	switch (result) {
+	case DRIVER_ECC_ERROR:
+	case DRIVER_NVLINK_ERROR:
+	case DRIVER_CONTAINED:
+	case DRIVER_ILLEGAL_ADDRESS:
+	case DRIVER_LAUNCH_TIMEOUT:
+	case DRIVER_ASSERT:
+	case DRIVER_TENSOR_MEMORY_LEAK:
+	case DRIVER_MPS_TERMINATED:
+	case DRIVER_EXTERNAL_DEVICE:
+		return true;
+	default:
+		return result >= DRIVER_STACK_ERROR && result <= DRIVER_LAUNCH_FAILED;
+	}
 }
 
-/* From DRIVER_NOT_PERMITTED on, it is the call that was refused: in a callback, or in a capture. */
+bool context_is_lost(CUresult result)
+{
+	return is_gone(result) || context_is_stuck(result);
+}
+
+/* From DRIVER_NOT_PERMITTED on, it is mostly the call that was refused: in a callback, or in a capture. */
 bool context_has_crashed(CUresult result)
 {
-	return result > DRIVER_INVALID_VALUE && result < DRIVER_NOT_PERMITTED && !is_gone(result) &&
-	       result != DRIVER_NOT_FOUND;
+	return context_is_stuck(result) || (result > DRIVER_INVALID_VALUE && result < DRIVER_NOT_PERMITTED &&
+	                                    !is_gone(result) && result != DRIVER_NOT_FOUND);
 }
 
 static CUresult pin(void *memory, size_t size, CUdeviceptr *address)

@@ -8,6 +8,8 @@
 
 enum { MAX_DEVICES = 256 };
 
+/* Whether every later call in the context will give this error too. */
+bool context_is_stuck(CUresult result);
 /* A context that is destroyed, or stuck on an error, fails every call, the launch among them. */
 bool context_is_lost(CUresult result);
 /* Whether a wait for a context's work that ended so tells of a kernel that failed. */

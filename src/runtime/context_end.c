@@ -3,6 +3,7 @@
 #include "runtime/context.h"
 #include "runtime/driver.h"
 #include "runtime/image.h"
+#include "runtime/legacy.h"
 #include "runtime/session.h"
 #include "runtime/settle.h"
 #include "runtime/table.h"
@@ -24,6 +25,8 @@ static void begin_ending(CUcontext handle, bool likely)
 static CUresult finish_ending(CUcontext ended, CUresult result)
 {
 	if (ended && result == DRIVER_OK) {
+		capture_forget(ended);
+		legacy_forget(ended);
 		context_forget(ended);
 		table_sweep(TABLE_KERNELS, NULL, NULL);
 		image_free_modules_of(ended);
@@ -62,26 +65,52 @@ CUresult cuCtxDetach(CUcontext context)
 	return finish_ending(context_of(NULL) == context ? NULL : context, result);
 }
 
-/* Its modules belong to the primary context, and outlive it. */
-CUresult cuGreenCtxDestroy(CUgreenCtx green)
-{
-	CUcontext handle = NULL;
-	CUresult result;
-
-	(void)DRIVER(cuCtxFromGreenCtx)(&handle, green);
-	begin_ending(handle, true);
-	result = DRIVER(cuGreenCtxDestroy)(green);
-	if (handle && result == DRIVER_OK)
-		image_keep_modules_of(handle);
-	return finish_ending(handle, result);
-}
-
 static bool primary_is_active(CUdevice device)
 {
 	unsigned flags;
 	int active = 0;
 
 	return DRIVER(cuDevicePrimaryCtxGetState)(device, &flags, &active) == DRIVER_OK && active;
+}
+
+/* NULL unless it is active. */
+static CUcontext primary_of(CUdevice device)
+{
+	CUcontext handle = NULL;
+
+	runtime_lock();
+	if (primary_is_active(device) && DRIVER(cuDevicePrimaryCtxRetain)(&handle, device) == DRIVER_OK)
+		(void)DRIVER(cuDevicePrimaryCtxRelease_v2)(device);
+	runtime_unlock();
+	return handle;
+}
+
+static bool find_device(CUcontext handle, CUdevice *device)
+{
+	struct context_visit visit = context_enter(handle);
+	bool found = context_of(NULL) == handle && DRIVER(cuCtxGetDevice)(device) == DRIVER_OK;
+
+	context_leave(&visit);
+	return found;
+}
+
+/* Its modules belong to the primary context. It holds a reference to that, which may be the last. */
+CUresult cuGreenCtxDestroy(CUgreenCtx green)
+{
+	CUcontext handle = NULL;
+	CUcontext primary = NULL;
+	CUdevice device = 0;
+	CUresult result;
+
+	if (DRIVER(cuCtxFromGreenCtx)(&handle, green) == DRIVER_OK && find_device(handle, &device))
+		primary = primary_of(device);
+	begin_ending(handle, true);
+	begin_ending(primary, false);
+	result = DRIVER(cuGreenCtxDestroy)(green);
+	if (handle && result == DRIVER_OK)
+		image_hand_over_modules(handle, primary);
+	(void)finish_ending(handle == primary ? NULL : handle, result);
+	return finish_ending(primary && !primary_is_active(device) ? primary : NULL, result);
 }
 
 /* Gives the count that it leaves. */
@@ -107,13 +136,9 @@ CUresult cuDevicePrimaryCtxRetain(CUcontext *context, CUdevice device)
 
 static CUresult end_primary(cuDevicePrimaryCtxReset_function function, CUdevice device, bool is_reset)
 {
-	CUcontext handle = NULL;
+	CUcontext handle = primary_of(device);
 	CUresult result;
 
-	runtime_lock();
-	if (primary_is_active(device) && DRIVER(cuDevicePrimaryCtxRetain)(&handle, device) == DRIVER_OK)
-		(void)DRIVER(cuDevicePrimaryCtxRelease_v2)(device);
-	runtime_unlock();
 	/* There may be references that we did not see, and waiting would break a capture. */
 	begin_ending(handle, is_reset || (add_references(device, -1) <= 0 && !capture_is_active()));
 	result = function(device);

@@ -15,6 +15,7 @@
 
 static const char *const names[] = {DRIVER_HOOKS(NAME) DRIVER_QUERIES(NAME)};
 static const char *const gate_names[] = {DRIVER_GATES(NAME)};
+static const char *const change_names[] = {DRIVER_CHANGES(NAME)};
 static const any_function wrappers[] = {DRIVER_HOOKS(WRAPPER)};
 
 static _Atomic(any_function) functions[DRIVER_FUNCTION_COUNT];
@@ -61,14 +62,30 @@ bool driver_is_loaded(void)
 	return find_driver(RTLD_NOLOAD);
 }
 
-bool driver_is_hooked(const char *name)
+static bool is_among(const char *name, const char *const *list, size_t count)
 {
 	if (name[0] != 'c' || name[1] != 'u')
 		return false;
-	for (size_t i = 0; i < COUNT_OF(wrappers); i++)
-		if (strcmp(name, names[i]) == 0)
+	for (size_t i = 0; i < count; i++)
+		if (strcmp(name, list[i]) == 0)
 			return true;
 	return false;
+}
+
+bool driver_is_hooked(const char *name)
+{
+	return is_among(name, names, COUNT_OF(wrappers));
+}
+
+bool driver_is_unknown_launch(const char *name)
+{
+	return name[0] == 'c' && name[1] == 'u' && name[2] >= 'A' && name[2] <= 'Z' &&
+	       strstr(name, "Launch") && !strstr(name, "LaunchHostFunc") && !driver_is_hooked(name);
+}
+
+void driver_tell_of_unknown(const char *name)
+{
+	session_tell(REQUEST_GAP, "the driver handed out a form of %s that is not known", name);
 }
 
 void *driver_wrap(void *function)
@@ -89,27 +106,32 @@ bool driver_is_wrapper(const void *function)
 	return false;
 }
 
-/* A newer driver may know a form of a launch call that we do not. */
-static CUresult wrap_result(CUresult result, const char *name, void **function)
+/* A newer driver may have calls, or forms of them, that we do not know. */
+static bool must_be_wrapped(const char *name, int version)
+{
+	return is_among(name, gate_names, COUNT_OF(gate_names)) ||
+	       (version > DRIVER_KNOWN_VERSION &&
+	        (is_among(name, change_names, COUNT_OF(change_names)) || driver_is_unknown_launch(name)));
+}
+
+static CUresult wrap_result(CUresult result, const char *name, void **function, int version)
 {
 	if (result != DRIVER_OK || !name || !function || !*function)
 		return result;
 	*function = driver_wrap(*function);
-	for (size_t i = 0; i < COUNT_OF(gate_names); i++)
-		if (strcmp(name, gate_names[i]) == 0 && !driver_is_wrapper(*function))
-			session_tell(REQUEST_GAP, "the driver handed out a form of %s that is not known",
-			             name);
+	if (must_be_wrapped(name, version) && !driver_is_wrapper(*function))
+		driver_tell_of_unknown(name);
 	return result;
 }
 
 CUresult cuGetProcAddress(const char *name, void **function, int version, uint64_t flags)
 {
-	return wrap_result(DRIVER(cuGetProcAddress)(name, function, version, flags), name, function);
+	return wrap_result(DRIVER(cuGetProcAddress)(name, function, version, flags), name, function, version);
 }
 
 CUresult cuGetProcAddress_v2(const char *name, void **function, int version, uint64_t flags,
                              CUdriverProcAddressQueryResult *status)
 {
 	return wrap_result(DRIVER(cuGetProcAddress_v2)(name, function, version, flags, status), name,
-	                   function);
+	                   function, version);
 }

@@ -26,6 +26,9 @@ any_function driver_function(enum driver_index index);
 bool driver_is_loaded(void);
 
 bool driver_is_hooked(const char *name);
+/* Whether it is named as a call that launches kernels is, and we have no wrapper for it. */
+bool driver_is_unknown_launch(const char *name);
+void driver_tell_of_unknown(const char *name);
 /* Our wrapper, if `function` is the driver's and we have one; else `function`. */
 void *driver_wrap(void *function);
 bool driver_is_wrapper(const void *function);

@@ -12,18 +12,25 @@ enum {
 	DRIVER_NOT_INITIALIZED = 3,
 	DRIVER_DEINITIALIZED = 4,
 	DRIVER_INVALID_CONTEXT = 201,
+	DRIVER_ECC_ERROR = 214,
+	DRIVER_NVLINK_ERROR = 220,
+	DRIVER_CONTAINED = 226,
 	DRIVER_INVALID_HANDLE = 400,
 	DRIVER_NOT_FOUND = 500,
 	DRIVER_NOT_READY = 600,
 	DRIVER_ILLEGAL_ADDRESS = 700,
+	DRIVER_LAUNCH_TIMEOUT = 702,
 	DRIVER_CONTEXT_DESTROYED = 709,
 	DRIVER_ASSERT = 710,
 	DRIVER_ALREADY_REGISTERED = 712,
 	DRIVER_STACK_ERROR = 714,
 	DRIVER_LAUNCH_FAILED = 719,
+	DRIVER_TENSOR_MEMORY_LEAK = 721,
 	DRIVER_NOT_PERMITTED = 800,
 	DRIVER_NOT_SUPPORTED = 801,
+	DRIVER_MPS_TERMINATED = 810,
 	DRIVER_CAPTURE_IMPLICIT = 906,
+	DRIVER_EXTERNAL_DEVICE = 911,
 
 	DEVICE_SM_MAJOR = 75,
 	DEVICE_SM_MINOR = 76,
@@ -42,7 +49,10 @@ enum {
 	INSTANTIATE_DEVICE_LAUNCH = 4,
 	ATTRIBUTE_IGNORE = 0,
 	ATTRIBUTE_CLUSTER = 4,
+	ATTRIBUTE_PREFERRED_CLUSTER = 11,
 	ATTRIBUTE_DEVICE_UPDATABLE = 13,
+	FUNCTION_CLUSTER_WIDTH = 11,
+	FUNCTION_CLUSTER_DEPTH = 13,
 	EXTRA_BUFFER = 1,
 	EXTRA_SIZE = 2,
 	STREAM_NON_BLOCKING = 1,
@@ -62,18 +72,24 @@ enum {
 	JIT_ERROR_LOG_SIZE = 6,
 	JIT_OPTIMIZATION_LEVEL = 7,
 	JIT_TARGET = 9,
+	JIT_FALLBACK = 10,
 	JIT_DEBUG_INFO = 11,
 	JIT_LOG_VERBOSE = 12,
 	JIT_LINE_INFO = 13,
 	JIT_CACHE_MODE = 14,
+	JIT_SYMBOL_COUNT = 19,
 	JIT_POSITION_INDEPENDENT = 30,
 	JIT_MIN_BLOCKS = 31,
 	JIT_MAX_THREADS = 32,
 	JIT_OVERRIDE_DIRECTIVES = 33,
+	JIT_LAST_KNOWN = 34,
+	FALLBACK_PREFER_PTX = 0,
 
 	/* The first drivers that can name a kernel, and say which library it came from. */
 	DRIVER_MINIMUM_VERSION = 12030,
 	DRIVER_PREFERRED_VERSION = 12050,
+	/* The last one whose calls we all know. */
+	DRIVER_KNOWN_VERSION = 13000,
 };
 
 typedef struct CUctx_st *CUcontext;
@@ -167,7 +183,7 @@ struct memory_access {
 #ifndef CUDA_VERSION
 typedef unsigned CUresult, CUjit_option, CUlibraryOption, CUlimit, CUdevice_attribute, CUgraphNodeType,
 	CUstreamCaptureMode, CUstreamCaptureStatus, CUgraphExecUpdateResult, CUdriverProcAddressQueryResult,
-	CUkernelNodeAttrID, CUmemAllocationGranularity_flags, CUdevice_P2PAttribute;
+	CUkernelNodeAttrID, CUmemAllocationGranularity_flags, CUdevice_P2PAttribute, CUfunction_attribute;
 typedef union attribute_value CUkernelNodeAttrValue;
 typedef struct memory_properties CUmemAllocationProp;
 typedef struct memory_access CUmemAccessDesc;
@@ -209,16 +225,9 @@ typedef struct instantiate_params CUDA_GRAPH_INSTANTIATE_PARAMS;
 	  CUgraphExecUpdateResult *outcome) \
 	X(cuGraphExecUpdate_v2, CUgraphExec exec, CUgraph graph, CUgraphExecUpdateResultInfo *outcome)
 
-/* All that we interpose. */
-#define DRIVER_HOOKS(X) DRIVER_GATES(X) \
-	X(cuModuleLoad, CUmodule *module, const char *path) \
-	X(cuModuleLoadData, CUmodule *module, const void *image) \
-	X(cuModuleLoadDataEx, CUmodule *module, const void *image, unsigned count, CUjit_option *options, \
-	  void **values) \
-	X(cuModuleLoadFatBinary, CUmodule *module, const void *image) \
+/* Without these we would be wrong about what a gate launches, and not know it. */
+#define DRIVER_CHANGES(X) \
 	X(cuModuleUnload, CUmodule module) \
-	X(cuLibraryLoadData, CUlibrary *library, const void *image, LIBRARY_PARAMETERS) \
-	X(cuLibraryLoadFromFile, CUlibrary *library, const char *path, LIBRARY_PARAMETERS) \
 	X(cuLibraryUnload, CUlibrary library) \
 	X(cuCtxDestroy, CUcontext context) \
 	X(cuCtxDestroy_v2, CUcontext context) \
@@ -229,14 +238,12 @@ typedef struct instantiate_params CUDA_GRAPH_INSTANTIATE_PARAMS;
 	X(cuDevicePrimaryCtxRelease_v2, CUdevice device) \
 	X(cuDevicePrimaryCtxReset, CUdevice device) \
 	X(cuDevicePrimaryCtxReset_v2, CUdevice device) \
-	X(cuCtxSynchronize, void) \
-	X(cuCtxSynchronize_v2, CUcontext context) \
-	ALSO_PER_THREAD(X, cuStreamSynchronize, CUstream stream) \
-	X(cuEventSynchronize, CUevent event) \
 	X(cuStreamDestroy, CUstream stream) \
 	X(cuStreamDestroy_v2, CUstream stream) \
 	X(cuFuncSetBlockShape, CUfunction function, int x, int y, int z) \
 	X(cuFuncSetSharedSize, CUfunction function, unsigned bytes) \
+	X(cuFuncSetAttribute, CUfunction function, CUfunction_attribute attribute, int value) \
+	X(cuKernelSetAttribute, CUfunction_attribute attribute, int value, CUkernel kernel, CUdevice device) \
 	X(cuCtxSetLimit, CUlimit limit, size_t value) \
 	X(cuCtxGetLimit, size_t *value, CUlimit limit) \
 	ALSO_PER_THREAD(X, cuStreamBeginCapture, CUstream stream) \
@@ -252,6 +259,7 @@ typedef struct instantiate_params CUDA_GRAPH_INSTANTIATE_PARAMS;
 	X(cuGraphRemoveDependencies, CUgraph graph, const CUgraphNode *from, const CUgraphNode *to, size_t count) \
 	X(cuGraphRemoveDependencies_v2, CUgraph graph, const CUgraphNode *from, const CUgraphNode *to, \
 	  const CUgraphEdgeData *edges, size_t count) \
+	X(cuGraphNodeSetParams, CUgraphNode node, CUgraphNodeParams *params) \
 	X(cuGraphDestroyNode, CUgraphNode node) \
 	X(cuGraphDestroy, CUgraph graph) \
 	X(cuGraphInstantiate, CUgraphExec *exec, CUgraph graph, CUgraphNode *culprit, char *log, size_t size) \
@@ -261,6 +269,20 @@ typedef struct instantiate_params CUDA_GRAPH_INSTANTIATE_PARAMS;
 			CUDA_GRAPH_INSTANTIATE_PARAMS *params) \
 	X(cuGraphNodeSetEnabled, CUgraphExec exec, CUgraphNode node, unsigned enabled) \
 	X(cuGraphExecDestroy, CUgraphExec exec)
+
+/* All that we interpose. A load that we miss shows as unseen kernels, and a wait is only made again. */
+#define DRIVER_HOOKS(X) DRIVER_GATES(X) DRIVER_CHANGES(X) \
+	X(cuModuleLoad, CUmodule *module, const char *path) \
+	X(cuModuleLoadData, CUmodule *module, const void *image) \
+	X(cuModuleLoadDataEx, CUmodule *module, const void *image, unsigned count, CUjit_option *options, \
+	  void **values) \
+	X(cuModuleLoadFatBinary, CUmodule *module, const void *image) \
+	X(cuLibraryLoadData, CUlibrary *library, const void *image, LIBRARY_PARAMETERS) \
+	X(cuLibraryLoadFromFile, CUlibrary *library, const char *path, LIBRARY_PARAMETERS) \
+	X(cuCtxSynchronize, void) \
+	X(cuCtxSynchronize_v2, CUcontext context) \
+	ALSO_PER_THREAD(X, cuStreamSynchronize, CUstream stream) \
+	X(cuEventSynchronize, CUevent event)
 
 /* All that we only call. */
 #define DRIVER_QUERIES(X) \
@@ -295,6 +317,8 @@ typedef struct instantiate_params CUDA_GRAPH_INSTANTIATE_PARAMS;
 	X(cuThreadExchangeStreamCaptureMode, CUstreamCaptureMode *mode) \
 	X(cuStreamIsCapturing, CUstream stream, CUstreamCaptureStatus *status) \
 	X(cuStreamGetCtx, CUstream stream, CUcontext *context) \
+	X(cuFuncGetAttribute, int *value, CUfunction_attribute attribute, CUfunction function) \
+	X(cuKernelGetFunction, CUfunction *function, CUkernel kernel) \
 	X(cuFuncGetModule, CUmodule *module, CUfunction function) \
 	X(cuFuncGetName, const char **name, CUfunction function) \
 	X(cuKernelGetLibrary, CUlibrary *library, CUkernel kernel) \

@@ -53,14 +53,29 @@ static void tell_of_gap(struct exec *exec, const char *reason)
 	exec->told_of_gap = true;
 }
 
-static void witness_first_cluster(const struct graph_kernel *entry, struct launch_series *series)
+static void witness_other_clusters(const struct graph_kernel *entry, struct launch_series *series)
 {
-	struct launch_facts facts = entry->facts;
+	const struct cluster *all[] = {&entry->clusters.regular, &entry->clusters.preferred,
+	                               &entry->first_clusters.regular, &entry->first_clusters.preferred};
 
-	if (!graph_kernel_changed_cluster(entry))
-		return;
-	witness_set_cluster(&facts, entry->first_cluster);
-	witness_in_series(series, LAUNCH_STANDING, &facts);
+	for (size_t i = 1; i < COUNT_OF(all); i++) {
+		size_t same = 0;
+
+		while (!cluster_equal(all[same], all[i]))
+			same++;
+		if (same == i)
+			(void)witness_other_cluster(series, &entry->facts, all[i]);
+	}
+}
+
+/* cuda.h does not say when a node takes its function's cluster. That is all one if it was only ever set once,
+ * and before we looked. */
+static bool cluster_is_in_doubt(const struct graph_kernel *entry)
+{
+	unsigned history = cluster_history(&entry->kernel);
+
+	return !entry->attributes.regular.size[0] &&
+	       ((history & CLUSTER_WAS_CHANGED) || history != entry->cluster_history);
 }
 
 /* Under a model. In a recorded run, settle_after_launch() must follow with what this gives. */
@@ -80,11 +95,15 @@ static struct watch *witness(struct exec *exec, CUcontext context, CUstream stre
 			tell_of_gap(exec, "a graph was launched whose nodes could not all be read");
 		if (!entry->node || !runs(exec, entry))
 			continue;
+		if (cluster_is_in_doubt(entry))
+			tell_of_gap(exec, "the cluster of a function in a graph was changed, so the node's "
+			                  "is not known: "
+			                  "give the node a cluster of its own");
 		entry->facts.stream = watch_stream(watch);
 		if (entry->kernel.checked && session_recording())
 			settle_note_traced(watch);
 		witness_in_series(&series, standing ? LAUNCH_STANDING : LAUNCH_ONCE, &entry->facts);
-		witness_first_cluster(entry, &series);
+		witness_other_clusters(entry, &series);
 	}
 	witness_end_series(&series);
 	return watch;

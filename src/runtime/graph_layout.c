@@ -8,6 +8,7 @@
 #include "base/array.h"
 #include "base/mix.h"
 #include "runtime/capture.h"
+#include "runtime/conditional.h"
 #include "runtime/driver.h"
 #include "runtime/session.h"
 
@@ -106,5 +107,6 @@ CUresult cuGraphRemoveDependencies_v2(CUgraph graph, const CUgraphNode *from, co
 CUresult cuGraphDestroyNode(CUgraphNode node)
 {
 	edges_were_removed = true;
+	conditional_forget(node);
 	return DRIVER(cuGraphDestroyNode)(node);
 }

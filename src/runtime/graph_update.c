@@ -13,15 +13,7 @@ static struct graph_kernel *find_entry(const struct exec *exec, CUgraphNode node
 	return NULL;
 }
 
-static void keep_first_cluster(struct graph_kernel *fresh, const struct graph_kernel *old)
-{
-	memmove(fresh->first_cluster,
-	        old->first_cluster[0] ? old->first_cluster : &old->facts.shape.of[SHAPE_CLUSTER],
-	        sizeof(fresh->first_cluster));
-}
-
-/* New parameters leave a node's attributes alone, the cluster among them. */
-static void set_entry(struct exec *exec, struct graph_kernel fresh, bool has_attributes)
+static void set_entry(struct exec *exec, struct graph_kernel fresh)
 {
 	struct graph_kernel *entry = find_entry(exec, fresh.node);
 
@@ -30,11 +22,11 @@ static void set_entry(struct exec *exec, struct graph_kernel fresh, bool has_att
 		graph_kernels_add(&exec->kernels, fresh);
 		return;
 	}
-	if (!has_attributes)
-		witness_set_cluster(&fresh.facts, &entry->facts.shape.of[SHAPE_CLUSTER]);
-	keep_first_cluster(entry, entry);
 	entry->kernel = fresh.kernel;
 	entry->facts = fresh.facts;
+	entry->attributes = fresh.attributes;
+	entry->clusters = fresh.clusters;
+	entry->cluster_history = fresh.cluster_history;
 }
 
 static CUresult set_kernel(CUresult result, CUgraphExec handle, CUgraphNode node,
@@ -44,7 +36,7 @@ static CUresult set_kernel(CUresult result, CUgraphExec handle, CUgraphNode node
 
 	if (!exec)
 		return result;
-	set_entry(exec, graph_kernel_of(node, params), false);
+	set_entry(exec, graph_kernel_of(node, params, exec->guessed ? NULL : find_entry(exec, node)));
 	exec_changed(exec);
 	return result;
 }
@@ -65,7 +57,7 @@ static CUresult set_child(CUresult result, CUgraphExec handle, CUgraphNode node,
 	for (size_t i = 0; i < fresh.count; i++) {
 		if (fresh.items[i].node && fresh.count == first.count)
 			fresh.items[i].node = first.items[i].node;
-		set_entry(exec, fresh.items[i], true);
+		set_entry(exec, fresh.items[i]);
 	}
 	free(first.items);
 	free(fresh.items);
@@ -148,8 +140,9 @@ static CUresult updated(CUresult result, CUgraphExec handle, CUgraph graph)
 		const struct graph_kernel *old = &exec->kernels.items[i];
 
 		renamed |= fresh.items[i].node != old->node;
-		keep_first_cluster(&fresh.items[i], old);
-		pairs_matter |= old->disabled || graph_kernel_changed_cluster(&fresh.items[i]);
+		fresh.items[i].first_clusters = old->first_clusters;
+		pairs_matter |= old->disabled || memcmp(&fresh.items[i].clusters, &old->first_clusters,
+		                                        sizeof(struct clusters)) != 0;
 		if (fresh.items[i].node)
 			fresh.items[i].node = old->node;
 		fresh.items[i].disabled = old->disabled;

@@ -1,19 +1,12 @@
-/* The driver can describe any node but a conditional one, so we note its bodies when it is added. */
 #include "runtime/graph_walk.h"
 
 #include <stdlib.h>
 #include <string.h>
 
+#include "runtime/conditional.h"
 #include "runtime/context.h"
 #include "runtime/driver.h"
 #include "runtime/session.h"
-#include "runtime/table.h"
-
-struct conditional {
-	CUgraph root; /* the graph whose end is this node's too */
-	unsigned count;
-	CUgraph bodies[];
-};
 
 struct pending_graph {
 	CUgraph graph;
@@ -24,7 +17,6 @@ struct walk {
 	ARRAY_OF(struct pending_graph) pending;
 	graph_kernels *kernels;
 	struct graph_layout *layout;
-	bool has_model;
 	bool names_only;
 };
 
@@ -43,14 +35,26 @@ static struct kernel find_in(CUcontext context, CUfunction function)
 	return kernel;
 }
 
-struct graph_kernel graph_kernel_of(CUgraphNode node, const struct kernel_node *params)
+static void add_facts(struct graph_kernel *entry, CUfunction function, const struct kernel_node *params)
 {
-	CUcontext context = params->function ? NULL : params->context;
-	CUfunction function = params->function ? params->function : (CUfunction)params->kernel;
-	struct graph_kernel entry = {node, context, .kernel = find_in(context, function)};
+	entry->cluster_history = cluster_history(&entry->kernel);
+	entry->clusters = cluster_resolve(&entry->attributes, &entry->kernel, function, entry->context, NULL);
+	entry->first_clusters = entry->clusters;
+	entry->facts = witness_facts(&entry->kernel, params->shape, params->arguments, params->extra);
+	witness_set_cluster(&entry->facts, &entry->clusters.regular);
+}
 
+struct graph_kernel graph_kernel_of(CUgraphNode node, const struct kernel_node *params,
+                                    const struct graph_kernel *old)
+{
+	CUfunction function = params->function ? params->function : (CUfunction)params->kernel;
+	struct graph_kernel entry = old ? *old : (struct graph_kernel){.node = node};
+
+	if (!params->function && params->context)
+		entry.context = params->context;
+	entry.kernel = find_in(entry.context, function);
 	if (session_has_model())
-		entry.facts = witness_facts(&entry.kernel, params->shape, params->arguments, params->extra);
+		add_facts(&entry, function, params);
 	return entry;
 }
 
@@ -64,37 +68,50 @@ static bool read_attribute(CUgraphNode node, unsigned id, union attribute_value 
 	return result == DRIVER_OK || result == DRIVER_INVALID_VALUE || result == DRIVER_NOT_SUPPORTED;
 }
 
-static bool add_facts(struct graph_kernel *entry, const struct kernel_node *params)
+static bool read_cluster(CUgraphNode node, unsigned id, struct cluster *cluster)
 {
-	union attribute_value cluster;
-	union attribute_value updates;
+	union attribute_value value;
+	bool read = read_attribute(node, id, &value);
 
-	if (!read_attribute(entry->node, ATTRIBUTE_CLUSTER, &cluster) ||
-	    !read_attribute(entry->node, ATTRIBUTE_DEVICE_UPDATABLE, &updates))
-		return false;
-	entry->facts = witness_facts(&entry->kernel, params->shape, params->arguments, params->extra);
-	witness_set_cluster(&entry->facts, cluster.cluster);
-	entry->device_updatable = updates.device_updatable != 0;
-	return true;
+	memcpy(cluster->size, value.cluster, sizeof(cluster->size));
+	return read;
+}
+
+/* A preferred cluster has no effect without a regular one. */
+static bool read_clusters(struct graph_kernel *entry)
+{
+	return read_cluster(entry->node, ATTRIBUTE_CLUSTER, &entry->attributes.regular) &&
+	       (!(entry->attributes.regular.size[0] || cluster_history(&entry->kernel)) ||
+	        read_cluster(entry->node, ATTRIBUTE_PREFERRED_CLUSTER, &entry->attributes.preferred));
 }
 
 static bool add_kernel(struct walk *walk, CUgraphNode node, bool conditional)
 {
 	struct kernel_node params = {0};
 	struct graph_kernel entry = {.node = node, .conditional = conditional};
+	union attribute_value updates;
+	CUfunction function;
 
 	if (walk->names_only) {
 		graph_kernels_add(walk->kernels, entry);
 		return true;
 	}
-	if (DRIVER(cuGraphKernelNodeGetParams_v2)(node, &params) != DRIVER_OK)
+	if (DRIVER(cuGraphKernelNodeGetParams_v2)(node, &params) != DRIVER_OK ||
+	    !read_attribute(node, ATTRIBUTE_DEVICE_UPDATABLE, &updates))
 		return false;
 	entry.context = params.context;
-	entry.kernel = find_in(params.context, params.function ? params.function : (CUfunction)params.kernel);
-	if (!entry.kernel.load && params.function && params.kernel)
-		entry.kernel = find_in(params.context, (CUfunction)params.kernel);
-	if (walk->has_model && !add_facts(&entry, &params))
-		return false;
+	entry.device_updatable = updates.device_updatable != 0;
+	function = params.function ? params.function : (CUfunction)params.kernel;
+	entry.kernel = find_in(params.context, function);
+	if (!entry.kernel.load && params.function && params.kernel) {
+		function = (CUfunction)params.kernel;
+		entry.kernel = find_in(params.context, function);
+	}
+	if (session_has_model()) {
+		if (!read_clusters(&entry))
+			return false;
+		add_facts(&entry, function, &params);
+	}
 	graph_kernels_add(walk->kernels, entry);
 	return true;
 }
@@ -110,7 +127,7 @@ static bool add_bodies(struct walk *walk, CUgraphNode node)
 	const struct conditional *conditional;
 
 	runtime_lock();
-	conditional = table_get_pointer(TABLE_CONDITIONALS, node);
+	conditional = conditional_find(node);
 	for (unsigned i = 0; conditional && i < conditional->count; i++)
 		add_graph(walk, conditional->bodies[i], true);
 	runtime_unlock();
@@ -167,8 +184,7 @@ static bool walk_from(CUgraph graph, struct walk walk)
 
 void graph_walk(CUgraph graph, graph_kernels *kernels, struct graph_layout *layout)
 {
-	if (!walk_from(graph,
-	               (struct walk){.kernels = kernels, .layout = layout, .has_model = session_has_model()}))
+	if (!walk_from(graph, (struct walk){.kernels = kernels, .layout = layout}))
 		graph_kernels_add(kernels,
 		                  (struct graph_kernel){.kernel = kernel_unknown("(a node of a graph)")});
 }
@@ -176,68 +192,4 @@ void graph_walk(CUgraph graph, graph_kernels *kernels, struct graph_layout *layo
 void graph_walk_names(CUgraph graph, graph_kernels *kernels)
 {
 	(void)walk_from(graph, (struct walk){.kernels = kernels, .names_only = true});
-}
-
-static bool find_root(uint64_t value, void *argument)
-{
-	const struct conditional *conditional = (const struct conditional *)(uintptr_t)value;
-	CUgraph *graph = argument;
-
-	for (unsigned i = 0; i < conditional->count; i++)
-		if (conditional->bodies[i] == *graph)
-			*graph = conditional->root;
-	return false;
-}
-
-static CUresult note_node(CUresult result, const CUgraphNode *node, CUgraph graph,
-                          const CUgraphNodeParams *params)
-{
-	struct conditional *conditional;
-	size_t size;
-
-	if (result != DRIVER_OK || params->type != NODE_CONDITIONAL)
-		return result;
-	size = params->conditional.size * sizeof(CUgraph);
-	conditional = session_must_have(malloc(sizeof(*conditional) + size));
-	conditional->root = graph;
-	conditional->count = params->conditional.size;
-	memcpy(conditional->bodies, params->conditional.bodies, size);
-	runtime_lock();
-	free(table_get_pointer(TABLE_CONDITIONALS, *node));
-	table_remove(TABLE_CONDITIONALS, *node);
-	table_sweep(TABLE_CONDITIONALS, find_root, &conditional->root);
-	table_put(TABLE_CONDITIONALS, *node, (uintptr_t)conditional);
-	runtime_unlock();
-	return result;
-}
-
-CUresult cuGraphAddNode(CUgraphNode *node, CUgraph graph, const CUgraphNode *after, size_t count,
-                        CUgraphNodeParams *params)
-{
-	return note_node(DRIVER(cuGraphAddNode)(node, graph, after, count, params), node, graph, params);
-}
-
-CUresult cuGraphAddNode_v2(CUgraphNode *node, CUgraph graph, const CUgraphNode *after,
-                           const CUgraphEdgeData *edges, size_t count, CUgraphNodeParams *params)
-{
-	return note_node(DRIVER(cuGraphAddNode_v2)(node, graph, after, edges, count, params), node, graph,
-	                 params);
-}
-
-static bool free_if_under(uint64_t value, void *graph)
-{
-	struct conditional *conditional = (struct conditional *)(uintptr_t)value;
-
-	if (conditional->root != graph)
-		return false;
-	free(conditional);
-	return true;
-}
-
-CUresult cuGraphDestroy(CUgraph graph)
-{
-	runtime_lock();
-	table_sweep(TABLE_CONDITIONALS, free_if_under, graph);
-	runtime_unlock();
-	return DRIVER(cuGraphDestroy)(graph);
 }

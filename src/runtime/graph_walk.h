@@ -11,20 +11,17 @@ struct graph_kernel {
 	CUcontext context;
 	struct kernel kernel;
 	bool disabled;
+	bool device_updatable; /* a kernel may enable it */
 	/* The rest only under a model. */
 	bool conditional; /* it may run any number of times */
-	bool device_updatable;
 	struct launch_facts facts;
+	struct clusters attributes;
+	struct clusters clusters;
 	/* An update may give a node another cluster, and the driver may accept that and keep the first one,
-	 * as 580 does. So the first is judged too. Zeros until there has been an update. */
-	unsigned first_cluster[3];
+	 * as 580 does. So the first is judged too. */
+	struct clusters first_clusters;
+	unsigned cluster_history; /* its kernel's, when the clusters were found */
 };
-
-static inline bool graph_kernel_changed_cluster(const struct graph_kernel *entry)
-{
-	return entry->first_cluster[0] && memcmp(entry->first_cluster, &entry->facts.shape.of[SHAPE_CLUSTER],
-	                                         sizeof(entry->first_cluster)) != 0;
-}
 
 typedef ARRAY_OF(struct graph_kernel) graph_kernels;
 
@@ -33,8 +30,10 @@ void graph_walk(CUgraph graph, graph_kernels *kernels, struct graph_layout *layo
 /* The same nodes, without a look at their kernels, which may have been unloaded. */
 void graph_walk_names(CUgraph graph, graph_kernels *kernels);
 
-/* From a kernel node's parameters, as a program gives them. */
-struct graph_kernel graph_kernel_of(CUgraphNode node, const struct kernel_node *params);
+/* From a kernel node's parameters, as a program gives them. They leave the context and the attributes as they
+ * are in `old`, which may be NULL. */
+struct graph_kernel graph_kernel_of(CUgraphNode node, const struct kernel_node *params,
+                                    const struct graph_kernel *old);
 void graph_kernels_add(graph_kernels *kernels, struct graph_kernel kernel);
 
 #endif

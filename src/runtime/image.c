@@ -54,16 +54,26 @@ void image_free_modules_of(CUcontext context)
 	table_sweep(TABLE_IMAGES, free_if_in, context);
 }
 
-static bool disown_if_in(uint64_t value, void *context)
+struct handover {
+	CUcontext context;
+	CUcontext heir;
+};
+
+static bool hand_over_if_in(uint64_t value, void *argument)
 {
-	if (image_in(value)->context == context)
-		image_in(value)->context = NULL;
+	const struct handover *handover = argument;
+	struct image *image = image_in(value);
+
+	if (image->context == handover->context) {
+		image->context = handover->heir;
+		image->is_shared = true;
+	}
 	return false;
 }
 
-void image_keep_modules_of(CUcontext context)
+void image_hand_over_modules(CUcontext context, CUcontext heir)
 {
-	table_sweep(TABLE_IMAGES, disown_if_in, context);
+	table_sweep(TABLE_IMAGES, hand_over_if_in, &(struct handover){context, heir});
 }
 
 struct owner_search {
@@ -101,6 +111,16 @@ static bool test_kernel(uint64_t value, void *argument)
 	return false;
 }
 
+bool image_is_kernel(CUfunction function)
+{
+	CUlibrary library;
+	CUmodule module;
+	CUresult result = DRIVER(cuKernelGetLibrary)(&library, (CUkernel)function);
+
+	return result == DRIVER_OK ||
+	       (result == DRIVER_NOT_FOUND && DRIVER(cuFuncGetModule)(&module, function) != DRIVER_OK);
+}
+
 uint32_t image_of_kernel(CUfunction function, const char **name)
 {
 	struct owner_search search = {.kernel = (CUkernel)function, .name = ""};
@@ -136,7 +156,7 @@ static bool add_stack_need(uint64_t value, void *argument)
 	const struct image *image = image_in(value);
 	size_t needed = search->asked + search->asked * image->stack_per_256 / 256 + image->stack_fixed;
 
-	if ((!image->context || image->context == search->context) && needed > search->needed)
+	if ((image->is_shared || image->context == search->context) && needed > search->needed)
 		search->needed = needed;
 	return false;
 }

@@ -47,6 +47,14 @@ void jit_read(const struct jit_call *call, struct load_target *target)
 		.position_independent = number(call, JIT_POSITION_INDEPENDENT),
 		.override_directives = number(call, JIT_OVERRIDE_DIRECTIVES),
 	};
+	/* ptxas would make variables of its own for the symbols. */
+	if (number(call, JIT_SYMBOL_COUNT))
+		target->flags |= TARGET_NEEDS_LINK;
+	if (find(call, JIT_FALLBACK) >= 0 && number(call, JIT_FALLBACK) == FALLBACK_PREFER_PTX)
+		target->flags |= TARGET_PREFER_PTX;
+	for (unsigned i = 0; call->options && i < call->count; i++)
+		if (call->options[i] > JIT_LAST_KNOWN)
+			target->flags |= TARGET_NEW_OPTION;
 	if (is_switched_on("CUDA_FORCE_PTX_JIT") || is_switched_on("CUDA_FORCE_JIT"))
 		target->flags |= TARGET_FORCE_PTX;
 	if (is_switched_on("CUDA_DISABLE_PTX_JIT") || is_switched_on("CUDA_DISABLE_JIT"))

@@ -15,18 +15,14 @@ struct kernel {
 	uint32_t unreported : 1; /* uncovered, and the agent has not heard that it ran */
 };
 
-/* What the deprecated calls have set for a function. */
-struct legacy_shape {
-	CUfunction function;
-	unsigned block[3];
-	unsigned shared;
-};
-
 /* What else we know of it under a model. */
 struct kernel_notes {
 	uint32_t number;
 	atomic_bool told_of_no_shape;
-	struct legacy_shape legacy;
+	atomic_bool told_of_no_cluster;
+	atomic_bool has_legacy_shape;
+	atomic_uint cluster_history;
+	atomic_int last_cluster[3];
 	struct hint_layout hint;
 };
 

@@ -5,6 +5,7 @@
 #include "runtime/capture.h"
 #include "runtime/context.h"
 #include "runtime/driver.h"
+#include "runtime/legacy.h"
 #include "runtime/session.h"
 #include "runtime/settle.h"
 #include "runtime/site.h"
@@ -26,7 +27,7 @@ struct call {
 	const unsigned *shape; /* NULL if it is not known */
 	void **arguments;
 	void **extra;
-	const unsigned *cluster; /* may be NULL */
+	struct clusters attributes;
 	bool is_legacy;
 };
 
@@ -34,17 +35,20 @@ struct attempt {
 	CUfunction function; /* NULL if nothing is launched */
 	struct kernel kernel;
 	bool witnessed;
+	bool prefers_cluster;
 	struct watch *watch;
 	struct launch_facts facts;
+	struct launch_facts preferred;
 };
 
 static void witness(struct attempt *attempt, const struct call *call)
 {
 	struct kernel_notes *notes = kernel_notes(&attempt->kernel);
+	struct launch_series series;
+	struct clusters clusters;
 
-	/* A newer call makes the driver forget what the old ones set. */
-	if (!call->is_legacy && notes->legacy.function)
-		notes->legacy = (struct legacy_shape){.function = NULL};
+	if (!call->is_legacy)
+		legacy_invalidate(&attempt->kernel, call->stream);
 	if (!call->shape) {
 		if (!atomic_exchange(&notes->told_of_no_shape, true))
 			session_tell(REQUEST_GAP, "cuLaunch or cuLaunchGrid was called with no "
@@ -53,15 +57,20 @@ static void witness(struct attempt *attempt, const struct call *call)
 	}
 	attempt->witnessed = true;
 	attempt->facts = witness_facts(&attempt->kernel, call->shape, call->arguments, call->extra);
-	if (call->cluster)
-		witness_set_cluster(&attempt->facts, call->cluster);
+	clusters = cluster_resolve(&call->attributes, &attempt->kernel, call->function, NULL, call->stream);
+	witness_set_cluster(&attempt->facts, &clusters.regular);
 	if (session_recording()) {
 		attempt->watch = settle_before_launch(context_of(call->stream), call->stream);
 		attempt->facts.stream = watch_stream(attempt->watch);
 		if (attempt->kernel.checked)
 			settle_note_traced(attempt->watch);
 	}
-	witness_launch(LAUNCH_ONCE, site_here(), &attempt->facts);
+	series = (struct launch_series){.site = site_here()};
+	witness_in_series(&series, LAUNCH_ONCE, &attempt->facts);
+	attempt->prefers_cluster = !cluster_equal(&clusters.preferred, &clusters.regular);
+	if (attempt->prefers_cluster)
+		attempt->preferred = witness_other_cluster(&series, &attempt->facts, &clusters.preferred);
+	witness_end_series(&series);
 }
 
 static void begin_launch(struct attempt *attempt, const struct call *call)
@@ -96,6 +105,8 @@ static CUresult end(struct attempt *attempt, CUresult result)
 	if (attempt->witnessed && session_recording()) {
 		if (result != DRIVER_OK)
 			witness_cancel(&attempt->facts);
+		if (result != DRIVER_OK && attempt->prefers_cluster)
+			witness_cancel(&attempt->preferred);
 		settle_after_launch(attempt->watch, result == DRIVER_OK);
 	}
 	kernel_after_launch(&attempt->kernel, attempt->function, result == DRIVER_OK);
@@ -135,18 +146,20 @@ CUresult cuLaunchCooperativeKernel_ptsz(LAUNCH_PARAMETERS)
 }
 
 /* Of several clusters the driver is left the last, which is the one that we take. */
-static const unsigned *find_cluster(struct launch_attribute *attributes, unsigned count)
+static struct cluster find_cluster(const struct launch_config *config, unsigned id)
 {
-	struct launch_attribute *cluster = NULL;
+	struct launch_attribute *last = NULL;
+	struct cluster cluster = {{0}};
 
-	for (unsigned i = 0; i < count; i++) {
-		if (attributes[i].id != ATTRIBUTE_CLUSTER)
+	for (unsigned i = 0; i < config->attribute_count; i++) {
+		if (config->attributes[i].id != id)
 			continue;
-		if (cluster)
-			cluster->id = ATTRIBUTE_IGNORE;
-		cluster = &attributes[i];
+		if (last)
+			last->id = ATTRIBUTE_IGNORE;
+		last = &config->attributes[i];
+		memcpy(cluster.size, last->value.cluster, sizeof(cluster.size));
 	}
-	return cluster ? cluster->value.cluster : NULL;
+	return cluster;
 }
 
 /* Only in a capture does the driver write to an attribute, and there it gets the program's own. */
@@ -171,7 +184,8 @@ static CUresult launch_configured(cuLaunchKernelEx_function driver, const CUlaun
 			many = session_must_have(calloc(copy.attribute_count, sizeof(*many)));
 		copy.attributes =
 			memcpy(many ? many : usual, copy.attributes, copy.attribute_count * sizeof(*usual));
-		call.cluster = find_cluster(copy.attributes, copy.attribute_count);
+		call.attributes.regular = find_cluster(&copy, ATTRIBUTE_CLUSTER);
+		call.attributes.preferred = find_cluster(&copy, ATTRIBUTE_PREFERRED_CLUSTER);
 	}
 	begin_launch(&attempt, &call);
 	result = end(&attempt, driver(&copy, call.function, call.arguments, call.extra));
@@ -213,57 +227,16 @@ CUresult cuLaunchCooperativeKernelMultiDevice(CUDA_LAUNCH_PARAMS *list, unsigned
 	return result;
 }
 
-/* NULL without a model. One kernel may have a function in each context: we know of the last that was set. */
-static struct legacy_shape *legacy_shape_of(CUfunction function, bool sets)
-{
-	struct legacy_shape *legacy;
-	struct kernel kernel;
-
-	if (!session_has_model())
-		return NULL;
-	kernel = kernel_find(function, NULL);
-	legacy = &kernel_notes(&kernel)->legacy;
-	if (sets && legacy->function != function)
-		*legacy = (struct legacy_shape){.function = function};
-	return legacy->function == function ? legacy : NULL;
-}
-
-CUresult cuFuncSetBlockShape(CUfunction function, int x, int y, int z)
-{
-	CUresult result = DRIVER(cuFuncSetBlockShape)(function, x, y, z);
-	struct legacy_shape *legacy = result == DRIVER_OK ? legacy_shape_of(function, true) : NULL;
-
-	if (legacy)
-		*legacy = (struct legacy_shape){
-			function, {(unsigned)x, (unsigned)y, (unsigned)z}, legacy->shared};
-	return result;
-}
-
-CUresult cuFuncSetSharedSize(CUfunction function, unsigned bytes)
-{
-	CUresult result = DRIVER(cuFuncSetSharedSize)(function, bytes);
-	struct legacy_shape *legacy = result == DRIVER_OK ? legacy_shape_of(function, true) : NULL;
-
-	if (legacy)
-		legacy->shared = bytes;
-	return result;
-}
-
 static void begin_legacy(struct attempt *attempt, CUfunction function, int width, int height, CUstream stream)
 {
 	unsigned shape[7] = {(unsigned)width, (unsigned)height, 1};
 	struct call call = {function, stream, .is_legacy = true};
-	const struct legacy_shape *legacy;
 
 	attempt->function = NULL;
 	if (!is_launch(&call))
 		return;
-	legacy = legacy_shape_of(function, false);
-	if (legacy && legacy->block[0]) {
-		memcpy(&shape[SHAPE_BLOCK], legacy->block, sizeof(legacy->block));
-		shape[6] = legacy->shared;
+	if (session_has_model() && legacy_shape(function, shape))
 		call.shape = shape;
-	}
 	begin_launch(attempt, &call);
 }
 

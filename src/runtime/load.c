@@ -145,7 +145,7 @@ static void keep(const struct load_call *call, struct image *image, bool checked
 		image->handle = *call->module;
 	else if (call->library)
 		image->handle = *call->library;
-	image->is_library = !call->module;
+	image->is_library = image->is_shared = !call->module;
 	image->context = call->module ? context : NULL;
 	runtime_lock();
 	image_add(image);

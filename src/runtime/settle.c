@@ -311,10 +311,11 @@ static void begin_wait(struct wait *wait, CUcontext context, CUstream stream)
 	wait->stream = watches_stream(&wait->ward->watches, stream);
 }
 
-/* The lower errors, such as a bad handle, say nothing of the context's kernels. */
+/* Most lower errors, such as a bad handle, say nothing of the context's kernels. */
 static CUresult end_wait(const struct wait *wait, CUresult result)
 {
-	if (wait->ward && (result == DRIVER_OK || result >= DRIVER_ILLEGAL_ADDRESS))
+	if (wait->ward &&
+	    (result == DRIVER_OK || result >= DRIVER_ILLEGAL_ADDRESS || context_is_stuck(result)))
 		note_result(wait->ward, &wait->counts, result);
 	if (result == DRIVER_OK)
 		checkpoint_after_wait(wait->stream, wait->records);
@@ -367,7 +368,7 @@ static CUresult destroy_stream(cuStreamDestroy_function function, CUstream strea
 {
 	for (struct ward *ward = state.wards; ward; ward = ward->next)
 		watches_retire(&ward->watches, stream);
-	return function(stream);
+	return capture_destroy_stream(function, stream);
 }
 
 CUresult cuStreamDestroy(CUstream stream)

@@ -61,6 +61,19 @@ __attribute__((noinline)) static void *find_hooked(void *handle, const char *nam
 	return wrap_for(caller, find_natively(handle, name, caller));
 }
 
+/* Other libraries may have such names too. */
+static void *note_if_unknown(const char *name, const void *caller, void *function)
+{
+	if (function && driver_is_unknown_launch(name) && driver_at(function) && !driver_at(caller))
+		driver_tell_of_unknown(name);
+	return function;
+}
+
+__attribute__((noinline)) static void *find_unknown(void *handle, const char *name, const void *caller)
+{
+	return note_if_unknown(name, caller, find_natively(handle, name, caller));
+}
+
 /* Whoever asks for the real dlsym() would find the driver with it. */
 static void *our_lookup(const char *name)
 {
@@ -74,6 +87,8 @@ EXPORTED void *dlsym(void *handle, const char *name)
 	host_note_lookup();
 	if (driver_is_hooked(name))
 		return find_hooked(handle, name, __builtin_return_address(0));
+	if (driver_is_unknown_launch(name))
+		return find_unknown(handle, name, __builtin_return_address(0));
 	if (our_lookup(name))
 		return our_lookup(name);
 	return loader_dlsym()(handle, name);
@@ -90,7 +105,8 @@ __attribute__((noinline)) static void *find_versioned(void *handle, const char *
 
 EXPORTED void *dlvsym(void *handle, const char *name, const char *version)
 {
-	if (driver_is_hooked(name) || our_lookup(name))
-		return find_versioned(handle, name, version);
+	if (driver_is_hooked(name) || driver_is_unknown_launch(name) || our_lookup(name))
+		return note_if_unknown(name, __builtin_return_address(0),
+		                       find_versioned(handle, name, version));
 	return loader_dlvsym()(handle, name, version);
 }

@@ -13,6 +13,8 @@ enum table {
 	TABLE_READY_CONTEXTS, /* those in which checked kernels may run */
 	TABLE_EXECS,          /* an executable graph -> struct exec */
 	TABLE_CONDITIONALS,   /* a conditional node -> struct conditional */
+	TABLE_LEGACY,         /* a function -> what the deprecated calls have set for it */
+	TABLE_CAPTURES,       /* a stream on which a capture began -> its context */
 	TABLE_MODULES,        /* a host module's program headers -> the agent's number for it */
 	TABLE_FRAMES,         /* a return address -> struct step, by value */
 	TABLE_SITES,          /* the hash of some return addresses -> the agent's number for them */

@@ -64,11 +64,9 @@ struct launch_facts witness_facts(const struct kernel *kernel, const unsigned sh
 	};
 }
 
-/* The driver writes "none" as zeros. */
-void witness_set_cluster(struct launch_facts *facts, const unsigned cluster[3])
+void witness_set_cluster(struct launch_facts *facts, const struct cluster *cluster)
 {
-	for (size_t i = 0; i < 3; i++)
-		facts->shape.of[SHAPE_CLUSTER + i] = cluster[i] ? cluster[i] : 1;
+	memcpy(&facts->shape.of[SHAPE_CLUSTER], cluster->size, sizeof(cluster->size));
 }
 
 __attribute__((noinline)) static void ask_agent(uint32_t site, const struct launch_facts *facts)
@@ -124,12 +122,14 @@ void witness_in_series(struct launch_series *series, enum launch_kind kind, stru
 		series->first = facts->record;
 }
 
-void witness_launch(enum launch_kind kind, uint32_t site, struct launch_facts *facts)
+struct launch_facts witness_other_cluster(struct launch_series *series, const struct launch_facts *facts,
+                                          const struct cluster *cluster)
 {
-	struct launch_series series = {.site = site};
+	struct launch_facts other = *facts;
 
-	witness_in_series(&series, kind, facts);
-	witness_end_series(&series);
+	witness_set_cluster(&other, cluster);
+	witness_in_series(series, LAUNCH_STANDING, &other);
+	return other;
 }
 
 void witness_cancel(const struct launch_facts *facts)

@@ -2,7 +2,7 @@
 #ifndef WARPGUARD_RUNTIME_WITNESS_H
 #define WARPGUARD_RUNTIME_WITNESS_H
 
-#include "runtime/kernel.h"
+#include "runtime/cluster.h"
 
 struct launch_facts {
 	uint32_t slot;
@@ -16,10 +16,7 @@ struct launch_facts {
 /* `shape` is as the driver takes it. There is no cluster yet. Either form of arguments may be NULL. */
 struct launch_facts witness_facts(const struct kernel *kernel, const unsigned shape[7],
                                   void *const *arguments, void *const *extra);
-void witness_set_cluster(struct launch_facts *facts, const unsigned cluster[3]);
-
-/* Does not return if the launch is refused. */
-void witness_launch(enum launch_kind kind, uint32_t site, struct launch_facts *facts);
+void witness_set_cluster(struct launch_facts *facts, const struct cluster *cluster);
 
 /* The launches of one call, which share a mark in the host's stream as far as their numbers are consecutive.
  */
@@ -29,7 +26,11 @@ struct launch_series {
 	uint64_t first;
 };
 
+/* Does not return if the launch is refused. */
 void witness_in_series(struct launch_series *series, enum launch_kind kind, struct launch_facts *facts);
+/* The launch may run with this cluster instead. Gives the facts of that. */
+struct launch_facts witness_other_cluster(struct launch_series *series, const struct launch_facts *facts,
+                                          const struct cluster *cluster);
 void witness_end_series(struct launch_series *series);
 
 /* This thread's id in the operating system. */

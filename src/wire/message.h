@@ -90,9 +90,11 @@ struct jit_options {
 };
 
 enum {
-	TARGET_FORCE_PTX = 1,  /* CUDA_FORCE_PTX_JIT */
-	TARGET_NO_JIT = 2,     /* CUDA_DISABLE_PTX_JIT */
-	TARGET_NEEDS_LINK = 4, /* its PTX is only a part of the program */
+	TARGET_FORCE_PTX = 1,   /* CUDA_FORCE_PTX_JIT */
+	TARGET_NO_JIT = 2,      /* CUDA_DISABLE_PTX_JIT */
+	TARGET_NEEDS_LINK = 4,  /* its PTX is only a part of the program */
+	TARGET_PREFER_PTX = 8,  /* to a cubin that is not for this very SM */
+	TARGET_NEW_OPTION = 16, /* a JIT option that we do not know */
 };
 
 struct load_target {

@@ -11,6 +11,7 @@
  *   FAKE_BODIES      0: a launch's arguments are only data
  *   FAKE_PEER_ATOMICS  1: the devices have atomic access to each other's memory
  *   FAKE_CREATE_ERROR  what cuMemCreate() returns
+ *   FAKE_NO_ATTRIBUTES 1: cuFuncGetAttribute() fails
  */
 #ifndef WARPGUARD_TESTS_FAKE_H
 #define WARPGUARD_TESTS_FAKE_H
@@ -26,8 +27,9 @@ DRIVER_QUERIES(DECLARE_DRIVER_FUNCTION)
 	DOCTOR_QUERIES(X)                                                                                    \
 	X(cuCtxCreate_v2, CUcontext *context, unsigned flags, CUdevice device)                               \
 	X(cuModuleGetFunction, CUfunction *function, CUmodule module, const char *name)                      \
-	X(cuKernelGetFunction, CUfunction *function, CUkernel kernel)                                        \
 	X(cuGraphKernelNodeSetAttribute, CUgraphNode node, unsigned id, const union attribute_value *value)  \
+	X(cuLaunchNovelty, void)                                                                             \
+	X(fake_green_context, CUgreenCtx *green, CUdevice device)                                            \
 	X(fake_retain_behind_the_back, CUdevice device)                                                      \
 	X(fake_set_outcome, CUresult outcome)                                                                \
 	X(fake_hold_stream, CUstream stream)                                                                 \
@@ -53,7 +55,8 @@ struct object {
 	unsigned number;        /* a context's device; a node's type; a stream's flags */
 	struct object *owner;   /* it is freed with this */
 	struct object *context; /* and with this */
-	struct object *link;    /* a stream's capture; a node's function or child graph */
+	struct object
+		*link; /* a stream's capture; a node's function or child graph; a green context's primary */
 	const unsigned char *image;
 	size_t size; /* of the image; a context's stack limit */
 	char *name;
@@ -61,6 +64,7 @@ struct object {
 	CUresult outcome; /* of a context's work; DRIVER_NOT_READY if it never ends */
 	struct kernel_node params;
 	union attribute_value cluster;
+	union attribute_value preferred;
 	union attribute_value updates;
 	CUgraphNode after[MAX_DEPENDENCIES];
 	size_t after_count;
@@ -88,6 +92,8 @@ bool outside_captures(void);
 bool is_relaxed_or_outside_captures(void);
 /* Whether the legacy stream would wait for one that is capturing. */
 bool capture_blocks_legacy(void);
+/* A stream that is about to be freed ends its capture. */
+void forget_capture(const struct object *object);
 /* True if the stream is capturing, and has taken the launch. */
 bool capture_launch(CUstream stream, const struct kernel_node *params);
 

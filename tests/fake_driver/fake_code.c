@@ -68,6 +68,8 @@ static CUresult load(enum kind kind, void *handle, const unsigned char *image)
 		return INVALID_IMAGE;
 	code = object_new(kind, NULL);
 	code->context = kind == MODULE ? current_context() : NULL;
+	if (code->context && code->context->link)
+		code->context = code->context->link;
 	code->image = image;
 	code->size = size_of(image);
 	dump(code, number);
@@ -330,7 +332,13 @@ CUresult cuLaunchKernelEx_ptsz(const CUlaunchConfig *config, CUfunction function
 	return launch_configured(config, function, arguments);
 }
 
-/* Version 99000 gets a form of the call that nobody knows. */
+/* A newer driver's. */
+CUresult cuLaunchNovelty(void)
+{
+	return DRIVER_OK;
+}
+
+/* Version 99000 gets a form of any call that nobody knows. */
 CUresult cuGetProcAddress(const char *name, void **function, int version, uint64_t flags)
 {
 	uintptr_t found = 0;
@@ -340,7 +348,7 @@ CUresult cuGetProcAddress(const char *name, void **function, int version, uint64
 	if (strcmp(name, "cuGetProcAddress") == 0)
 		found = version >= 12000 ? (uintptr_t)cuGetProcAddress_v2 : (uintptr_t)cuGetProcAddress;
 	*function = (void *)(version == 99000 ? (uintptr_t)launch : found);
-	return found ? DRIVER_OK : DRIVER_NOT_FOUND;
+	return *function ? DRIVER_OK : DRIVER_NOT_FOUND;
 }
 
 CUresult cuGetProcAddress_v2(const char *name, void **function, int version, uint64_t flags,

@@ -61,6 +61,7 @@ CUresult object_free(struct object *object)
 	(void)pthread_mutex_lock(&lock);
 	forget_registrations(object);
 	while (object) {
+		forget_capture(object);
 		free(object->name);
 		*object = (struct object){.kind = FREE};
 		object = NULL;
@@ -196,6 +197,32 @@ CUresult cuDevicePrimaryCtxReset_v2(CUdevice device)
 CUresult cuDevicePrimaryCtxRelease_v2(CUdevice device)
 {
 	return --retained[device] ? DRIVER_OK : cuDevicePrimaryCtxReset_v2(device);
+}
+
+CUresult fake_green_context(CUgreenCtx *green, CUdevice device)
+{
+	CUcontext primary;
+	struct object *context;
+
+	(void)cuDevicePrimaryCtxRetain(&primary, device);
+	context = context_new(device);
+	context->link = (struct object *)primary;
+	*green = (CUgreenCtx)context;
+	return DRIVER_OK;
+}
+
+CUresult cuCtxFromGreenCtx(CUcontext *context, CUgreenCtx green)
+{
+	*context = (CUcontext)green;
+	return DRIVER_OK;
+}
+
+CUresult cuGreenCtxDestroy(CUgreenCtx green)
+{
+	CUdevice device = (CUdevice)object_of(green, CONTEXT)->number;
+
+	(void)object_free(object_of(green, CONTEXT));
+	return cuDevicePrimaryCtxRelease_v2(device);
 }
 
 CUresult cuDevicePrimaryCtxGetState(CUdevice device, unsigned *flags, int *active)

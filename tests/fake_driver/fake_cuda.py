@@ -171,7 +171,7 @@ class LaunchSlot(Structure):
     )
 
 
-CLUSTER, DEVICE_UPDATABLE = 4, 13
+CLUSTER, PREFERRED_CLUSTER, DEVICE_UPDATABLE = 4, 11, 13
 CRASHED, NEVER_ENDS = 700, 600
 
 
@@ -182,6 +182,14 @@ def launch_ex(handle, shape, *clusters, padding=0):
     config = Config(shape, None, ctypes.addressof(attributes), len(attributes))
     call("cuLaunchKernelEx", byref(config), handle, None, None)
     return config
+
+
+def set_cluster(handle, width, on_kernel=False):
+    for attribute, size in enumerate((width, min(width, 1), min(width, 1)), 11):
+        if on_kernel:
+            call("cuKernelSetAttribute", attribute, size, handle, 0)
+        else:
+            call("cuFuncSetAttribute", handle, attribute, size)
 
 
 def kernel_params(handle, blocks, arguments=None):

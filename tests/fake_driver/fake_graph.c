@@ -40,6 +40,11 @@ bool capture_blocks_legacy(void)
 	return false;
 }
 
+void forget_capture(const struct object *object)
+{
+	captures -= object->kind == STREAM && object->link;
+}
+
 bool capture_launch(CUstream stream, const struct kernel_node *params)
 {
 	struct object *object = stream_of(stream);
@@ -168,6 +173,8 @@ CUresult cuGraphKernelNodeGetParams_v2(CUgraphNode node, CUDA_KERNEL_NODE_PARAMS
 
 static union attribute_value *attribute_of(CUgraphNode node, unsigned id)
 {
+	if (id == ATTRIBUTE_PREFERRED_CLUSTER)
+		return &object_of(node, NODE)->preferred;
 	return id == ATTRIBUTE_CLUSTER ? &object_of(node, NODE)->cluster : &object_of(node, NODE)->updates;
 }
 
@@ -193,6 +200,18 @@ CUresult cuGraphNodeGetDependencies_v2(CUgraphNode node, CUgraphNode *after, CUg
 	*count = object->after_count;
 	for (size_t i = 0; after && i < *count; i++)
 		after[i] = object->after[i];
+	return DRIVER_OK;
+}
+
+/* A conditional node gets a new body. */
+CUresult cuGraphNodeSetParams(CUgraphNode node, CUgraphNodeParams *params)
+{
+	struct object *object = object_of(node, NODE);
+
+	if (params->type != object->number)
+		return DRIVER_INVALID_VALUE;
+	if (params->type == NODE_CONDITIONAL)
+		object->body = (CUgraph)object_new(GRAPH, object);
 	return DRIVER_OK;
 }
 

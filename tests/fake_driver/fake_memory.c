@@ -58,6 +58,9 @@ CUresult cuMemHostRegister_v2(void *host, size_t size, unsigned flags)
 
 	if (!is_relaxed_or_outside_captures())
 		return CAPTURE_UNSUPPORTED;
+	if (current_context() && current_context()->outcome != DRIVER_OK &&
+	    current_context()->outcome != DRIVER_NOT_READY)
+		return current_context()->outcome;
 	if (registration_of(host, 0))
 		return DRIVER_ALREADY_REGISTERED;
 	if (!current_context() || !size || flags != (REGISTER_PORTABLE | REGISTER_DEVICE_MAP) || !free_one)

@@ -72,9 +72,26 @@ def test_cugetprocaddress_hands_out_wrappers(run):
     run(GET_ADDRESS + source).expect("pass", 4)
 
 
-def test_an_unknown_form_of_a_launch_call_is_a_gap(run):
-    outcome = run(GET_ADDRESS + "    address(cuda.cuGetProcAddress_v2, b'cuLaunchKernel', 99000)")
-    assert "cuLaunchKernel" in outcome.expect("incomplete", 0).report["gaps"][0]["reason"]
+@pytest.mark.parametrize(
+    "name", ["cuLaunchKernel", "cuLaunchNovelty", "cuGraphInstantiateWithFlags", "cuGraphNodeSetEnabled"]
+)
+def test_an_unknown_form_of_a_call_that_decides_what_runs_is_a_gap(run, name):
+    outcome = run(GET_ADDRESS + f"    address(cuda.cuGetProcAddress_v2, b'{name}', 99000)")
+    assert name in outcome.expect("incomplete", 0).report["gaps"][0]["reason"]
+
+
+def test_an_unknown_form_of_another_call_is_none(run):
+    source = """
+    for name in (b'cuLaunchHostFunc', b'cuModuleLoad', b'cuCtxSynchronize', b'cuMemAlloc'):
+        address(cuda.cuGetProcAddress_v2, name, 99000)
+    assert not hasattr(cuda, 'cuLaunchNothing')
+    """
+    run(GET_ADDRESS + source).expect("pass", 0)
+
+
+def test_an_unknown_launch_call_from_dlsym_is_a_gap(run):
+    (gap,) = run("call('cuLaunchNovelty')").expect("incomplete", 0).report["gaps"]
+    assert "cuLaunchNovelty" in gap["reason"]
 
 
 def test_many_threads(run):
@@ -200,6 +217,25 @@ GRAPH = "context(); good, bad = function(module()), unseen()\ng, (node,) = graph
         (
             "off = add_node(g, KERNEL_NODE, bad); x = instantiate(g)\n"
             "call('cuGraphNodeSetEnabled', x, off, 0)",
+            {PLAIN: 1},
+        ),
+        (
+            "off = add_node(g, KERNEL_NODE, bad); set_attribute(off, DEVICE_UPDATABLE, 1)\n"
+            "x = instantiate(g); call('cuGraphNodeSetEnabled', x, off, 0)",
+            {PLAIN: 1, UNSEEN: 1},
+        ),
+        (
+            "p = NodeParams(CONDITIONAL_NODE); p.words[1] = 1 << 32\n"
+            "call('cuGraphNodeSetParams', make('cuGraphAddNode', g, None, c_size_t(0), byref(p)), byref(p))\n"
+            "call('cuGraphNodeSetParams', node, byref(node_params(0, good))); x = instantiate(g)",
+            {PLAIN: 1, ("(a node of a graph)", "unseen"): 1},
+        ),
+        (
+            "p = NodeParams(CONDITIONAL_NODE); p.words[1] = 1 << 32\n"
+            "gone = make('cuGraphAddNode', g, None, c_size_t(0), byref(p))\n"
+            "body = c_void_p.from_address(p.words[2]).value; call('cuGraphDestroyNode', gone)\n"
+            "add_node(g, KERNEL_NODE, good); h = graph_of()[0]; assert h.value == body\n"
+            "add_node(add_conditional(h), KERNEL_NODE, good); call('cuGraphDestroy', g); x = instantiate(h)",
             {PLAIN: 1},
         ),
         ("call('cuGraphExecDestroy', instantiate(graph_of(bad)[0])); x = instantiate(g)", {PLAIN: 1}),

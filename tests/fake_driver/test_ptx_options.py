@@ -9,6 +9,8 @@ import pytest
 
 SOURCE = Path(__file__).resolve().with_name("kernels.cu")
 MAX_REGISTERS, THREADS_PER_BLOCK, LEVEL, DEBUG, CACHE_MODE = 0, 1, 7, 11, 14
+FALLBACK, SYMBOL_COUNT = 10, 19
+PREFER_PTX, PREFER_BINARY = 0, 1
 PTX = b".version 8.0\n.target sm_80\n.address_size 64\n.visible .entry plain() { ret; }\n\0"
 
 
@@ -117,3 +119,29 @@ def test_other_options_never_reach_ptxas(run, spy, fatbin, tmp_path, text, place
     assert cause in outcome.report["kernels"][0]["reason"]
     assert outcome.loaded == [image.read_bytes()]
     assert not (tmp_path / "ptxas.log").exists()
+
+
+@pytest.mark.parametrize(("jit", "cause"), [({SYMBOL_COUNT: 1}, "must link"), ({35: 1}, "JIT option")])
+def test_ptx_is_left_to_the_driver_if_ptxas_cannot_follow_the_call(run, images, ptxas, jit, cause):
+    outcome = run(load("kernels.ptx", jit)).expect("incomplete", 1)
+    assert cause in outcome.report["kernels"][0]["reason"]
+    assert outcome.loaded == [(images / "kernels.ptx").read_bytes()]
+    run(load("sm_90.cubin", jit) + load("kernels.ptx", {SYMBOL_COUNT: 0, 34: 1})).expect("pass", 2)
+
+
+@pytest.mark.parametrize(
+    ("name", "sm", "jit", "picked"),
+    [
+        ("mixed", 86, {FALLBACK: PREFER_PTX}, ("sm_86", True)),
+        ("mixed", 86, {FALLBACK: PREFER_BINARY}, ("sm_80", False)),
+        ("mixed", 86, {}, ("sm_80", False)),
+        ("mixed", 80, {FALLBACK: PREFER_PTX}, ("sm_80", False)),
+        ("both.fatbin", 86, {FALLBACK: PREFER_PTX}, ("sm_80", False)),
+    ],
+)
+def test_the_call_may_prefer_ptx_to_a_cubin_that_is_not_exact(
+    run, compile_cuda, ptxas, name, sm, jit, picked
+):
+    path = compile_cuda("mixed.fatbin", SOURCE, "-fatbin", "-arch=sm_80") if name == "mixed" else name
+    (event,) = run(load(path, jit), FAKE_SMS=sm).expect("pass", 1).events_of("image")
+    assert (event["arch"], event["from_ptx"]) == picked

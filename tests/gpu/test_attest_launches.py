@@ -12,6 +12,7 @@ from gpu_attestation import (
     each_level,
     expect_reported,
     launch_cases,
+    shape,
     write_changed_copy,
 )
 from gpu_harness import VIOLATION, builds_of, expect, expect_output, expect_pass, run_command
@@ -97,6 +98,19 @@ def test_a_cluster_changed_by_a_graph_update(gpu, attestation, binary, diverted_
         expect_reported(attestation.attest(model, level, faulty), KEYS, CLUSTER_UPDATE.values())
     expect_refused(attestation.enforce(model, faulty), *CLUSTER_UPDATE.values(), diverted_lanes)
     expect_pass(attestation.enforce(model, clean), clean_output(CLUSTER_UPDATE))
+
+
+@pytest.mark.parametrize("case", ["function-cluster", "function-cluster-node"])
+def test_a_cluster_set_for_the_function(gpu, attestation, binary, case, diverted_lanes):
+    if gpu < 90:
+        pytest.skip("clusters need sm_90")
+    clean, faulty = ([binary, mode, case] for mode in ("clean", "fault"))
+    fault = ("E", "shape_kernel", shape(cluster=4))
+    expect_output(run_command(faulty), diverted_output([case]))
+    model = attestation.learn(clean)
+    expect_pass(attestation.enforce(model, clean), clean_output([case]))
+    expect_refused(attestation.enforce(model, faulty), fault, diverted_lanes)
+    expect_reported(attestation.attest(model, "function", faulty), KEYS, [fault])
 
 
 def test_accepted_launches_pass(warpguard, attestation, model, binary, cases, tmp_path):
