@@ -4,12 +4,12 @@ PREFIX ?= /usr/local
 export PATH := $(CURDIR)/.tools/cuda/bin:$(CURDIR)/.tools/venv/bin:$(PATH)
 export WARPGUARD_TEST_CACHE ?= $(abspath $(BUILD))/test-cache
 
-# $(call build,FOLDER,OPTIONS) and $(call check,FOLDER)
+# $(call build,FOLDER,OPTIONS) and $(call check,FOLDER,PYTEST_OPTIONS)
 build = cmake -S . -B $1 -G Ninja --log-level=WARNING $2 $(CMAKE_FLAGS) && cmake --build $1
 check = ctest --test-dir $1 --output-on-failure --no-tests=error && \
-	WARPGUARD_BUILD=$1 WARPGUARD_REQUIRE_TOOLS=1 pytest $(PYTEST_FLAGS)
+	WARPGUARD_BUILD=$1 WARPGUARD_REQUIRE_TOOLS=1 pytest $2 $(PYTEST_FLAGS)
 
-.PHONY: all install deb tarball demo test test-plain test-sanitize test-setup lint fuzz clean
+.PHONY: all install deb tarball demo test test-plain test-sanitize test-arm64 test-setup lint fuzz clean
 .NOTPARALLEL:
 
 all:
@@ -43,6 +43,11 @@ test-sanitize: test-setup
 	$(call build,$(BUILD)-sanitize,-DWARPGUARD_TESTS=ON -DWARPGUARD_SANITIZE=ON)
 	$(call check,$(BUILD)-sanitize)
 
+test-arm64:
+	@scripts/setup build cuda test arm64
+	$(call build,$(BUILD)-arm64,-DWARPGUARD_TESTS=ON -DCMAKE_TOOLCHAIN_FILE=cmake/aarch64-linux-gnu.cmake)
+	$(call check,$(BUILD)-arm64,-p arm64.under_qemu)
+
 lint:
 	@scripts/setup build cuda test lint
 	$(call build,$(BUILD),-DWARPGUARD_TESTS=ON)
@@ -58,4 +63,4 @@ fuzz:
 	python3 -B tests/fuzz/campaign.py $(BUILD)-fuzz $(FUZZ_SECONDS) $(FUZZ_TARGETS)
 
 clean:
-	rm -rf $(BUILD) $(BUILD)-sanitize $(BUILD)-fuzz
+	rm -rf $(BUILD) $(BUILD)-sanitize $(BUILD)-arm64 $(BUILD)-fuzz

@@ -205,6 +205,7 @@ OWN_FRAME static void launch_as_before(int forges)
 	*slot = forges ? before : own;
 	LAUNCH(1);
 	*slot = before = own;
+	__asm__ volatile("" ::: "memory"); /* or AArch64's epilogue may load the slot before it is put back */
 }
 
 static void forged(void)

@@ -142,6 +142,17 @@ def test_a_fatbin_that_grows_moves(scan, harden, link, registered, kind):
     expect_protected(scan(registered(harden(copy, "--profile", "full", name="again").copy, kind == "shared")))
 
 
+@pytest.mark.parametrize("kind", ["pie", "fixed"])
+def test_a_fatbin_moves_in_a_program_with_no_cudart(scan, harden, fatbin, registered, tmp_path, kind):
+    """So it can be built for AArch64 too."""
+    program, held = tmp_path / "program", f'-DFATBIN="{fatbin("sm_90", flags=PACKED)}"'
+    subprocess.run(["cc", held, *LINKS[kind], SHOW.with_name("own_wrapper.c"), "-o", program], check=True)
+    copy = harden(program).copy
+    assert copy.stat().st_size > program.stat().st_size
+    assert scan(registered(program)).report["summary"]["sites"]["protected"] == 0
+    expect_protected(scan(registered(copy)))
+
+
 def test_the_inputs_of_a_device_link_are_dropped(scan, harden, compile_cuda):
     done = harden(compile_cuda("linked", TRANSFERS, LEAF, "-rdc=true", "-arch=sm_90"))
     assert {each["within"] for each in done.manifest["dropped"]} == {"__nv_relfatbin"}

@@ -1,9 +1,11 @@
+#include <errno.h>
 #include <setjmp.h>
 #include <signal.h>
 #include <stdarg.h>
 #include <stdint.h>
 #include <stdlib.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -236,6 +238,10 @@ static void nobody_waits_for_a_dead_agent(void **state)
 	pid_t agent;
 
 	(void)state;
+	if (syscall(SYS_get_robust_list, 0, &(void *){NULL}, &(size_t){0}) != 0 && errno == ENOSYS) {
+		print_message("qemu-user has no robust futexes, so the agent's death frees no lock\n");
+		skip();
+	}
 	assert_false(pthread_mutexattr_init(&attributes) ||
 	             pthread_mutexattr_setrobust(&attributes, PTHREAD_MUTEX_ROBUST) ||
 	             pthread_mutexattr_setpshared(&attributes, PTHREAD_PROCESS_SHARED) ||

@@ -1,0 +1,38 @@
+"""Which tests run under qemu. Each pattern is the start of a test's id, in which * stands for any text."""
+
+# What `make test-arm64` runs, unless it is given paths. Emulation is slow, so each line has a cost.
+SAMPLE = [
+    "host/test_host_arm64.py",
+    "host/test_host_binaries.py",
+    "host/test_host_diversions.py::test_diversion[",
+    "host/test_host_diversions.py::test_diversion_elsewhere[*-function]",
+    "host/test_host_diversions.py::test_diversion_in_a_stripped_program[*-hidden-*-function]",
+    "host/test_host_diversions.py::test_a_target_that_wipes_its_log*-function]",
+    "host/test_host_diversions.py::test_verify_finds_the_same_diversion[block]",
+    "host/test_host_programs.py::test_all_*[gcc-O2-pie-marked-stripped-function]",
+    "host/test_host_programs.py::test_all_*[clang-O0-fixed-stripped-block]",
+    "host/test_host_programs.py::test_a_traced_library_is_loaded*[function]",
+    "host/test_host_debian.py::test_compressor[gzip-function]",
+    "host/test_host_debian.py::test_filter[sort-function]",
+    "host/test_host_twins.py::test_no_return_from_a_deep_recursion",
+    "fake_driver/test_runtime_library.py::test_it_",
+    "fake_driver/test_launches.py::test_linking_and_every_kind_of_dlsym",
+    "fake_driver/test_sites.py::test_a_chain_goes_as_far_as_it_can",
+    "fake_driver/test_tracer.py::test_a_program_notices_nothing[small_signal_stack]",
+    "fake_driver/test_violations.py::test_a_violation_is_put_in_words",
+    "fake_driver/test_violations.py::test_the_clean_twin_passes",
+    "fake_driver/test_attest.py::test_a_warp_that_leaves_its_graph",
+    "fake_driver/test_attest_host.py::test_a_site_that_a_forged_return_address_makes",
+    "scan/test_scan_command.py::test_json_keeps_its_contract",
+    "scan/test_scan_zips.py::test_a_wheel_gives_what_its_files_give[8-True]",
+    "harden/test_harden_cubins.py::test_a_copy_from_an_earlier_release_is_still_confirmed",
+    "harden/test_harden_files.py::test_a_fatbin_moves_in_a_program_with_no_cudart",
+    "serve/test_serve_verdicts.py::test_the_host_is_verified_too",
+    "library/test_library_offline.py::test_scan[whole---",
+]
+
+CANNOT = {
+    "fake_driver/test_tracer.py::*[no_descriptors]": "qemu makes no thread with descriptors of its own",
+    "fake_driver/test_tracer.py::*[bare_fork-": "qemu ignores MADV_DONTFORK",
+    "fake_driver/test_sites.py::test_two_launches_in_a_function": "nvcc links no AArch64 program here",
+}
