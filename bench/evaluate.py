@@ -7,6 +7,7 @@ import json
 import subprocess
 import sys
 import tempfile
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import asdict, dataclass, field
@@ -17,7 +18,19 @@ import fault_table
 import measure
 import programs
 from measure import NATIVE, BenchError, Samples, Side, Worker
-from programs import HERE, LAUNCH_BOUND, PROGRAMS, SIDES, SLOW, TARGETS, TRACING, WORKLOADS, Program
+from programs import (
+    HERE,
+    LAUNCH_BOUND,
+    PROGRAMS,
+    SIDES,
+    SLOW,
+    TARGETS,
+    TRACING,
+    WORKLOADS,
+    Program,
+    group_of,
+    takes,
+)
 from summary import Summary, by_group, show, show_table, summarize, summary_of
 
 FAILURES = (BenchError, OSError, subprocess.CalledProcessError)
@@ -44,13 +57,14 @@ class Job:
 def jobs_of(options: argparse.Namespace) -> list[Job]:
     def chosen(program: Program) -> list[str]:
         names = [name for group in program.groups if group in options.groups for name in WORKLOADS[group]]
+        names = [name for name in names if any(takes(name, side) for side in options.sides)]
         return [name for name in names if not options.only or name in options.only]
 
-    return [Job(each, chosen(each)) for each in PROGRAMS if chosen(each) and {*options.sides} - {*each.lacks}]
+    return [Job(program, chosen(program)) for program in PROGRAMS if chosen(program)]
 
 
 def prepare(job: Job, options: argparse.Namespace, folder: Path) -> None:
-    names = [name for name in options.sides if name not in job.program.lacks]
+    names = [name for name in options.sides if any(takes(workload, name) for workload in job.workloads)]
     folder.mkdir()
     job.command = programs.build(job.program, folder)
     if {*names} & {*TRACING}:
@@ -61,7 +75,11 @@ def prepare(job: Job, options: argparse.Namespace, folder: Path) -> None:
 def time_once(job: Job, options: argparse.Namespace, counts: list[dict[str, Any]]) -> list[Samples]:
     with ExitStack() as stack:
         workers = [Worker(side, job.command, stack, options.patience) for side in (NATIVE, *job.sides)]
-        samples = [own for name in job.workloads for own in measure.alternate(workers, name, options.rounds)]
+        samples = []
+        for name in job.workloads:
+            print(f"{time.strftime('%X')} {name}{job.program.suffix}", file=sys.stderr, flush=True)
+            taking = [worker for worker in workers if takes(name, worker.side.name)]
+            samples += measure.alternate(taking, name, options.rounds)
         measure.finish(workers, samples)
         for worker in (each for each in workers if each.side.warpguard and not each.failure):
             report = measure.read_report(worker.folder)
@@ -70,28 +88,25 @@ def time_once(job: Job, options: argparse.Namespace, counts: list[dict[str, Any]
     return samples
 
 
-def time_job(job: Job, options: argparse.Namespace, results: Results) -> dict[tuple[str, str], Samples]:
-    pooled = {(own.workload, own.side): own for own in time_once(job, options, results.counts)}
-    bound = [name for name in job.workloads if name in LAUNCH_BOUND]
-    again = Job(job.program, bound, job.command, [side for side in job.sides if side.name not in SLOW])
-    for _ in range(options.processes - 1 if again.workloads and again.sides else 0):
-        for own in time_once(again, options, []):
-            pooled[own.workload, own.side].extend(own)
-    return pooled
+def repeat_of(job: Job) -> Job:
+    sides = [side for side in job.sides if side.name not in SLOW]
+    names = [name for name in job.workloads if any(takes(name, side.name) for side in sides)]
+    return Job(job.program, [name for name in names if name in LAUNCH_BOUND], job.command, sides)
 
 
-def add_samples(results: Results, program: Program, pooled: dict[tuple[str, str], Samples]) -> None:
-    """Two programs may share a group."""
-    known = {(each.group, each.side): each.workloads for each in results.groups}
-    for (workload, side), samples in pooled.items():
-        samples.workload += program.suffix
-        group = next(group for group in program.groups if workload in WORKLOADS[group])
-        known.setdefault((group, side), []).append(samples)
-    results.groups = [summarize(*key, workloads, TARGETS.get(key)) for key, workloads in known.items()]
+def add_samples(results: Results, program: Program, samples: list[Samples]) -> None:
+    """Two programs may share a group, and the rounds of several processes are pooled."""
+    known = {
+        (each.group, each.side): {own.workload: own for own in each.workloads} for each in results.groups
+    }
+    for own in samples:
+        name, row = own.workload + program.suffix, known.setdefault((group_of(own.workload), own.side), {})
+        row.setdefault(name, Samples(name, own.side)).extend(own)
+    results.groups = [summarize(*key, list(row.values()), TARGETS.get(key)) for key, row in known.items()]
 
 
 def evaluate(options: argparse.Namespace, folder: Path) -> Results:
-    """One program's failure costs no other its figures."""
+    """One program's failure costs no other its figures, and the results are saved as they come."""
     results, jobs = Results(measure.describe_gpu()), jobs_of(options)
     with ThreadPoolExecutor() as pool:
         prepared = [pool.submit(prepare, job, options, folder / job.program.name) for job in jobs]
@@ -105,14 +120,17 @@ def evaluate(options: argparse.Namespace, folder: Path) -> Results:
     except FAILURES as error:
         results.errors.append(f"faults: {error}")
     save(results, options)
-    for job, preparation in zip(jobs, prepared, strict=True):
-        print(f"timing {job.program.name}", file=sys.stderr, flush=True)
-        try:
-            preparation.result()
-            add_samples(results, job.program, time_job(job, options, results))
-        except FAILURES as error:
-            results.errors.append(f"{job.program.name}: {error}")
-        save(results, options)
+    for turn in range(options.processes):
+        for whole, preparation in zip(jobs, prepared, strict=True):
+            job = repeat_of(whole) if turn else whole
+            try:
+                if turn == 0:
+                    preparation.result()
+                if job.workloads:
+                    add_samples(results, job.program, time_once(job, options, [] if turn else results.counts))
+            except FAILURES as error:
+                results.errors.append(f"{job.program.name}: {error}")
+            save(results, options)
     return results
 
 

@@ -36,6 +36,14 @@ TARGETS = {
 }
 SIDES = ["run", "full", "function", "block", "empty", "sanitizer", "control"]
 TRACING = ["function", "block"]
+MICRO = ["work", "loops", "launches"]
+# Elsewhere they take minutes, and on the kernels that only call they show nothing that `work-4` does not.
+ONLY_ON = {
+    **dict.fromkeys(TRACING, ("networks", "libraries", "simulations", *MICRO)),
+    "full": ("networks", "libraries", "simulations"),
+    "sanitizer": ("networks", "simulations", *MICRO),
+    "empty": tuple(MICRO),
+}
 # These run only a share of a round's steps, and differ from native by far more than processes do.
 SLOW = {"block": 0.1, "sanitizer": 0.0}
 
@@ -46,18 +54,24 @@ class Program:
     groups: tuple[str, ...]
     source: str | None = None  # else it is PyTorch's
     flags: tuple[str, ...] = ()
-    lacks: tuple[str, ...] = ("empty",)  # sides
     suffix: str = ""  # of its workloads' names
 
 
-# Tracing kernels that only call would take minutes, and `work-4` shows that worst case already.
 PROGRAMS = [
+    Program("whole", ("calls", "recursion"), "kernels.cu"),
+    Program("rdc", ("calls", "recursion"), "kernels.cu", ("-rdc=true",), " -rdc"),
     Program("pytorch", ("networks", "libraries")),
-    Program("whole", ("calls", "recursion"), "kernels.cu", (), ("empty", *TRACING)),
-    Program("rdc", ("calls", "recursion"), "kernels.cu", ("-rdc=true",), ("empty", *TRACING), " -rdc"),
     Program("simulations", ("simulations",), "simulations.cu"),
-    Program("micro", ("work", "loops", "launches"), "micro.cu", lacks=("full",)),
+    Program("micro", tuple(MICRO), "micro.cu"),
 ]
+
+
+def group_of(workload: str) -> str:
+    return next(group for group, names in WORKLOADS.items() if workload in names)
+
+
+def takes(workload: str, side: str) -> bool:
+    return side not in ONLY_ON or group_of(workload) in ONLY_ON[side]
 
 
 def nvcc(source: str, output: Path, *flags: str) -> None:

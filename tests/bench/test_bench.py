@@ -12,7 +12,9 @@ import pytest
 BENCH = Path(__file__).resolve().parents[2] / "bench"
 sys.path.append(str(BENCH))
 
+import evaluate  # noqa: E402
 import measure  # noqa: E402
+import programs  # noqa: E402
 from measure import NATIVE, BenchError, Samples, Side, Worker  # noqa: E402
 from summary import summarize  # noqa: E402
 
@@ -107,3 +109,22 @@ def test_saved_results_give_the_tables_and_the_plots(tmp_path):
 def test_the_programs_compile(compile_cuda, source):
     flags = ["-std=c++17", "-c", "-arch=sm_90", f"-I{BENCH.parent / 'include'}"]
     assert compile_cuda(f"{source.stem}.o", source, *flags).read_bytes().startswith(b"\x7fELF")
+
+
+def test_launch_bound_workloads_are_repeated_in_fresh_processes(monkeypatch, tmp_path):
+    monkeypatch.setattr(measure, "describe_gpu", lambda: "Some GPU")
+    monkeypatch.setattr(programs, "build", lambda *_: [sys.executable, "-c", WORKER])
+    monkeypatch.setattr(programs, "side_of", lambda name, *_: Side(name, arguments=["1", "same", "1", ""]))
+    words = "--groups networks libraries calls --sides control sanitizer --rounds 2 --processes 3 --output"
+    monkeypatch.setattr(sys, "argv", ["evaluate.py", *words.split(), str(tmp_path)])
+    evaluate.evaluate(evaluate.parse_options(), tmp_path)
+    results = evaluate.load(tmp_path / "results.json")
+    rounds = {(own.workload, own.side): len(own.seconds) for each in results.groups for own in each.workloads}
+    assert (results.errors, {round(each.cost, 6) for each in results.groups}) == ([], {2})
+    assert [rounds[name, "control"] for name in ("pose", "tiny-launches", "fft", "direct -rdc")] == [
+        6,
+        6,
+        2,
+        2,
+    ]
+    assert (rounds["pose", "sanitizer"], ("fft", "sanitizer") in rounds) == (2, False)
