@@ -2,11 +2,11 @@
 
 #include <stdlib.h>
 
-#include "analysis/kernels.h"
 #include "model/module_file.h"
 #include "model/reported.h"
 #include "model/shapes.h"
 #include "model/state.h"
+#include "rewrite/hardened.h"
 
 struct result {
 	enum acceptance outcome;
@@ -39,7 +39,7 @@ static bool take_graphs(void *context, const struct code *code, struct slice cub
 	struct kernel_list list = {0};
 
 	(void)code;
-	bool analysed = !may_hold_a_kernel(accepting, cubin) || kernels_of_cubin(cubin, &list, err);
+	bool analysed = !may_hold_a_kernel(accepting, cubin) || hardened_kernels(cubin, &list, err);
 	(void)pthread_mutex_lock(&accepting->lock);
 	for (size_t k = 0; analysed && k < list.kernels.count; k++) {
 		const struct kernel_description *kernel = &list.kernels.items[k];

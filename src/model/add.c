@@ -3,11 +3,11 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 
-#include "analysis/kernels.h"
 #include "host/module.h"
 #include "model/host.h"
 #include "model/module_file.h"
 #include "model/state.h"
+#include "rewrite/hardened.h"
 
 enum { MOST_SMS = 32 };
 
@@ -98,7 +98,7 @@ static bool add_cubin(void *context, const struct code *code, struct slice cubin
 	if (listed && stored_is_sound(&name, &pack))
 		return list_image(adding, code->arch, &name.subject,
 		                  (size_t)json_number_value(json_object_get(listed, "kernels")), &pack, err);
-	bool added = kernels_of_cubin(cubin, &list, err) &&
+	bool added = hardened_kernels(cubin, &list, err) &&
 	             (!list.kernels.count ||
 	              (write_pack(adding, &name, &list, &pack, err) &&
 	               list_image(adding, code->arch, &name.subject, list.kernels.count, &pack, err)));

@@ -70,6 +70,15 @@ void recognition_free(struct recognition *recognition)
 	*recognition = (struct recognition){0};
 }
 
+bool hardened_kernels(struct slice cubin, struct kernel_list *list, struct error *err)
+{
+	struct recognition seen = hardened_recognise(cubin);
+	bool made = kernels_of_cubin(seen.original, list, err);
+
+	recognition_free(&seen);
+	return made;
+}
+
 struct rewrite *hardened_make(struct slice cubin, enum profile profile, const uint32_t key[4],
                               struct buffer *hardened, struct error *err)
 {

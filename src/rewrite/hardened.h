@@ -15,6 +15,10 @@ struct recognition {
 struct recognition hardened_recognise(struct slice cubin);
 void recognition_free(struct recognition *recognition);
 
+/* kernels_of_cubin(), but a hardened cubin's kernels are those of the code as it was, as they are in a run.
+ */
+bool hardened_kernels(struct slice cubin, struct kernel_list *list, struct error *err);
+
 /* Gives what was done. `hardened` must be empty, and stays so if the cubin is to remain as it is. */
 struct rewrite *hardened_make(struct slice cubin, enum profile profile, const uint32_t key[4],
                               struct buffer *hardened, struct error *err);

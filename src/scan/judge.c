@@ -61,16 +61,6 @@ bool judge_unpack(const struct code *code, bool in_place, struct buffer *storage
 	return false;
 }
 
-/* A hardened cubin's sites are those of the code as it was, and so are its graphs. */
-static bool make_graphs(struct slice cubin, struct scan_image *image, struct error *err)
-{
-	struct recognition recognition = hardened_recognise(cubin);
-	bool made = kernels_of_cubin(recognition.original, &image->graphs, err);
-
-	recognition_free(&recognition);
-	return made;
-}
-
 bool judge_cubin(const struct code *code, bool in_place, bool makes_graphs, struct scan_image *image,
                  bool *unknown_sm, struct error *err)
 {
@@ -80,7 +70,7 @@ bool judge_cubin(const struct code *code, bool in_place, bool makes_graphs, stru
 
 	*unknown_sm = false;
 	if (judged && !(rewrite_survey(cubin, &image->coverage, unknown_sm, err) &&
-	                (!makes_graphs || make_graphs(cubin, image, err)))) {
+	                (!makes_graphs || hardened_kernels(cubin, &image->graphs, err)))) {
 		judge_locate(code, in_place, err);
 		judged = false;
 	}

@@ -1,5 +1,6 @@
 """`run` and `attest` know a hardened image, and put their own checks or probes in place of its checks."""
 
+import json
 import subprocess
 
 import pytest
@@ -35,6 +36,15 @@ def test_the_originals_model_fits_the_copy(learn, judge, copy):
     assert WARNING not in learn(launching("sm_90.cubin")).stderr
     judge(launching(copy)).expect("pass", 1)
     assert WARNING in learn(launching(copy)).stderr
+
+
+def test_adding_the_copy_gives_the_originals_graphs(warpguard, images, copy, tmp_path):
+    packs = []
+    for i, path in enumerate([images / "sm_90.cubin", copy]):
+        subprocess.run([warpguard, "learn", "-o", tmp_path / str(i), "--add", path], check=True)
+        (module,) = json.loads((tmp_path / str(i) / "policy.json").read_text())["modules"]
+        packs += [image["pack"] for image in module["images"]]
+    assert packs == [packs[0]] * 2
 
 
 def test_a_changed_copy_is_not_covered(run, copy):

@@ -8,7 +8,6 @@
 
 #include <cmocka.h>
 
-#include "analysis/kernels.h"
 #include "base/file.h"
 #include "fuzz.h"
 #include "model/state.h"
@@ -250,14 +249,10 @@ static void walk_cubin(const char *path)
 	struct slice cubin;
 	struct error err;
 
-	REQUIRE(file_map(path, &cubin, &err));
-	struct recognition seen = hardened_recognise(cubin);
-
-	REQUIRE(kernels_of_cubin(seen.original, &list, &err));
+	REQUIRE(file_map(path, &cubin, &err) && hardened_kernels(cubin, &list, &err));
 	for (size_t i = 0; i < list.kernels.count; i++)
 		walk_graph(buffer_slice(&list.kernels.items[i].graph));
 	kernel_list_free(&list);
-	recognition_free(&seen);
 	file_unmap(&cubin);
 }
 
