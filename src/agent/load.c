@@ -101,6 +101,8 @@ static bool add_device(struct making *making, struct slice image, unsigned sm, s
 	uint32_t flags = making->target->flags;
 	struct code code;
 
+	if (!image.size)
+		return FAIL(err, "its image is empty, or its file is unreadable or over the limit of 2 GiB");
 	if (!pick(image, flags, sm, &code, err)) {
 		store_blame_image(err);
 		return false;

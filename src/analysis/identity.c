@@ -165,6 +165,8 @@ bool identifier_init(struct identifier *identifier, const struct program *progra
 	}
 	for (uint32_t i = 0; i < count; i++) {
 		describer.failed |= describer.facts[i].failed;
+		if (i && cubin_is_code(cubin, i) && !describer.units[i].holds_kernel)
+			describer.failed |= !ARRAY_PUSH(&identifier->callable, i);
 		if (describer.facts[i].size)
 			describer.units[i].digest = sha256_of(buffer_slice(&describer.facts[i]));
 		buffer_free(&describer.facts[i]);
@@ -178,6 +180,7 @@ void identifier_free(struct identifier *identifier)
 	for (uint32_t i = 0; identifier->units && i < identifier->cubin->elf.section_count; i++)
 		free(identifier->units[i].refers_to.items);
 	free(identifier->units);
+	free(identifier->callable.items);
 	*identifier = (struct identifier){0};
 }
 
@@ -206,9 +209,8 @@ static void close_over(struct identifier *identifier, struct closure *closure)
 		if (!unit->calls_by_address || has_all_functions)
 			continue;
 		has_all_functions = true;
-		for (uint32_t s = 1; s < identifier->cubin->elf.section_count; s++)
-			if (cubin_is_code(identifier->cubin, s) && !identifier->units[s].holds_kernel)
-				include(identifier, closure, s);
+		for (size_t c = 0; c < identifier->callable.count; c++)
+			include(identifier, closure, identifier->callable.items[c]);
 	}
 }
 

@@ -17,7 +17,8 @@ struct unit {
 
 struct identifier {
 	const struct cubin *cubin;
-	struct unit *units; /* by section */
+	struct unit *units;          /* by section */
+	ARRAY_OF(uint32_t) callable; /* the sections of code that hold no kernel */
 	uint32_t visit;
 };
 

@@ -134,7 +134,9 @@ static int harden(const struct arguments *arguments, struct slice input, struct 
 	account_open(&account, arguments->input, arguments->options.profile, manifest->stream, stderr);
 	bool done = harden_file(input, &arguments->options, &(struct harden_listener){account_add, &account},
 	                        &bytes, &err);
-	bool whole = account_close(&account, (struct account_file){arguments->input, input},
+	/* The manifest of a refusal is dropped, and hashing a huge input for it would take seconds. */
+	bool whole = account_close(&account,
+	                           (struct account_file){arguments->input, done ? input : (struct slice){0}},
 	                           (struct account_file){arguments->output, buffer_slice(&bytes)});
 	if (!done || !(whole || FAIL_NO_MEMORY(&err))) {
 		status = fail(arguments->input, &err);

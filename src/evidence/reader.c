@@ -112,7 +112,11 @@ static bool check_head(const struct evidence_reader *reader, const struct stored
 		               "frame %" PRIu64 " comes where frame %" PRIu64
 		               " is due: frames were dropped, repeated, reordered or changed",
 		               head->number, reader->next_number);
-	if (head->size > FRAME_LIMIT || head->stored_size > head->size ||
+	if (head->size > FRAME_LIMIT)
+		return FAIL_AT(err, frame->offset,
+		               "frame %" PRIu64 " was changed: its size is over the limit of %d MiB",
+		               head->number, FRAME_LIMIT >> 20);
+	if (head->stored_size > head->size ||
 	    (frame_is_signature(head) ? head->stored_size != SIGNATURE_SIZE : head->kind > STREAM_HOST))
 		return FAIL_AT(err, frame->offset,
 		               "frame %" PRIu64 " was changed: its kind or size is impossible", head->number);

@@ -15,7 +15,7 @@ static bool try_shapes(struct trial *trial, const json_t *rule)
 {
 	const json_t *shapes = json_object_get(rule, "shapes");
 
-	if (shapes_allow(shapes, trial->shape, &trial->ruling->box))
+	if (shapes_allow(trial->policy->shortcuts, shapes, trial->shape, &trial->ruling->box))
 		return true;
 	trial->missed = trial->missed ? trial->missed : shapes;
 	return false;

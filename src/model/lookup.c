@@ -5,6 +5,7 @@
 #include "base/buffer.h"
 #include "base/escape.h"
 #include "model/policy.h"
+#include "model/shortcuts.h"
 
 json_t *policy_text(const char *name)
 {
@@ -136,7 +137,8 @@ size_t policy_find_launch(const struct policy *policy, const json_t *launches, s
 	char hex[SHA256_HEX_SIZE];
 
 	sha256_hex(&kernel->identity, hex);
-	for (size_t i = from; i < json_array_size(launches); i++) {
+	for (size_t i = from;
+	     (i = shortcuts_next(policy->shortcuts, launches, hex, i)) < json_array_size(launches); i++) {
 		const json_t *launch = json_array_get(launches, i);
 		const char *identity = text_of(launch, "identity");
 

@@ -6,6 +6,8 @@
 
 #include "base/file.h"
 #include "model/grammar.h"
+#include "model/shapes.h"
+#include "model/shortcuts.h"
 
 static bool put(json_t *index, const char *key, json_t *value, struct fault *fault)
 {
@@ -85,11 +87,24 @@ static bool check_launch(const struct policy *policy, const json_t *launch, stru
 	             name);
 }
 
-static bool check_launches(const struct policy *policy, const json_t *launches, struct fault *fault)
+static void key_of_launch(const json_t *launch, char key[SHORTCUT_KEY_SIZE])
 {
-	for (size_t i = 0; i < json_array_size(launches); i++)
+	(void)snprintf(key, SHORTCUT_KEY_SIZE, "%s", text_of(launch, "identity"));
+}
+
+void policy_index_launches(struct policy *policy, json_t *launches)
+{
+	shortcuts_extend(policy->shortcuts, launches, key_of_launch);
+}
+
+static bool check_launches(struct policy *policy, json_t *launches, struct fault *fault)
+{
+	for (size_t i = 0; i < json_array_size(launches); i++) {
 		if (!check_launch(policy, json_array_get(launches, i), fault))
 			return false;
+		shapes_index(policy->shortcuts, json_object_get(json_array_get(launches, i), "shapes"));
+	}
+	policy_index_launches(policy, launches);
 	return true;
 }
 
@@ -110,6 +125,7 @@ static bool index_pattern(struct policy *policy, const json_t *rule, const char 
 
 static bool index_generated(struct policy *policy, const json_t *rule, struct fault *fault)
 {
+	shapes_index(policy->shortcuts, json_object_get(rule, "shapes"));
 	policy->allows_generated |= json_is_true(json_object_get(rule, "allow"));
 	return !json_object_get(rule, "names") || index_pattern(policy, rule, "names", fault);
 }
@@ -218,6 +234,7 @@ bool policy_read(struct policy *policy, const char *path, bool may_be_missing, s
 		.host_digests = json_object(),
 		.host_names = json_object(),
 		.untraced = json_object(),
+		.shortcuts = json_object(),
 	};
 	if (may_be_missing && access(path, F_OK) != 0 && errno == ENOENT) {
 		policy->root = json_pack("{ss}", "schema", POLICY_SCHEMA);
@@ -233,9 +250,9 @@ bool policy_read(struct policy *policy, const char *path, bool may_be_missing, s
 
 void policy_free(struct policy *policy)
 {
-	json_t *trees[] = {policy->root,          policy->modules,    policy->builds,  policy->images,
-	                   policy->image_modules, policy->kernels,    policy->symbols, policy->sites,
-	                   policy->host_digests,  policy->host_names, policy->untraced};
+	json_t *trees[] = {policy->root,          policy->modules,    policy->builds,   policy->images,
+	                   policy->image_modules, policy->kernels,    policy->symbols,  policy->sites,
+	                   policy->host_digests,  policy->host_names, policy->untraced, policy->shortcuts};
 
 	for (size_t i = 0; i < COUNT_OF(trees); i++)
 		json_decref(trees[i]);

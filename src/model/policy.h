@@ -32,7 +32,8 @@ struct policy {
 	json_t *sites;         /* by their frames */
 	json_t *host_digests;  /* for each digest, and for each name, the list of host modules that have it */
 	json_t *host_names;
-	json_t *untraced; /* by name */
+	json_t *untraced;  /* by name */
+	json_t *shortcuts; /* through long lists of launches and of shapes */
 	ARRAY_OF(struct pattern) patterns;
 };
 
@@ -47,6 +48,8 @@ bool policy_index_kernel(struct policy *policy, json_t *kernel, struct fault *fa
 bool policy_index_site(struct policy *policy, json_t *site, struct fault *fault);
 bool policy_index_host(struct policy *policy, json_t *module, struct fault *fault);
 bool policy_index_untraced(struct policy *policy, json_t *program, struct fault *fault);
+/* After a list of launches has grown. */
+void policy_index_launches(struct policy *policy, json_t *launches);
 
 /* Names from binaries are any bytes, and the policy holds them as this gives them. */
 json_t *policy_text(const char *name);

@@ -5,6 +5,7 @@
 
 #include "base/array.h"
 #include "model/grammar.h"
+#include "model/shortcuts.h"
 
 struct span {
 	uint32_t least;
@@ -89,12 +90,45 @@ struct shape shapes_of_child(const struct shape *shape)
 	return seen;
 }
 
-bool shapes_allow(const json_t *shapes, const struct shape *shape, struct shape_box *box)
+static void key_of_shape(const struct shape *shape, char key[SHORTCUT_KEY_SIZE])
 {
+	struct sha256 digest = sha256_of((struct slice){(const uint8_t *)shape->of, sizeof(shape->of)});
+
+	sha256_hex(&digest, key);
+}
+
+static void key_of_line(const json_t *line, char key[SHORTCUT_KEY_SIZE])
+{
+	struct shape shape;
+
+	key[0] = '\0';
+	for (unsigned dimension = 0; dimension < SHAPE_SIZE; dimension++) {
+		const json_t *size = size_in(line, dimension);
+		struct span span = span_of(size, 0, dimension);
+
+		if (span_count(size) != 1 || span.least != span.most)
+			return;
+		shape.of[dimension] = span.least;
+	}
+	key_of_shape(&shape, key);
+}
+
+void shapes_index(json_t *shortcuts, json_t *shapes)
+{
+	shortcuts_extend(shortcuts, shapes, key_of_line);
+}
+
+bool shapes_allow(const json_t *shortcuts, const json_t *shapes, const struct shape *shape,
+                  struct shape_box *box)
+{
+	char key[SHORTCUT_KEY_SIZE] = "";
 	struct shape_box found = shapes_every_box();
 	bool allowed = !json_is_array(shapes);
 
-	for (size_t i = 0; !allowed && i < json_array_size(shapes); i++)
+	if (json_array_size(shapes) >= SHORTCUT_LEAST_ITEMS)
+		key_of_shape(shape, key);
+	for (size_t i = 0;
+	     !allowed && (i = shortcuts_next(shortcuts, shapes, key, i)) < json_array_size(shapes); i++)
 		allowed = line_allows(json_array_get(shapes, i), shape, &found);
 	if (allowed)
 		*box = found;
@@ -188,7 +222,7 @@ bool shapes_widen(json_t *shapes, const struct shape *shape, bool *changed)
 		stretch(&hull, json_array_get(shapes, i));
 		plain += !has_comment(json_array_get(shapes, i));
 	}
-	*changed = plain > 1 || !shapes_allow(shapes, shape, &box);
+	*changed = plain > 1 || !shapes_allow(NULL, shapes, shape, &box);
 	if (!*changed)
 		return true;
 	for (size_t i = json_array_size(shapes); i-- > 0;)
@@ -287,7 +321,7 @@ void shapes_contrast(const json_t *shapes, const struct shape *shape, char expec
 	const json_t *nearest = NULL;
 	unsigned wrong = 0;
 
-	for (size_t i = 0; i < json_array_size(shapes); i++) {
+	for (size_t i = 0; i < json_array_size(shapes) && __builtin_popcount(wrong) != 1; i++) {
 		unsigned bits = misfits(json_array_get(shapes, i), shape);
 
 		if (!nearest || __builtin_popcount(bits) < __builtin_popcount(wrong)) {

@@ -10,8 +10,11 @@ struct shape_box shapes_every_box(void);
 /* Without the cluster and the shared memory, which are not known of a launch from the device. */
 struct shape shapes_of_child(const struct shape *shape);
 
+/* Gives a long list its shortcut: see shortcuts.h. */
+void shapes_index(json_t *shortcuts, json_t *shapes);
 /* If they do, `box` has more that they allow. NULL allows all, as "any" does. */
-bool shapes_allow(const json_t *shapes, const struct shape *shape, struct shape_box *box);
+bool shapes_allow(const json_t *shortcuts, const json_t *shapes, const struct shape *shape,
+                  struct shape_box *box);
 
 bool shapes_have_comment(const json_t *shapes);
 

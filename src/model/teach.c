@@ -3,6 +3,7 @@
 #include "image/code.h"
 #include "model/grammar.h"
 #include "model/shapes.h"
+#include "model/shortcuts.h"
 
 /* These two take over the value, and give it back once the policy holds it. */
 static json_t *set(struct policy *policy, json_t *object, const char *key, json_t *value)
@@ -157,6 +158,9 @@ static bool teach_shape(struct policy *policy, json_t *launch, enum generalisati
 		return set(policy, launch, "shapes", json_string("any"));
 	bool taught =
 		how == GENERALISE_EXACT ? shapes_add(shapes, shape) : shapes_widen(shapes, shape, &changed);
+	if (changed && how != GENERALISE_EXACT)
+		shortcuts_forget(policy->shortcuts, shapes);
+	shapes_index(policy->shortcuts, shapes);
 	policy->edits += changed;
 	return taught;
 }
@@ -172,7 +176,7 @@ static bool teach_rule(struct policy *policy, json_t *holder, const char *key, c
 
 	for (size_t i = 0; (i = policy_find_launch(policy, launches, i, &lesson->kernel)) != NO_ENTRY; i++) {
 		launch = json_array_get(launches, i);
-		if (!shapes_allow(json_object_get(launch, "shapes"), &lesson->shape, &box))
+		if (!shapes_allow(policy->shortcuts, json_object_get(launch, "shapes"), &lesson->shape, &box))
 			continue;
 		if (how == GENERALISE_EXACT)
 			return true;
@@ -182,6 +186,7 @@ static bool teach_rule(struct policy *policy, json_t *holder, const char *key, c
 		launch = append(policy, holder, key,
 		                json_pack("{sssss[]}", "kernel", text_of(kernel, "symbol"), "identity",
 		                          text_of(kernel, "identity"), "shapes"));
+	policy_index_launches(policy, json_object_get(holder, key));
 	return launch && teach_shape(policy, launch, how, &lesson->shape);
 }
 
