@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 from browser import Browser
+from caps import Caps, is_sanitized
 
 ROOT = Path(__file__).resolve().parent.parent
 
@@ -34,6 +35,16 @@ def warpguard(build_dir):
     if not path.is_file():
         pytest.fail(f"{path} is missing; run `make`, or set WARPGUARD_BUILD")
     return path
+
+
+@pytest.fixture(autouse=True)
+def caps(request):
+    """Caps a test that is marked `limit`: see caps.py."""
+    if not request.node.get_closest_marker("limit"):
+        yield None
+        return
+    with Caps(is_sanitized(request.getfixturevalue("warpguard"))).on_every_subprocess() as applied:
+        yield applied
 
 
 @pytest.fixture(scope="session")

@@ -34,6 +34,7 @@ bool policy_index_image(struct policy *policy, json_t *module, json_t *image, st
 	const char *digest = text_of(image, "sha256");
 
 	return put_in_list(policy->image_modules, digest, module, fault) &&
+	       put_in_list(policy->image_entries, digest, image, fault) &&
 	       put(policy->images, digest, image, fault);
 }
 
@@ -228,6 +229,7 @@ bool policy_read(struct policy *policy, const char *path, bool may_be_missing, s
 		.builds = json_object(),
 		.images = json_object(),
 		.image_modules = json_object(),
+		.image_entries = json_object(),
 		.kernels = json_object(),
 		.symbols = json_object(),
 		.sites = json_object(),
@@ -252,7 +254,8 @@ void policy_free(struct policy *policy)
 {
 	json_t *trees[] = {policy->root,          policy->modules,    policy->builds,   policy->images,
 	                   policy->image_modules, policy->kernels,    policy->symbols,  policy->sites,
-	                   policy->host_digests,  policy->host_names, policy->untraced, policy->shortcuts};
+	                   policy->host_digests,  policy->host_names, policy->untraced, policy->shortcuts,
+	                   policy->image_entries};
 
 	for (size_t i = 0; i < COUNT_OF(trees); i++)
 		json_decref(trees[i]);

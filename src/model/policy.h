@@ -27,6 +27,7 @@ struct policy {
 	json_t *builds;        /* modules, by build id */
 	json_t *images;        /* by digest */
 	json_t *image_modules; /* for each image's digest, the list of modules that hold it */
+	json_t *image_entries; /* and the entry that each of those has for it */
 	json_t *kernels;       /* by identity */
 	json_t *symbols;       /* for each name, one kernel that has it */
 	json_t *sites;         /* by their frames */

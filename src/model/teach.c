@@ -48,36 +48,24 @@ static bool trust(struct policy *policy, json_t *module)
 	return json_object_get(module, "trusted") || set(policy, module, "trusted", json_true());
 }
 
-static json_t *listed_image(const struct policy *policy, const json_t *module, const char *digest)
-{
-	const json_t *holders = json_object_get(policy->image_modules, digest);
-	json_t *image;
-	size_t at;
-
-	for (size_t i = 0; i < json_array_size(holders); i++)
-		if (json_array_get(holders, i) == module)
-			json_array_foreach (json_object_get(module, "images"), at, image)
-				if (strcmp(text_of(image, "sha256"), digest) == 0)
-					return image;
-	return NULL;
-}
-
 static bool teach_image(struct policy *policy, json_t *module, const json_t *added)
 {
 	const char *digest = text_of(added, "sha256");
 	const json_t *holders = json_object_get(policy->image_modules, digest);
+	bool is_listed = false;
 	struct fault fault;
 
 	/* A pack that was lost has been written anew, and may differ. */
 	for (size_t i = 0; i < json_array_size(holders); i++) {
-		json_t *listed = listed_image(policy, json_array_get(holders, i), digest);
+		json_t *listed = json_array_get(json_object_get(policy->image_entries, digest), i);
 
+		is_listed |= json_array_get(holders, i) == module;
 		if (strcmp(text_of(listed, "pack"), text_of(added, "pack")) != 0 &&
 		    (!set(policy, listed, "pack", json_copy(json_object_get(added, "pack"))) ||
 		     !set(policy, listed, "kernels", json_copy(json_object_get(added, "kernels")))))
 			return false;
 	}
-	if (listed_image(policy, module, digest))
+	if (is_listed)
 		return true;
 	json_t *image = append(policy, module, "images", json_deep_copy(added));
 	return image && policy_index_image(policy, module, image, &fault);

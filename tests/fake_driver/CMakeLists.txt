@@ -16,6 +16,9 @@ target_link_libraries(linked_client PRIVATE fake_cuda ${CMAKE_DL_LIBS})
 
 add_executable(starter starter.c)
 
+add_executable(repeater repeater.c)
+target_link_libraries(repeater PRIVATE fake_cuda Threads::Threads)
+
 # A program and a library that launch from many places. The library is built twice, with different code.
 add_executable(launcher launcher.c)
 target_link_libraries(launcher PRIVATE fake_cuda Threads::Threads ${CMAKE_DL_LIBS})

@@ -18,6 +18,7 @@ IMAGES = {
     "sm_90.cubin": ["-cubin", "-arch=sm_90"],
     "sm_100.cubin": ["-cubin", "-arch=sm_100"],
     "recursive.cubin": ["-cubin", "-arch=sm_90", "-DRECURSIVE"],
+    "repeated.cubin": ["-cubin", "-arch=sm_90", "-Dplain=k0"],
     "both.fatbin": ["-fatbin", "--no-compress", *BOTH],
     "zstd.fatbin": ["-fatbin", "-Xfatbin=-compress-all", *BOTH],
     "lz4.fatbin": ["-fatbin", "-Xfatbin=-compress-all", "--compress-mode=speed", *BOTH],

@@ -11,7 +11,7 @@
 
 #define SHAPE ((unsigned[]){grid_x, grid_y, grid_z, block_x, block_y, block_z, shared})
 
-enum { MAX_FILE = 1 << 22 };
+enum { MAX_FILE = 1 << 24 };
 
 static size_t size_of(const unsigned char *image)
 {

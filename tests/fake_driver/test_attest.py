@@ -81,6 +81,7 @@ def test_records_behind_a_slot_that_was_never_filled_are_read_and_never_pass(lab
     assert outcome.report["gpu_records"] == 4 + 1 + 4
 
 
+@pytest.mark.limit
 def test_while_the_disk_stalls_warps_wait_and_the_heartbeat_goes_on(lab):
     """The evidence goes into a pipe that no one reads, until a waiting warp has seen the heart beat twice."""
     lab.learn(lab.script("launch(plain, blocks=500)"))
@@ -172,6 +173,7 @@ def test_a_command_that_never_ran_leaves_earlier_evidence_alone(lab):
     assert lab.evidence.read_bytes() == earlier
 
 
+@pytest.mark.limit
 def test_a_disk_that_fills_during_the_run_ends_it(lab):
     lab.learn(lab.script("launch(plain, blocks=500)"))
     endless = lab.script("gpu = Gpu(16)\nwhile True: gpu.launch(plain, blocks=500)")
@@ -194,6 +196,7 @@ def test_a_damaged_graph_fails_the_run(lab):
     assert str(lab.model) in outcome.report["failure"]
 
 
+@pytest.mark.limit
 def test_evidence_is_signed_as_it_grows_and_goes_on_in_parts(lab):
     lab.learn(lab.script("launch(plain)"))
     command = lab.script(f"while not Path('{lab.evidence}').exists(): launch(plain); time.sleep(0.01)")
@@ -201,6 +204,7 @@ def test_evidence_is_signed_as_it_grows_and_goes_on_in_parts(lab):
     assert (outcome.report["verdict"], (lab.folder / "evidence.1").exists()) == ("pass", True)
 
 
+@pytest.mark.limit
 def test_killing_the_agent_ends_the_program_and_leaves_evidence_that_is_rejected(lab):
     lab.learn(lab.script("launch(plain)"))
     command = lab.script(f"""

@@ -237,6 +237,7 @@ def test_a_traced_daemon_is_a_gap_and_is_not_waited_for(lab, program):
     assert "waiting" not in outcome.stderr
 
 
+@pytest.mark.limit
 def test_a_twin_is_cached_for_each_level_and_a_bad_entry_is_rebuilt(lab, program):
     lab.learn([program])
     passes(lab.attest([program]))

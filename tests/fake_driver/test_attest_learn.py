@@ -119,6 +119,7 @@ def test_a_mistake_is_named_and_nothing_runs_or_changes(lab):
     assert lab.files() == before
 
 
+@pytest.mark.limit
 @pytest.mark.parametrize("option", ["--save", "--report", "--events"])
 def test_an_output_that_cannot_be_written_is_found_first_and_old_evidence_stays(lab, option):
     lab.tool("learn", "-o", "model", "--", "echo")

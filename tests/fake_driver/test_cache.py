@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 from attest_harness import DIVERTED, classes
+from mounts import with_own_mounts
 
 LOAD = "context(); launch(function(module('{}'), 'dispatch'))"
 DISPATCH = LOAD.format("sm_90.cubin")
@@ -103,6 +104,7 @@ def expect_rebuilt(run, entry, good):
     assert (entry.is_symlink(), entry.read_bytes()) == (False, good)
 
 
+@pytest.mark.limit
 def test_a_cut_or_changed_entry_is_rebuilt(run, tmp_path):
     run(DISPATCH)
     (entry,) = entries(tmp_path)
@@ -130,6 +132,7 @@ def other_build(warpguard, tmp_path):
     return folder / "bin/warpguard"
 
 
+@pytest.mark.limit
 @pytest.mark.parametrize("other", ["build", "SM", "image", "profile", "mode", "exclusions"])
 def test_a_foreign_entry_is_not_used_even_under_the_right_name(run, request, tmp_path, other):
     run(DISPATCH)
@@ -246,32 +249,14 @@ def test_with_no_home_there_is_no_cache_and_no_warning(run):
 
 
 def in_mounts(run, script):
-    """Runs a shell script, in which "$@" is a run, with mounts of its own."""
-    unshare = ["unshare", "--user", "--map-root-user", "--mount"]
-    probe = [*unshare, "mount", "-t", "tmpfs", "x", run.folder]
-    if not shutil.which("unshare") or subprocess.run(probe, capture_output=True).returncode:
-        pytest.skip("no mount can be made here")
-    command = [
-        run.warpguard,
-        "run",
-        "--cache-dir",
-        "cache",
-        "--report",
-        "r.json",
-        "--",
-        *run.python(DISPATCH),
-    ]
-    done = subprocess.run(
-        [*unshare, "sh", "-ec", script, "sh", *command],
-        cwd=run.folder,
-        env=run.environment,
-        capture_output=True,
-        text=True,
+    """Runs a shell script, in which "$@" is a run."""
+    done = with_own_mounts(
+        run, script, "run", "--cache-dir=cache", "--report=r.json", "--", *run.python(DISPATCH)
     )
-    assert done.returncode == 0, done.stderr
     return done, json.loads((run.folder / "r.json").read_text())
 
 
+@pytest.mark.limit
 def test_a_full_disk_only_warns_and_leaves_nothing(run):
     done, report = in_mounts(run, 'mkdir cache; mount -t tmpfs -o size=4k x cache; "$@"; ls -A cache')
     assert "warning: GPU patches cannot be cached: cache: cannot write: No space left" in done.stderr

@@ -54,6 +54,7 @@ def test_an_image_with_nothing_to_check_runs_as_it_is_with_no_ring(run, images):
     assert outcome.stdout == "no ring\n"
 
 
+@pytest.mark.limit
 def test_an_image_is_analysed_once_and_bound_to_each_process(run, images):
     outcome = run("""
         for _ in range(3):
@@ -111,6 +112,7 @@ def test_jit_options_reach_ptxas_and_are_answered(run, spy):
     )
 
 
+@pytest.mark.limit
 @pytest.mark.parametrize("damage", ["none", "flipped", "cut", "empty", "writable by all"])
 def test_compiled_ptx_is_cached_and_a_bad_entry_rebuilt(run, spy, tmp_path, damage):
     first = run(LOAD_PTX, **spy[0]).expect("pass", 1)
@@ -228,6 +230,7 @@ def test_bad_images_get_the_drivers_own_error(run):
     assert outcome.expect("pass", 0).stdout == "201\n200 200 200 200 1\n301 200\n"
 
 
+@pytest.mark.limit
 def test_memory_stays_flat_as_images_come_and_go(run):
     source = """
         del os.environ['FAKE_DUMP']

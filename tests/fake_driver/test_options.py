@@ -39,6 +39,7 @@ def test_a_command_is_needed_and_keeps_its_own_options(warpguard):
     assert warpguard_with(warpguard, "run", "echo", "--strict").stdout == "--strict\n"
 
 
+@pytest.mark.limit
 @pytest.mark.parametrize("option", ["--report", "--events"])
 def test_outputs_are_opened_first_and_a_full_disk_is_a_failure(warpguard, option):
     done = warpguard_with(warpguard, "run", option, "/nonexistent/x", "--", "echo", "ran")
@@ -48,6 +49,7 @@ def test_outputs_are_opened_first_and_a_full_disk_is_a_failure(warpguard, option
     assert (done.returncode, done.stdout) == (125, "ran\n")
 
 
+@pytest.mark.limit
 def test_the_old_report_stays_until_the_new_one_is_whole(run, tmp_path):
     (tmp_path / "report.json").write_text("old")
     outcome = run(["cat", tmp_path / "report.json"])

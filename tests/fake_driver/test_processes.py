@@ -54,6 +54,7 @@ def test_a_command_that_cannot_start(run, command, status):
     assert outcome.report["workload_exit"] is None
 
 
+@pytest.mark.limit
 @pytest.mark.parametrize("way", WAYS.split())
 def test_an_empty_environment_does_not_lose_us(run, fake_dir, images, way):
     run([fake_dir / "starter", way, fake_dir / "linked_client", images / "sm_90.cubin"]).expect("pass", 5)
@@ -90,6 +91,7 @@ def test_a_library_that_binds_past_us_is_a_gap_once_the_driver_is_there(run, fak
         assert "libinterposer.so" in run(python(*steps)).expect("incomplete", 0).report["gaps"][0]["reason"]
 
 
+@pytest.mark.limit
 def test_we_stay_for_a_daemon_that_uses_the_gpu(run):
     outcome = run("""
         if not os.fork():
@@ -104,6 +106,7 @@ def test_any_other_process_that_outlives_the_command_is_a_gap(run):
     assert outcome.expect("incomplete", 0).report["gaps"][0]["pid"] == int(outcome.stdout)
 
 
+@pytest.mark.limit
 def test_a_thousand_clients_at_once(run):
     outcome = run("""
         del os.environ['FAKE_DUMP']
@@ -123,6 +126,7 @@ def test_a_thousand_clients_at_once(run):
     )
 
 
+@pytest.mark.limit
 def test_killing_the_agent_ends_a_blocked_workload_with_125(run, tmp_path_factory):
     temporary = tmp_path_factory.mktemp("t")
     blocked = run.python("""
@@ -158,6 +162,7 @@ COUNT_SIGNALS = """
 """
 
 
+@pytest.mark.limit
 @pytest.mark.parametrize(
     "number", [signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1, signal.SIGABRT, signal.SIGPWR, signal.SIGRTMIN]
 )
@@ -169,11 +174,13 @@ def test_a_signal_arrives_once(run, number, send):
     assert run.finish(process).expect("pass", 0).stdout == "once\n"
 
 
+@pytest.mark.limit
 @pytest.mark.parametrize("stop", ["Ctrl-Z", "SIGSTOP"])
-def test_stopping_fg_and_ctrl_c_at_a_terminal(warpguard, stop):
+def test_stopping_fg_and_ctrl_c_at_a_terminal(warpguard, caps, stop):
     shell, terminal = pty.fork()
     if not shell:
-        os.execvp("sh", ["sh", "-im"])
+        caps.apply()
+        os.execvpe("sh", ["sh", "-im"], caps.environment())
 
     def answer(keys, end):
         os.write(terminal, keys.encode())
@@ -200,6 +207,7 @@ def test_stopping_fg_and_ctrl_c_at_a_terminal(warpguard, stop):
         os.waitpid(shell, 0)
 
 
+@pytest.mark.limit
 def test_it_works_as_pid_1(run):
     unshare = ["unshare", "--user", "--map-root-user", "--pid", "--fork", "--mount-proc"]
     if not shutil.which("unshare") or subprocess.run([*unshare, "true"], capture_output=True).returncode:
@@ -249,6 +257,7 @@ def test_a_sanitized_program_starts(run, tmp_path, prefix):
     run([*prefix, tmp_path / "sanitized"]).expect("pass", 0, 7)
 
 
+@pytest.mark.limit
 def test_it_needs_no_root(build_dir, fake_dir, images):
     with tempfile.TemporaryDirectory() as name:
         place = Path(name)

@@ -43,6 +43,7 @@ def test_a_range_allows_what_lies_in_it(learn, judge):
     assert outcome.report["violations"][0]["shape"]["grid"] == [901, 1, 1]
 
 
+@pytest.mark.limit
 def test_an_allowed_launch_needs_no_agent_the_second_time(learn, judge):
     source = START + "def sweep():\n for n in range(1, 200, 2): assert launch(f, blocks=n) == 0\nsweep()\n"
     learn(source)

@@ -237,6 +237,7 @@ def test_a_command_that_never_ran_is_no_pass(browser, page):
     assert "cannot execute ./absent" in browser.texts("header p")[0]
 
 
+@pytest.mark.limit
 def test_names_stay_text(browser, lab, page, fail_at):
     original = (lab.run.environment["IMAGES"] / "sm_90.cubin").read_bytes()
     renamed = original.replace(b"dispatch", b"<script>").replace(b"_Z5twicei", b"</svg>'\"&")

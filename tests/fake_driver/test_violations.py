@@ -80,6 +80,7 @@ def test_detect_reports_and_goes_on(run, divert):
     assert outcome.stderr.count("violation (class B)") == 1
 
 
+@pytest.mark.limit
 def test_a_thousand_violations_are_kept_and_the_rest_counted(run, divert):
     outcome = run(divert + "launch(f, lambda ring: [fail(ring) for _ in range(5000)])", "--mode", "detect")
     report = outcome.expect("violation", 1, 86).report
@@ -116,6 +117,7 @@ def test_in_a_linked_image_the_kernel_launched_last_is_named(run, indirect_call,
     assert (violation["symbol"], violation["function"], violation["site"]) == (last, "apply(int, int)", place)
 
 
+@pytest.mark.limit
 def test_the_full_profile_sums_the_checks(run, divert):
     source = (
         divert + "def body(ring): ring.counters[0][0] = 5; ring.counters[1023][0] = 2**33\nlaunch(f, body)"
@@ -129,6 +131,7 @@ def test_closing_every_descriptor_does_not_fail_open(run, divert):
     outcome.expect("violation", 2, 86)
 
 
+@pytest.mark.limit
 def test_names_from_binaries_are_escaped(run):
     outcome = run(r"""
         context(); hidden = make('fake_load_behind_the_back', b'.version \x1b[2J\xff"')

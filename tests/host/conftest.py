@@ -1,6 +1,7 @@
 """Fixtures for the host tracer's tests. None needs a GPU. host_harness.py tells how to cross-test."""
 
 import pytest
+from caps import is_sanitized
 from host_harness import Builder, Host
 
 
@@ -18,5 +19,5 @@ def host(warpguard, tmp_path_factory):
 @pytest.fixture(scope="session")
 def unsanitized(warpguard):
     """For the long tests."""
-    if b"__asan_init" in warpguard.read_bytes():
+    if is_sanitized(warpguard):
         pytest.skip("too long for the sanitized build")

@@ -36,6 +36,7 @@ SAME = {
 }
 
 
+@pytest.mark.limit
 @pytest.mark.parametrize("name", SAME)
 def test_reads_the_same(model, new_model, app, schema, name):
     clean = new_model("clean")
@@ -96,6 +97,7 @@ def assert_refused(model, line, cause):
     assert cause in done.stderr
 
 
+@pytest.mark.limit
 @pytest.mark.parametrize(("old", "new", "cause", "schema_sees"), WRONG)
 def test_names_the_line_and_the_cause(model, schema, old, new, cause, schema_sees):
     before, found, after = model.policy.read_text().rpartition(old)
@@ -149,6 +151,7 @@ def test_names_what_is_no_policy(model, text, line, cause):
     assert_refused(model, line, cause)
 
 
+@pytest.mark.limit
 def test_refuses_a_huge_policy(model):
     with model.policy.open("ab") as file:
         file.truncate((64 << 20) + 1)
@@ -157,6 +160,7 @@ def test_refuses_a_huge_policy(model):
     assert "may have 64 MiB" in done.stderr
 
 
+@pytest.mark.limit
 def test_merging_keeps_edits_and_comments(model, app, schema):
     policy = json.loads(with_comments(model.policy.read_text()))
     scale, clear = (site["launches"][0] for site in policy["sites"])

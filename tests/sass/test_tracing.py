@@ -198,6 +198,7 @@ def test_a_full_ring_makes_the_warp_wait_and_loses_nothing(whole):
     assert output(run.warp) == output(whole.program.native("table"))
 
 
+@pytest.mark.limit
 def test_a_waiting_warp_traps_only_when_the_heartbeat_stops(whole):
     run = whole.launch("table")
     run.drains = False

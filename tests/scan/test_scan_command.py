@@ -65,6 +65,7 @@ def test_each_level_of_detail_adds_to_the_last(scan_text, transfers):
         assert [mark for mark in marks if mark in text] == marks[:shown]
 
 
+@pytest.mark.limit
 def test_names_stay_text(scan, scan_text, cubin, tmp_path):
     path = tmp_path / os.fsdecode(b'a\n\x1b[2J"\xff%s.cubin')
     path.write_bytes(cubin.read_bytes().replace(b"_Z5applyPi", b'\x1b]0;"\\\xc3\n%n'))

@@ -51,6 +51,7 @@ def passed_over(rows, cubins):
 NAMES = ["cubin", "fatbin", "lz4-fatbin", "zstd-fatbin", "zstd", "lz4", "object", "archive"]
 
 
+@pytest.mark.limit
 @pytest.mark.parametrize("name", NAMES)
 def test_every_cut_is_an_error(scan_each, samples, name):
     data = samples(name)
@@ -157,6 +158,7 @@ def test_an_entry_that_lies_about_its_sm(scan, build_fatbin, write):
     assert "its own header says sm_80" in found.stderr
 
 
+@pytest.mark.limit
 def test_oversized_images_are_refused(scan, samples, write):
     data = samples("zstd-fatbin")
     entry = write("entry", patched(data, next(entries_in(data)).start + 56, "<Q", (2 << 30) + 1))

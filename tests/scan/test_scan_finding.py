@@ -120,6 +120,7 @@ def test_thin_archive_is_refused(scan, host_object, archive):
     assert "thin archive" in found.stderr
 
 
+@pytest.mark.limit
 def test_nesting_stops_at_four(scan, cubin, write, archive):
     path = cubin
     for depth in range(2):

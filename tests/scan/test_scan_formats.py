@@ -104,6 +104,7 @@ def test_sarif_says_what_a_baseline_has(scan, sarif, rebuild, transfers, write):
     assert (states["updated", "error"], states["new", "error"]) == (1, len(sarif(transfers)["results"]))
 
 
+@pytest.mark.limit
 def test_names_stay_text_in_sarif(sarif, renamed, tmp_path, monkeypatch):
     name = b"a: %41#?\xff.cubin"
     renamed(b"[a](b){0}\xff").rename(tmp_path / os.fsdecode(name))
@@ -158,6 +159,7 @@ def test_dot_shows_one_kernel_with_its_outcomes_and_targets(scan, scan_text, dra
     assert "no kernel's name matches" in missing.stderr
 
 
+@pytest.mark.limit
 def test_names_stay_text_in_dot(drawn, renamed, build_fatbin, write):
     paths = renamed(b'<b>&lt;"\\N\n\xff'), build_fatbin("compute_90", mode="size"), write('"];\\', b"")
     texts, _ = drawn(*paths, status=BAD_INPUT)
@@ -173,8 +175,8 @@ def test_the_same_input_gives_the_same_bytes(scan_text, transfers, build_fatbin,
     files = {f"{n % 3}/{n}.so": [small * 9, transfers.read_bytes(), small[:999]][n % 3] for n in range(18)}
     reports = set()
     for jobs, names in (1, list(files)), (2, reversed(files)), (16, sorted(files, key=hash)):
-        folder = [write(f"{jobs}/{name}", files[name]) for name in names][0].parents[1]
-        monkeypatch.chdir(folder)
+        written = [write(f"{jobs}/{name}", files[name]) for name in names]
+        monkeypatch.chdir(written[0].parents[1])
         monkeypatch.setenv("TZ", f"UTC+{jobs}")
         found = scan_text(f"--format={form}", "--detail", f"--jobs={jobs}", ".")
         assert found.status == BAD_INPUT

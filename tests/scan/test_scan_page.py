@@ -48,6 +48,7 @@ def test_new_findings_can_be_picked_out(browser, page, scan, rebuild, write):
     assert browser.texts(NAMES) == ["internal(int*, double*)"]
 
 
+@pytest.mark.limit
 @pytest.mark.parametrize("name", ["<script>", "</script><img src=x>", "<!--<script>&lt;'\"\\"])
 def test_names_stay_text(browser, page, renamed, write, name):
     damaged = write(name.replace("/", "|"), b"text")

@@ -36,6 +36,7 @@ def test_a_wheel_gives_what_its_files_give(scan, host_object, transfers, write, 
     assert scan(wheel.parent).report == found.report
 
 
+@pytest.mark.limit
 def test_zips_nest_four_deep(scan, cubin, archive, write):
     data, name = cubin.read_bytes(), "k.cubin"
     for depth in range(1, 6):
@@ -62,6 +63,7 @@ def flipped(data):
     return patched(data, 200, "B", data[200] ^ 0x55)
 
 
+@pytest.mark.limit
 @pytest.mark.parametrize(
     ("method", "damage", "cause"),
     [

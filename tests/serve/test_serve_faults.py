@@ -26,6 +26,7 @@ FLOOD = """
 TRACED = ("--level", "block", "--ring-size", "16")
 
 
+@pytest.mark.limit
 @pytest.mark.parametrize(
     ("number", "cause"), [(signal.SIGKILL, "the connection was"), (signal.SIGSTOP, "silent for 2000 ms")]
 )
@@ -58,6 +59,7 @@ def test_heartbeats_carry_an_idle_run_past_both_timeouts(site):
     site.attest(server, ["sleep", "2.5"], "--verifier-timeout", "2000").expect("pass", 0)
 
 
+@pytest.mark.limit
 def test_a_slow_link_makes_warps_wait_and_loses_nothing(site, server):
     proxy = site.proxy(server, piece=1000, pause=0.002)
     prover = site.start(proxy, site.script(FLOOD), *TRACED).started()

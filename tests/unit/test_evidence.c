@@ -281,6 +281,20 @@ static void large_frames_are_signed_often_enough_to_be_read(void **state __attri
 	evidence_file_free(file);
 }
 
+static void a_larger_frame_is_not_written(void **state __attribute__((unused)))
+{
+	struct buffer written = {0};
+	struct evidence_writer *writer = evidence_writer_new(
+		key, (struct slice){0}, crew, (struct evidence_sink){to_buffer, &written}, &err);
+
+	assert_false(evidence_write(
+		writer, &(struct evidence_frame){STREAM_GPU, .body = {pattern, FRAME_LIMIT + 1}}, 1, &err));
+	assert_non_null(strstr(err.cause, "larger than 16 MiB"));
+	assert_false(evidence_close(writer, &err));
+	evidence_writer_free(writer);
+	buffer_free(&written);
+}
+
 static void old_evidence_stays_until_a_checkpoint_and_a_crash_leaves_what_was_signed(void **state
                                                                                      __attribute__((unused)))
 {
@@ -357,6 +371,7 @@ int main(void)
 		cmocka_unit_test(a_checkpoint_cannot_be_made_a_close),
 		cmocka_unit_test(the_nonce_and_the_signer_are_checked_and_signed),
 		cmocka_unit_test(large_frames_are_signed_often_enough_to_be_read),
+		cmocka_unit_test(a_larger_frame_is_not_written),
 		cmocka_unit_test(old_evidence_stays_until_a_checkpoint_and_a_crash_leaves_what_was_signed),
 		cmocka_unit_test(parts_are_followed_and_covered),
 		cmocka_unit_test(no_other_file_is_taken_for_a_part),
