@@ -3,24 +3,20 @@
 docs/benchmarks.md describes the method."""
 
 import argparse
-import json
 import subprocess
 import sys
-import tempfile
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any
 
 import measure
 import programs
+from command import Figures, parser_for, run_on_gpu
 from measure import BenchError, Worker
-from programs import HERE, TORCH, WORKLOADS
+from programs import TORCH, WORKLOADS
 
 REPLAY_TARGET = 50e6
 GROWTH_TARGET = 1.10
 SHORT_ROUNDS = 3
-
-Figures = dict[str, Any]
 
 
 def verdict(is_met: bool) -> str:
@@ -69,33 +65,16 @@ def replay(options: argparse.Namespace, folder: Path) -> Figures:
 
 
 def parse_options() -> argparse.Namespace:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = parser_for(__doc__)
     add = parser.add_argument
     add("--workload", choices=WORKLOADS["libraries"], default="resnet50-batch-1")
-    add("--warpguard", type=Path, default=HERE.parent / "build/bin/warpguard")
-    add("--json", type=Path, metavar="FILE", help="also write every sample here")
     return parser.parse_args()
 
 
-def run(options: argparse.Namespace, folder: Path) -> bool:
-    gpu = measure.describe_gpu()
-    print(f"GPU and driver: {gpu}", flush=True)
+def run(options: argparse.Namespace, folder: Path) -> list[Figures]:
     programs.learn(options.warpguard, TORCH, [options.workload], folder)
-    figures = [long_run(options, folder), replay(options, folder)]
-    if options.json:
-        options.json.write_text(json.dumps({"schema": 1, "gpu": gpu, "groups": figures}, indent=1) + "\n")
-    return all(each["met"] for each in figures)
-
-
-def main() -> int:
-    options = parse_options()
-    try:
-        with tempfile.TemporaryDirectory() as folder:
-            return 0 if run(options, Path(folder)) else 1
-    except (BenchError, OSError, subprocess.CalledProcessError) as error:
-        print(f"attest.py: {error}", file=sys.stderr)
-        return 2
+    return [long_run(options, folder), replay(options, folder)]
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(run_on_gpu(parse_options(), run))

@@ -3,17 +3,15 @@
 host is traced too. docs/benchmarks.md describes the method."""
 
 import argparse
-import json
 import math
 import subprocess
 import sys
-import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Any
 
 import measure
+from command import Figures, parser_for, run_on_gpu
 from measure import BenchError, Side
 
 HERE = Path(__file__).resolve().parent
@@ -70,7 +68,7 @@ def latencies_ms(case: str, options: argparse.Namespace, folder: Path) -> list[f
     return [int(line) / 1e6 for line in (folder / "latencies").read_text().split()]
 
 
-def figures_of(case: str, samples: list[float]) -> dict[str, Any]:
+def figures_of(case: str, samples: list[float]) -> Figures:
     ranked = sorted(samples)
     found = {name: ranked[math.ceil(share * len(ranked)) - 1] for name, share in PERCENTILES.items()}
     targets = {} if CASES[case][1] else LOCAL_TARGETS_MS
@@ -82,38 +80,21 @@ def figures_of(case: str, samples: list[float]) -> dict[str, Any]:
 
 
 def parse_options() -> argparse.Namespace:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = parser_for(__doc__)
     add = parser.add_argument
     add("--only", nargs="+", choices=CASES, default=list(CASES), help="default: all")
     add("--seconds", type=float, default=6, help="timed, of each case (default: 6)")
-    add("--warpguard", type=Path, default=HERE.parent / "build/bin/warpguard")
-    add("--json", type=Path, metavar="FILE", help="also write every sample here")
     options = parser.parse_args()
     if options.seconds < 0.1:
         parser.error("--seconds must be at least 0.1")
-    options.warpguard, options.only = options.warpguard.resolve(), list(dict.fromkeys(options.only))
+    options.only = list(dict.fromkeys(options.only))
     return options
 
 
-def run(options: argparse.Namespace, folder: Path) -> bool:
-    gpu = measure.describe_gpu()
-    print(f"GPU and driver: {gpu}", flush=True)
+def run(options: argparse.Namespace, folder: Path) -> list[Figures]:
     build(options.warpguard, folder)
-    figures = [figures_of(case, latencies_ms(case, options, folder)) for case in options.only]
-    if options.json:
-        options.json.write_text(json.dumps({"schema": 1, "gpu": gpu, "groups": figures}) + "\n")
-    return all(each["met"] for each in figures)
-
-
-def main() -> int:
-    options = parse_options()
-    try:
-        with tempfile.TemporaryDirectory() as folder:
-            return 0 if run(options, Path(folder)) else 1
-    except (BenchError, OSError, subprocess.CalledProcessError) as error:
-        print(f"checkpoints.py: {error}", file=sys.stderr)
-        return 2
+    return [figures_of(case, latencies_ms(case, options, folder)) for case in options.only]
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(run_on_gpu(parse_options(), run))

@@ -4,7 +4,6 @@ tables and draws the plots. docs/benchmarks.md describes the method."""
 
 import argparse
 import json
-import subprocess
 import sys
 import tempfile
 import time
@@ -17,9 +16,9 @@ from typing import Any
 import fault_table
 import measure
 import programs
+from command import BUILD, FAILURES, parser_for
 from measure import NATIVE, BenchError, Samples, Side, Worker
 from programs import (
-    HERE,
     LAUNCH_BOUND,
     PROGRAMS,
     SIDES,
@@ -33,7 +32,6 @@ from programs import (
 )
 from summary import Summary, by_group, show, show_table, summarize, summary_of
 
-FAILURES = (BenchError, OSError, subprocess.CalledProcessError)
 COUNTS = ["launches", "checks", "gpu_records"]
 
 
@@ -172,7 +170,7 @@ def present(results: Results, output: Path) -> None:
 
 
 def parse_options() -> argparse.Namespace:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = parser_for(__doc__, saves_json=False)
     groups, workloads = [*WORKLOADS, "faults"], [name for names in WORKLOADS.values() for name in names]
     add = parser.add_argument
     add("--groups", nargs="+", choices=groups, default=groups, help="default: all")
@@ -181,16 +179,12 @@ def parse_options() -> argparse.Namespace:
     add("--rounds", type=int, default=5, help="timed rounds of each workload in a process (default: 5)")
     add("--processes", type=int, default=3, help="for each launch-bound workload and side (default: 3)")
     add("--patience", type=float, default=300, help="seconds until a silent side is given up (default: 300)")
-    add("--warpguard", type=Path, default=HERE.parent / "build/bin/warpguard")
-    add(
-        "--output", type=Path, default=HERE.parent / "build/evaluation", help="for results.json and the plots"
-    )
+    add("--output", type=Path, default=BUILD / "evaluation", help="for results.json and the plots")
     add("--saved", type=Path, metavar="FILE", help="measure nothing, but present this results.json")
     options = parser.parse_args()
     if min(options.rounds, options.processes, options.patience) < 1:
         parser.error("--rounds, --processes and --patience must be at least 1")
     options.sides = [name for name in SIDES if name in options.sides]
-    options.warpguard = options.warpguard.resolve()
     if not jobs_of(options) and "faults" not in options.groups:
         parser.error("these groups, workloads and sides leave nothing to measure")
     return options

@@ -3,7 +3,6 @@
 method."""
 
 import argparse
-import json
 import random
 import re
 import subprocess
@@ -15,7 +14,8 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 
 import measure
-from attest import GROWTH_TARGET, SHORT_ROUNDS, Figures, verdict
+from attest import GROWTH_TARGET, SHORT_ROUNDS, verdict
+from command import FAILURES, Figures, parser_for, save
 from measure import BenchError, Samples, Side, Worker
 from programs import HERE, TORCH
 from summary import show, summarize
@@ -112,13 +112,11 @@ PARTS = {**HOST_PARTS, "start-up": start_up, "pytorch": pytorch}
 
 
 def parse_options() -> argparse.Namespace:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = parser_for(__doc__)
     add = parser.add_argument
     add("--parts", nargs="+", choices=PARTS, help="default: all, or with no GPU those that need none")
     add("--level", choices=["function", "block"], default="function", help="block has no targets")
     add("--rounds", type=int, default=5, help="timed rounds of each workload (default: 5)")
-    add("--warpguard", type=Path, default=HERE.parent / "build/bin/warpguard")
-    add("--json", type=Path, metavar="FILE", help="also write every sample here")
     options = parser.parse_args()
     if options.rounds < 1:
         parser.error("--rounds must be at least 1")
@@ -135,11 +133,10 @@ def run(options: argparse.Namespace, folder: Path) -> list[Figures]:
     for part in options.parts or (PARTS if gpu else HOST_PARTS):
         try:
             figures += PARTS[part](Bench(options, folder))
-        except (BenchError, OSError, subprocess.CalledProcessError) as error:
+        except FAILURES as error:
             print(f"host.py: {part}: {error}", file=sys.stderr)
             figures.append({"group": part, "error": str(error), "met": False})
-    if options.json:
-        options.json.write_text(json.dumps({"schema": 1, "gpu": gpu, "groups": figures}, indent=1) + "\n")
+    save(options, gpu, figures)
     return figures
 
 

@@ -2,17 +2,16 @@
 """Measures what `warpguard run` adds to a PyTorch model's start, with its cache empty and filled."""
 
 import argparse
-import json
 import shutil
 import subprocess
 import sys
-import tempfile
 import time
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from statistics import median
 
-from measure import ENVIRONMENT, NATIVE, BenchError, Side, describe_gpu, read_report, rotated
+from command import Figures, parser_for, run_on_gpu
+from measure import ENVIRONMENT, NATIVE, BenchError, Side, read_report, rotated
 
 HERE = Path(__file__).resolve().parent
 TARGETS = {"cold": 1.0, "warm": 0.3, "control": None}
@@ -83,35 +82,22 @@ def show(starts: dict[str, list[Start]]) -> bool:
 
 
 def parse_options() -> argparse.Namespace:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = parser_for(__doc__)
     add = parser.add_argument
     add("--rounds", type=int, default=3, help="each runs every side once (default: 3)")
     add("--sides", nargs="+", choices=TARGETS, default=["cold", "warm"], help="control is native again")
     add("--program", type=Path, default=HERE / "first_inference.py", help="another that prints the same way")
-    add("--warpguard", type=Path, default=HERE.parent / "build/bin/warpguard")
-    add("--json", type=Path, metavar="FILE", help="also write every sample here")
     options = parser.parse_args()
     if options.rounds < 1 or len(set(options.sides)) < len(options.sides):
         parser.error("--rounds must be at least 1, and no side may be named twice")
     return options
 
 
-def main() -> int:
-    options = parse_options()
-    try:
-        gpu = describe_gpu()
-        print(f"GPU and driver: {gpu}", flush=True)
-        with tempfile.TemporaryDirectory() as folder:
-            starts = measure(options, Path(folder))
-        met = show(starts)
-        if options.json:
-            sides = {name: [asdict(each) for each in own] for name, own in starts.items()}
-            options.json.write_text(json.dumps({"schema": 1, "gpu": gpu, "sides": sides}, indent=1) + "\n")
-    except (BenchError, OSError, subprocess.CalledProcessError) as error:
-        print(f"startup.py: {error}", file=sys.stderr)
-        return 2
-    return 0 if met else 1
+def run(options: argparse.Namespace, folder: Path) -> list[Figures]:
+    starts = measure(options, folder)
+    sides = {name: [asdict(each) for each in own] for name, own in starts.items()}
+    return [{"group": "start-up", "sides": sides, "met": show(starts)}]
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(run_on_gpu(parse_options(), run))

@@ -204,9 +204,7 @@ int command_cache(int argc, char **argv)
 		status = EXIT_USAGE;
 	}
 	if (status == EXIT_USAGE)
-		complain("cache", err.cause);
-	if (!action)
-		(void)fputs("See 'warpguard cache --help'.\n", stderr);
+		(action ? complain : complain_of_usage)("cache", err.cause);
 	exclusions_free(&arguments.exclusions);
 	free(users_folder);
 	return status;

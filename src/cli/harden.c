@@ -192,8 +192,7 @@ int command_harden(int argc, char **argv)
 
 	fill_standard_streams();
 	if (!parse(&arguments, argc, argv, &err)) {
-		complain("harden", err.cause);
-		(void)fputs("See 'warpguard harden --help'.\n", stderr);
+		complain_of_usage("harden", err.cause);
 		status = EXIT_USAGE;
 	} else if (arguments.help) {
 		(void)fputs(usage, stdout);

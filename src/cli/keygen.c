@@ -54,8 +54,7 @@ int command_keygen(int argc, char **argv)
 	struct key *key;
 
 	if (!parse(argc, argv, &name, &help, &err)) {
-		complain("keygen", err.cause);
-		(void)fputs("See 'warpguard keygen --help'.\n", stderr);
+		complain_of_usage("keygen", err.cause);
 		return EXIT_USAGE;
 	}
 	if (help) {

@@ -119,6 +119,12 @@ void complain(const char *subject, const char *cause)
 	(void)fflush(stderr);
 }
 
+void complain_of_usage(const char *command, const char *cause)
+{
+	complain(command, cause);
+	(void)fprintf(stderr, "See 'warpguard %s --help'.\n", command);
+}
+
 void fill_standard_streams(void)
 {
 	int fd;

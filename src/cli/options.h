@@ -30,6 +30,8 @@ bool option_profile(const char *value, enum profile *profile, struct error *err)
 
 /* Writes "warpguard: SUBJECT: CAUSE" to stderr, escaped. `subject` may be NULL. */
 void complain(const char *subject, const char *cause);
+/* For a mistake on the command line: also points to the help. */
+void complain_of_usage(const char *command, const char *cause);
 /* Otherwise a file that we open would take the place of a closed one, and get our messages. */
 void fill_standard_streams(void);
 

@@ -156,8 +156,7 @@ int command_results(int argc, char **argv)
 	struct error err;
 
 	if (!parse(argc, argv, &arguments, &err)) {
-		complain("results", err.cause);
-		(void)fputs("See 'warpguard results --help'.\n", stderr);
+		complain_of_usage("results", err.cause);
 		return EXIT_USAGE;
 	}
 	if (arguments.help) {

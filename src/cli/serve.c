@@ -287,8 +287,7 @@ int command_serve(int argc, char **argv)
 	struct error err;
 
 	if (!parse(argc, argv, &arguments, &err)) {
-		complain("serve", err.cause);
-		(void)fputs("See 'warpguard serve --help'.\n", stderr);
+		complain_of_usage("serve", err.cause);
 	} else if (arguments.help) {
 		(void)fputs(usage, stdout);
 		status = EXIT_PASSED;

@@ -151,8 +151,7 @@ int command_verify(int argc, char **argv)
 	struct error err;
 
 	if (!parse(argc, argv, &arguments, &err)) {
-		complain("verify", err.cause);
-		(void)fputs("See 'warpguard verify --help'.\n", stderr);
+		complain_of_usage("verify", err.cause);
 	} else if (arguments.help) {
 		(void)fputs(usage, stdout);
 		status = EXIT_PASSED;

@@ -105,8 +105,7 @@ int workload_main(const struct workload_command *command, void *own, int argc, c
 	struct error err;
 
 	if (!parse(command, &workload, own, argc, argv, &err)) {
-		complain(argv[0], err.cause);
-		(void)fprintf(stderr, "See 'warpguard %s --help'.\n", argv[0]);
+		complain_of_usage(argv[0], err.cause);
 	} else if (workload.help) {
 		(void)fputs(command->usage, stdout);
 		status = EXIT_PASSED;
