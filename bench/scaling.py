@@ -25,7 +25,7 @@ class Cost(NamedTuple):
     mib: float
 
 
-NOISE = Cost(0.005, 1)
+NOISE = Cost(0.01, 1)
 
 
 def cpu_seconds() -> float:

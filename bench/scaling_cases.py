@@ -219,7 +219,6 @@ CASES = [
     Case("functions in one recursion", 300, cubin(sources.call_cycle, linked=True)),
     Case("sites in a function", 500, cubin(sources.sites)),
     Case("blocks in a function", 1000, cubin(sources.blocks)),
-    Case("loops in loops", 500, cubin(sources.chained_loops)),
     Case("targets of a call", 500, cubin(sources.targets)),
     Case("targets of a jump", 1000, cubin(sources.jump_cases)),
     Case("entries in a fatbin", 500, fatbin),

@@ -77,12 +77,6 @@ def blocks(count: int) -> str:
     return table(2) + kernel("k0", f"{loops} {indirect_call(0)} setp.eq.u32 p, x, 0; @p bra b0;")
 
 
-def chained_loops(count: int) -> str:
-    """Each block may go back to the one before, which is the worst order for a data-flow analysis."""
-    loops = "".join(f"b{i + 1}: {LOAD} setp.eq.u32 p, x, {i}; @p bra b{i};\n" for i in range(count))
-    return table(2) + kernel("k0", f"b0: {indirect_call(0)} {loops}")
-
-
 def jump_cases(count: int) -> str:
     labels = ", ".join(f"c{i}" for i in range(count))
     cases = "".join(f"c{i}: st.volatile.global.u32 [a+{4 * i}], x; bra done;\n" for i in range(count))

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <search.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 
@@ -98,21 +99,35 @@ static bool take_slot(struct client *client, struct launched *kernel)
 	return kernel->slot < SHARED_SLOTS && ARRAY_PUSH(&client->slots, kernel);
 }
 
+static int compare_symbols(const void *a, const void *b)
+{
+	return strcmp(a, b);
+}
+
+static void **symbols_of(struct client *client, struct load *load)
+{
+	return load ? &load->symbols : &client->unseen_symbols;
+}
+
 struct launched *client_identify(struct agent *agent, struct client *client, struct load *load,
                                  const char *symbol)
 {
 	struct launched **list = load ? &load->kernels : &client->unseen;
+	char **known = (char **)tfind(symbol, symbols_of(client, load), compare_symbols);
 	struct launched *kernel;
 
-	for (kernel = *list; kernel; kernel = kernel->next)
-		if (strcmp(kernel->symbol, symbol) == 0)
-			return kernel;
+	if (known)
+		return (struct launched *)(*known - offsetof(struct launched, symbol));
 	kernel = calloc(1, sizeof(*kernel) + strlen(symbol) + 1);
-	if (!kernel || !take_slot(client, kernel)) {
+	if (!kernel)
+		return NULL;
+	memcpy(kernel->symbol, symbol, strlen(symbol) + 1);
+	if (!tsearch(kernel->symbol, symbols_of(client, load), compare_symbols) ||
+	    !take_slot(client, kernel)) {
+		(void)tdelete(symbol, symbols_of(client, load), compare_symbols);
 		free(kernel);
 		return NULL;
 	}
-	memcpy(kernel->symbol, symbol, strlen(symbol) + 1);
 	kernel->reason = symbol[0] ? "it comes from an image that WarpGuard did not see being loaded"
 	                           : "the driver does not say what it is; run 'warpguard doctor'";
 	kernel->outcome = load && (symbol[0] || !load->variant_count)
@@ -155,6 +170,7 @@ static void retire_kernels(struct agent *agent, struct client *client, struct la
 			client_report_kernel(agent, client, kernel, launches);
 		client->slots.items[kernel->slot] = NULL;
 		(void)ARRAY_PUSH(&client->free_slots, kernel->slot);
+		(void)tdelete(kernel->symbol, symbols_of(client, kernel->load), compare_symbols);
 		free(kernel);
 	}
 }

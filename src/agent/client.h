@@ -43,6 +43,7 @@ struct client {
 	uint32_t next_kernel;
 	struct load *loads;
 	struct launched *unseen;
+	void *unseen_symbols; /* as a load's */
 	ARRAY_OF(struct launched *) slots;
 	ARRAY_OF(uint32_t) free_slots;
 

@@ -58,7 +58,7 @@ static const char *launched_last(const struct client *client, const struct load 
 		uint64_t time = client->memory->slots[kernel->slot].latest;
 
 		if ((best && time <= best_time) ||
-		    (variant && !(variant_find_kernel(variant, kernel->symbol, &index) &&
+		    (variant && !(stored_find_kernel(variant->stored, kernel->symbol, &index) &&
 		                  rewrite_kernel_reaches(variant->stored->rewrite, index, function))))
 			continue;
 		best = kernel->symbol;
@@ -99,7 +99,7 @@ static json_t *draw(const struct variant *variant, const struct violation_facts 
 		&graph, .from = {function->name, facts->site->offset - function->offset, v->site},
 		.to = place_in_graph(&facts->observed, v->observed)};
 
-	if (!variant_find_kernel(variant, v->symbol, &subject.kernel))
+	if (!stored_find_kernel(variant->stored, v->symbol, &subject.kernel))
 		subject.kernel = facts->site->function;
 	if (facts->site->kind == SITE_RETURN)
 		subject.expected = place_in_graph(&facts->expected, v->expected);

@@ -223,17 +223,6 @@ struct stack_need load_stack_need(const struct load *load)
 	return most;
 }
 
-bool variant_find_kernel(const struct variant *variant, const char *symbol, uint32_t *index)
-{
-	const struct coverage *coverage = rewrite_coverage(variant->stored->rewrite);
-
-	for (*index = 0; *index < coverage->function_count; (*index)++)
-		if (coverage->functions[*index].is_kernel &&
-		    strcmp(coverage->functions[*index].name, symbol) == 0)
-			return true;
-	return false;
-}
-
 static const struct coverage_function *worse(const struct coverage_function *a,
                                              const struct coverage_function *b)
 {
@@ -256,7 +245,7 @@ unsigned load_judge_kernel(const struct load *load, const char *symbol, const ch
 		bool launches_children = rewrite_kernels(stored->rewrite)->launches_children;
 		uint32_t index;
 
-		if (!variant_find_kernel(&load->variants[i], symbol, &index))
+		if (!stored_find_kernel(stored, symbol, &index))
 			continue;
 		worst = worse(worst, &coverage->functions[index]);
 		/* We do not see launches from the device, so any kernel of such an image may run. */

@@ -19,6 +19,7 @@ struct load {
 	size_t variant_count;
 	struct error uncovered;
 	struct launched *kernels;
+	void *symbols;   /* a tsearch() tree of theirs */
 	uint32_t module; /* the host module that held it, as the client numbers them; or 0 */
 	bool children_checked;
 };
@@ -47,8 +48,5 @@ struct stack_need load_stack_need(const struct load *load);
 
 /* The kernel's worst outcome on any SM. `*reason` lives as long as the load. */
 unsigned load_judge_kernel(const struct load *load, const char *symbol, const char **reason);
-
-/* The kernel's index among the coverage's functions. */
-bool variant_find_kernel(const struct variant *variant, const char *symbol, uint32_t *index);
 
 #endif

@@ -1,5 +1,7 @@
 #include "agent/roster.h"
 
+#include <stdlib.h>
+
 #include "agent/recorder.h"
 
 const struct kernel_list *roster_kernels(const struct load *load)
@@ -89,14 +91,21 @@ void roster_add_load(struct agent *agent, const struct client *client, const str
 	}
 }
 
+static int compare_functions(const void *a, const void *b)
+{
+	return COMPARE(((const struct kernel_description *)a)->function,
+	               ((const struct kernel_description *)b)->function);
+}
+
 static const struct kernel_description *describe(const struct launched *kernel)
 {
 	const struct kernel_list *list = roster_kernels(kernel->load);
+	struct kernel_description key = {0};
 
-	for (size_t i = 0; list && i < list->kernels.count; i++)
-		if (strcmp(list->kernels.items[i].symbol, kernel->symbol) == 0)
-			return &list->kernels.items[i];
-	return NULL;
+	if (!list || !list->kernels.count ||
+	    !stored_find_kernel(kernel->load->variants[0].stored, kernel->symbol, &key.function))
+		return NULL;
+	return bsearch(&key, list->kernels.items, list->kernels.count, sizeof(key), compare_functions);
 }
 
 /* Loads use up numbers by the thousand, and they wrap. The rule table outlasts that, so it has its own. */

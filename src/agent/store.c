@@ -54,6 +54,7 @@ static void stored_free(struct stored *stored)
 {
 	if (stored->rewrite)
 		rewrite_free(stored->rewrite);
+	free(stored->names.items);
 	buffer_free(&stored->compiled);
 	buffer_free(&stored->log);
 	free(stored);
@@ -159,6 +160,38 @@ static struct rewrite *rewrite_anew(struct store *store, const struct code *code
 	return rewrite;
 }
 
+static int compare_names(const void *left, const void *right)
+{
+	const struct kernel_name *a = left;
+	const struct kernel_name *b = right;
+	int order = strcmp(a->symbol, b->symbol);
+
+	return order ? order : COMPARE(a->function, b->function);
+}
+
+/* If memory runs out, kernels are missing, and count as not analysed. */
+static void list_names(struct stored *stored)
+{
+	const struct coverage *coverage = rewrite_coverage(stored->rewrite);
+
+	for (uint32_t i = 0; i < coverage->function_count; i++)
+		if (coverage->functions[i].is_kernel &&
+		    !ARRAY_PUSH(&stored->names, (struct kernel_name){coverage->functions[i].name, i}))
+			break;
+	array_sort(stored->names.items, stored->names.count, sizeof(struct kernel_name), compare_names);
+}
+
+bool stored_find_kernel(const struct stored *stored, const char *symbol, uint32_t *index)
+{
+	size_t at = array_lower_bound(stored->names.items, stored->names.count, sizeof(struct kernel_name),
+	                              &(struct kernel_name){symbol, 0}, compare_names);
+
+	if (at == stored->names.count || strcmp(stored->names.items[at].symbol, symbol) != 0)
+		return false;
+	*index = stored->names.items[at].function;
+	return true;
+}
+
 static void make(struct store *store, const struct code *code, struct rewrite_label *label,
                  struct stored *stored)
 {
@@ -166,6 +199,8 @@ static void make(struct store *store, const struct code *code, struct rewrite_la
 	stored->cached = stored->rewrite != NULL;
 	if (!stored->cached)
 		stored->rewrite = rewrite_anew(store, code, label, &stored->failure);
+	if (stored->rewrite)
+		list_names(stored);
 	stored->digest = label->image;
 	stored->weight = stored->compiled.capacity + (stored->rewrite ? weight_of(stored->rewrite) : 0);
 }

@@ -5,6 +5,11 @@
 #include "agent/ptxas.h"
 #include "agent/state.h"
 
+struct kernel_name {
+	const char *symbol;
+	uint32_t function;
+};
+
 /* It does not change once store_get() has returned it. */
 struct stored {
 	struct rewrite *rewrite; /* NULL if it could not be made, and `failure` says why */
@@ -17,6 +22,7 @@ struct stored {
 	/* The store's own. */
 	struct sha256 key;
 	struct stored *next;
+	ARRAY_OF(struct kernel_name) names; /* sorted */
 	size_t users;
 	size_t weight;
 	bool ready;
@@ -29,6 +35,9 @@ void store_free(struct store *store);
 struct stored *store_get(struct store *store, const struct code *cubin, const struct ptxas_job *job,
                          bool *reused);
 void store_release(struct store *store, struct stored *stored);
+
+/* The kernel's index among the coverage's functions. */
+bool stored_find_kernel(const struct stored *stored, const char *symbol, uint32_t *index);
 
 /* Says that the cause is damage in the image, and where. */
 void store_blame_image(struct error *err);

@@ -18,7 +18,7 @@ struct kernel_description {
 
 struct kernel_list {
 	bool launches_children;
-	ARRAY_OF(struct kernel_description) kernels;
+	ARRAY_OF(struct kernel_description) kernels; /* in the order of their functions */
 };
 
 /* Every kernel of a cubin, each with its graph. */
