@@ -7,6 +7,7 @@
 
 #include "base/array.h"
 #include "base/escape.h"
+#include "base/pattern.h"
 
 static void explain_refusal(const char *word, const struct option *options, struct error *err)
 {
@@ -68,13 +69,10 @@ bool option_number(const char *option, const char *value, unsigned least, unsign
 
 bool option_pattern(const char *option, const char *value, regex_t *pattern, struct error *err)
 {
-	int code = regcomp(pattern, value, REG_EXTENDED | REG_NOSUB);
-	char cause[100];
-
-	if (code == 0)
+	if (pattern_compile(pattern, value, err))
 		return true;
-	(void)regerror(code, pattern, cause, sizeof(cause));
-	return FAIL(err, "%s '%s': %s", option, value, cause);
+	error_add_context(err, "%s '%.200s'", option, value);
+	return false;
 }
 
 bool option_path(const char *option, const char *value, const char **path, struct error *err)

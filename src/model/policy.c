@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "base/file.h"
+#include "base/pattern.h"
 #include "model/grammar.h"
 #include "model/shapes.h"
 #include "model/shortcuts.h"
@@ -111,17 +112,16 @@ static bool check_launches(struct policy *policy, json_t *launches, struct fault
 
 static bool index_pattern(struct policy *policy, const json_t *rule, const char *key, struct fault *fault)
 {
-	char cause[100];
-
 	regex_t *regex = malloc(sizeof(*regex));
-	int status = regex ? regcomp(regex, text_of(rule, key), REG_EXTENDED | REG_NOSUB) : REG_ESPACE;
-	if (status == 0 && ARRAY_PUSH(&policy->patterns, (struct pattern){rule, regex}))
+	struct error why = {.cause = "out of memory"};
+	bool compiled = regex && pattern_compile(regex, text_of(rule, key), &why);
+
+	if (compiled && ARRAY_PUSH(&policy->patterns, (struct pattern){rule, regex}))
 		return true;
-	(void)regerror(status ? status : REG_ESPACE, regex, cause, sizeof(cause));
-	if (status == 0)
+	if (compiled)
 		regfree(regex);
 	free(regex);
-	return FAULT(fault, spot_of_member(rule, key), "\"%s\" is no regular expression: %s", key, cause);
+	return FAULT(fault, spot_of_member(rule, key), "\"%s\" is no regular expression: %s", key, why.cause);
 }
 
 static bool index_generated(struct policy *policy, const json_t *rule, struct fault *fault)

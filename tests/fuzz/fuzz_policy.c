@@ -5,6 +5,7 @@
 #include "analysis/graph.h"
 #include "folder.h"
 #include "host/graph.h"
+#include "json_mutator.h"
 #include "model/host.h"
 #include "model/layout.h"
 #include "model/reported.h"
@@ -167,6 +168,11 @@ static void read_report(struct slice text)
 static bool mentions(struct slice text, const char *word)
 {
 	return text.size && memmem(text.data, text.size, word, strlen(word));
+}
+
+size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t most, unsigned seed)
+{
+	return mutate_json(data, size, most, seed);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

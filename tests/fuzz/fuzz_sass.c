@@ -1,8 +1,6 @@
 /* Strange code in a sound cubin: through the decoder, the analysis and the assembler. */
 #include "instructions.h"
 
-size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t most, unsigned seed);
-
 size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t most, unsigned seed)
 {
 	uint64_t state = seed;

@@ -1,5 +1,6 @@
 """Each target's first inputs, made from the project's own fixtures and recordings."""
 
+import json
 import re
 import shutil
 import subprocess
@@ -134,6 +135,16 @@ def policy(folder, build):
     manual = (TESTS.parent / "docs" / "model.md").read_text()
     for i, example in enumerate(re.findall(r"```json\n(.*?)```", manual, re.S)):
         (folder / f"example-{i}.json").write_text(example)
+    examples = [json.loads(path.read_text()) for path in sorted(folder.glob("example-*"))]
+    joined = {key: value for example in examples for key, value in example.items()}
+    (folder / "joined.json").write_text(json.dumps(joined))
+    # Long lists are searched in another way.
+    launches = joined["sites"][0]["launches"]
+    launches[:0] = [
+        {"kernel": launches[0]["kernel"], "shapes": [{"grid": [9, 1, 1], "block": [1, 1, 1]}]}
+    ] * 32
+    launches[-1]["shapes"] = [{"grid": [i, 1, 1], "block": [128, 1, 1]} for i in range(10, 50)]
+    (folder / "long.json").write_text(json.dumps(joined))
     for path in HARDENED.iterdir():
         (folder / f"{path.stem}.pack").write_bytes(make_seed(build, "pack", path))
     for path in host_modules(folder):

@@ -86,6 +86,7 @@ WRONG = [
     (f'"kernel": "{CLEAR}"', f'"kernel": "{SCALE}"', f'the identity is that of "{CLEAR}"', False),
     ('"launches": [', '"launches": [{"kernel": "gone", "shapes": "any"},', 'the symbol "gone"', False),
     ('"launches"', '"generated": {"allow": true, "names": "("}, "launches"', "regular expression", False),
+    ('"launches"', '"generated": {"allow": true, "names": "(a{999}){999}"}, "launches"', "too large", False),
     ('policy/1",', 'policy/2", "later": 1,', "newer than this WarpGuard", True),
 ]
 
