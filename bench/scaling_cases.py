@@ -221,7 +221,7 @@ CASES = [
     Case("blocks in a function", 1000, cubin(sources.blocks)),
     Case("targets of a call", 500, cubin(sources.targets)),
     Case("targets of a jump", 1000, cubin(sources.jump_cases)),
-    Case("entries in a fatbin", 500, fatbin),
+    Case("entries in a fatbin", 1000, fatbin),
     Case("members of an archive", 1000, archive),
     Case("members of a zip", 1000, wheel),
     Case("files in a folder", 1000, folder),
