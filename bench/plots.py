@@ -33,8 +33,15 @@ def points(summary: Summary) -> tuple[list[Samples], list[float], list[list[floa
     return kept, middles, [[mid - min(all_) for all_, mid in pairs], [max(all_) - mid for all_, mid in pairs]]
 
 
+def span(groups: list[list[Summary]]) -> tuple[float, float]:
+    """Of the ratios. Matplotlib's own choice is far too wide for bars on a log scale."""
+    ratios = [ratio for group in groups for each in group for own in points(each)[0] for ratio in costs(own)]
+    return min([1, *ratios]) / 1.2, max([1, *ratios]) * 1.3
+
+
 def draw_rows(axes: Axes, summaries: list[Summary]) -> None:
     names = [samples.workload for samples in summaries[0].workloads]
+    axes.set_xscale("log")
     for summary in summaries:
         label, colour, marker = STYLES[summary.side]
         kept, middles, bars = points(summary)
@@ -42,19 +49,21 @@ def draw_rows(axes: Axes, summaries: list[Summary]) -> None:
         rows = [names.index(samples.workload) + shift for samples in kept]
         axes.errorbar(middles, rows, xerr=bars, fmt=marker, color=colour, label=label, markersize=4)
     axes.set_yticks(range(len(names)), names)
-    axes.set(xscale="log", ylim=(len(names) - 0.4, -0.6), ylabel=summaries[0].group)
+    axes.set(ylim=(len(names) - 0.4, -0.6), ylabel=summaries[0].group)
     axes.xaxis.set_major_formatter("{x:g}x")
     axes.axvline(1, color="black", linewidth=0.6)
     axes.grid(axis="x", alpha=0.3)
 
 
 def draw_curves(axes: Axes, summaries: list[Summary]) -> None:
+    sizes = {each.workload: int(each.workload.rpartition("-")[2]) for each in summaries[0].workloads}
+    axes.set(xscale="log", yscale="log", xlabel=CURVES[summaries[0].group])
+    axes.set_xlim(min(sizes.values()) / 1.5, max(sizes.values()) * 1.5)
     for summary in summaries:
         label, colour, marker = STYLES[summary.side]
         kept, middles, bars = points(summary)
-        sizes = [int(samples.workload.rpartition("-")[2]) for samples in kept]
-        axes.errorbar(sizes, middles, yerr=bars, marker=marker, color=colour, label=label, markersize=4)
-    axes.set(xscale="log", yscale="log", xlabel=CURVES[summaries[0].group])
+        own = [sizes[samples.workload] for samples in kept]
+        axes.errorbar(own, middles, yerr=bars, marker=marker, color=colour, label=label, markersize=4)
     axes.yaxis.set_major_formatter("{x:g}x")
     axes.grid(alpha=0.3)
 
@@ -79,13 +88,13 @@ def draw(summaries: list[Summary], gpu: str, folder: Path) -> list[Path]:
         column = figure.subplots(len(shown), sharex=True, height_ratios=heights, squeeze=False)[:, 0]
         for axes, group in zip(column, shown, strict=True):
             draw_rows(axes, group)
-        column[-1].set_xlabel(RATIO)
+        column[-1].set(xlabel=RATIO, xlim=span(shown))
         paths.append(save(figure, gpu, folder / "workloads.svg"))
     if shown := [groups[name] for name in CURVES if name in groups]:
         figure = Figure(figsize=(10, 3.8), layout="constrained")
         row = figure.subplots(1, len(shown), sharey=True, squeeze=False)[0]
         for axes, group in zip(row, shown, strict=True):
             draw_curves(axes, group)
-        row[0].set_ylabel(RATIO)
+        row[0].set(ylabel=RATIO, ylim=span(shown))
         paths.append(save(figure, gpu, folder / "microbenchmarks.svg"))
     return paths
