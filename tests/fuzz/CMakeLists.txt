@@ -17,8 +17,10 @@ endforeach()
 target_compile_definitions(fuzz_agent PRIVATE HOST_LIBRARY="$<TARGET_FILE:host_library>")
 add_dependencies(fuzz_agent host_library)
 
-add_executable(make_seed make_seed.c)
-target_link_libraries(make_seed PRIVATE warpguard_core)
+foreach(name make_seed make_steps)
+  add_executable(${name} ${name}.c)
+  target_link_libraries(${name} PRIVATE warpguard_core)
+endforeach()
 
 foreach(name test_code_properties test_graph_walks)
   add_executable(${name} ${name}.c)
@@ -27,4 +29,4 @@ foreach(name test_code_properties test_graph_walks)
 endforeach()
 
 list(TRANSFORM targets REPLACE ".*/(.*)[.]c$" "\\1")
-add_custom_target(fuzzers DEPENDS ${targets} make_seed warpguard)
+add_custom_target(fuzzers DEPENDS ${targets} make_seed make_steps warpguard)

@@ -33,9 +33,9 @@ def call(*command, **options):
     subprocess.run(list(map(str, command)), check=True, stdout=subprocess.DEVNULL, **options)
 
 
-def make_seed(build, *arguments):
+def make_seed(build, *arguments, tool="make_seed"):
     return subprocess.run(
-        [build / "tests" / "make_seed", *arguments], check=True, stdout=subprocess.PIPE
+        [build / "tests" / tool, *arguments], check=True, stdout=subprocess.PIPE
     ).stdout
 
 
@@ -178,6 +178,8 @@ def evidence(folder, build, titles="*"):
             ("packed", path.read_bytes(), [number, flags]),
             ("unpacked", make_seed(build, "unpacked", path), [number, flags]),
             ("generated", make_seed(build, "generated", path, model), [0, flags]),
+            *([("marked", make_seed(build, "marked", path), [number, flags])] * (model / "host").exists()),
+            *([("scene", make_seed(build, "scene", path), [0, flags])] * path.name.startswith("overflow")),
         ]:
             (folder / f"{path.name}.{kind}").write_bytes(data[:SALT_AT] + bytes(salt) + data[SALT_AT + 2 :])
     shutil.copy(RECORDINGS / "evidence" / "overflow-whole-block-clean", folder)
@@ -185,5 +187,5 @@ def evidence(folder, build, titles="*"):
 
 def agent(folder, build):
     """agent_input.h names the bits."""
-    for choices in (0, 1, 2, 4, 10, 12, 16, 17, 34):
-        (folder / f"steps-{choices}").write_bytes(make_seed(build, "steps", str(choices)))
+    for choices in (0, 1, 2, 4, 10, 12, 16, 17, 32, 34, 36):
+        (folder / f"steps-{choices}").write_bytes(make_seed(build, str(choices), tool="make_steps"))

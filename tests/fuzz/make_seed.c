@@ -3,8 +3,9 @@
  *        make_seed twin|host-graph MODULE
  *        make_seed unpacked EVIDENCE
  *        make_seed generated EVIDENCE MODEL    unpacked, and each kernel brings its own graph
- *        make_seed steps CHOICES               for the agent */
-#include "agent_input.h"
+ *        make_seed marked EVIDENCE             unpacked, with a signal and a fork after each host frame
+ *        make_seed scene EVIDENCE              its header, then a run with checkpoints */
+#include "../evidence/scene.h"
 #include "base/file.h"
 #include "evidence/event.h"
 #include "evidence_input.h"
@@ -13,10 +14,10 @@
 #include "model/model.h"
 #include "model/stored.h"
 #include "rewrite/saved.h"
-#include "wire/message.h"
 
 static struct buffer out;
 static struct error err;
+static bool adds_marks;
 
 static void save_rewrite(struct slice cubin, const char *kind)
 {
@@ -72,6 +73,18 @@ static void add_graphs(struct slice events, const struct model *model, struct bu
 	event_room_free(&room);
 }
 
+static void add_marks(struct evidence_frame *frame, struct buffer *body)
+{
+	static const uint32_t marks[] = {MARK_SIGNAL, 1000, MARK_RESUME, 1000, MARK_FORK, 1};
+	static uint64_t added[UINT8_MAX + 1];
+
+	buffer_append(body, frame->body.data, frame->body.size);
+	buffer_append(body, marks, sizeof(marks));
+	frame->body = buffer_slice(body);
+	frame->first += added[(uint8_t)frame->ring];
+	added[(uint8_t)frame->ring] += COUNT_OF(marks);
+}
+
 static void unpack_frame(struct evidence_frame frame, const struct model *model)
 {
 	struct buffer body = {0};
@@ -80,6 +93,8 @@ static void unpack_frame(struct evidence_frame frame, const struct model *model)
 		add_graphs(frame.body, model, &body);
 		frame.body = buffer_slice(&body);
 	}
+	if (adds_marks && frame.stream == STREAM_HOST)
+		add_marks(&frame, &body);
 	struct frame_head head = frame_head_of(&frame);
 
 	head.stored_size = head.size;
@@ -107,79 +122,32 @@ static void unpack_evidence(struct slice file, const char *path, const char *fol
 	model_free(model);
 }
 
-static void add_step(enum step_kind kind, uint8_t choice, const void *bytes, size_t size)
+/* No recording has these. */
+static void stage_checkpoints(struct slice file)
 {
-	buffer_append(&out, &(struct step_head){(uint8_t)kind, choice, (uint16_t)size},
-	              sizeof(struct step_head));
-	buffer_append(&out, bytes, size);
-}
+	struct launch launch = scene_launch_of(UNPROVEN, 2, 40);
+	struct scene scene;
 
-static void ask(struct request request, const char *text, enum attached attached)
-{
-	struct buffer message = {0};
-	uint32_t length = (uint32_t)strlen(text);
+	buffer_append(&out, file.data, sizeof(struct evidence_header));
+	scene_begin(&scene, LEVEL_FUNCTION);
+	scene_kernel(&scene, UNPROVEN, true);
+	for (uint32_t grid = 0; grid < 3; grid++) {
+		launch.subject = grid % 2 + 1;
+		(void)scene_launch(&scene, launch);
+		uint64_t mark = scene_mark(&scene, grid % 2 + 1, 2 * grid + 1);
 
-	request.version = WIRE_VERSION;
-	request.session = 1;
-	buffer_append(&message, &length, sizeof(length));
-	buffer_append(&message, &request, sizeof(request));
-	buffer_append(&message, text, length);
-	add_step(STEP_SEND, (uint8_t)attached, message.data, message.size);
-	buffer_free(&message);
-}
-
-static void add_host_steps(void)
-{
-	const struct host_request host = {0x10000000, 0x10001100, {.distance = 1 << 20}, 1, .thread = 5};
-	const uint32_t words[] = {
-		(uint32_t)HOST_ENTER << HOST_KIND_SHIFT | 0x100, 99, 0x7000, 0, MARK_SIGNAL, 90};
-
-	ask((struct request){.kind = REQUEST_HOST_HELLO}, "", ATTACHED_NOTHING);
-	ask((struct request){.kind = REQUEST_HOST_MODULE, .host = host}, "ab/app//app", ATTACHED_LIBRARY);
-	ask((struct request){.kind = REQUEST_HOST_TWIN, .module = 1, .host = host}, "", ATTACHED_NOTHING);
-	ask((struct request){.kind = REQUEST_HOST_THREAD, .host = host}, "", ATTACHED_NOTHING);
-	ask((struct request){.kind = REQUEST_HOST_TARGET, .host = host}, "", ATTACHED_NOTHING);
-	add_step(STEP_LOG, 0, words, sizeof(words));
-	add_step(STEP_WRITE, MEMORY_LOG, (uint32_t[]){HOST_BUFFER_START, MARK_RESUME, 90},
-	         3 * sizeof(uint32_t));
-}
-
-/* A process loads a cubin and launches its kernel, which goes astray. */
-static void add_steps(uint8_t choices)
-{
-	static const char ptx[] = ".version 8.0\n.target sm_90\n.entry k() {}\n";
-	const struct load_target target = {0x7f0000000000, 0x7f1000000000, 0x7f2000000000, .sm_count = 1,
-	                                   .sms = {90}};
-	const struct shape shape = {{1, 1, 1, 32, 1, 1, 1, 1, 1, 0}};
-	const struct trace_record records[] = {
-		{TRACE_LAP_BIT | TRACE_GRID << TRACE_KIND_SHIFT, 1, 0x10001, 7},
-		{TRACE_LAP_BIT | TRACE_BLOCK << TRACE_KIND_SHIFT, 32, 0x10001, 0},
-		{TRACE_LAP_BIT | TRACE_ENTER << TRACE_KIND_SHIFT, 0, UINT32_MAX, 7},
-		{TRACE_LAP_BIT | TRACE_EXIT << TRACE_KIND_SHIFT | 200, 2, UINT32_MAX, 0}};
-	const struct launch launches[] = {{.shape = shape},
-	                                  {.kind = LAUNCH_MARKED, .checkpoint.word = 1},
-	                                  {.subject = 2, .kind = LAUNCH_SETTLED}};
-
-	buffer_append(&out, &choices, 1);
-	if (choices & WITH_HOST)
-		add_host_steps();
-	ask((struct request){.kind = REQUEST_HELLO}, "", ATTACHED_NOTHING);
-	ask((struct request){.kind = REQUEST_MODULE}, "ab/app//app", ATTACHED_NOTHING);
-	ask((struct request){.kind = REQUEST_LOAD, .target = target}, "", ATTACHED_CUBIN);
-	ask((struct request){.kind = REQUEST_IDENTIFY, .load = 1}, "released", ATTACHED_NOTHING);
-	ask((struct request){.kind = REQUEST_SITE, .chain = {{1}, {0x1000}}}, "", ATTACHED_NOTHING);
-	if (choices == WITH_MODEL)
-		ask((struct request){.kind = REQUEST_JUDGE, .shape = shape}, "", ATTACHED_NOTHING);
-	if (choices & WITH_DETECT)
-		ask((struct request){.kind = REQUEST_LOAD, .target = target}, ptx, ATTACHED_TEXT);
-	for (uint8_t i = 0; !(choices & (WITH_TRACES | WITH_HOST)) && i < 3; i++)
-		add_step(STEP_VIOLATION, i, &(struct violation_record){i + 1U, 1, 1, .observed = 0x100},
-		         sizeof(struct violation_record));
-	for (size_t i = 0; choices & (WITH_TRACES | WITH_HOST) && i < COUNT_OF(launches); i++) {
-		add_step(STEP_LAUNCH, 0, &launches[i], sizeof(*launches));
-		add_step(STEP_TRACE, 0, records, i ? 0 : sizeof(records));
+		scene_grid(&scene, launch, grid, NO_WARP);
+		scene_finish(&scene, mark);
 	}
-	ask((struct request){.kind = REQUEST_UNLOAD, .load = 1}, "", ATTACHED_NOTHING);
+	uint64_t refused = scene_launch(&scene, launch);
+
+	(void)scene_launch(&scene, (struct launch){.subject = refused, .kind = LAUNCH_CANCELLED});
+	scene_finish(&scene, scene_launch(&scene, (struct launch){.subject = scene.launches, .kind = LAUNCH_SYNCHRONISED}));
+	scene_event(&scene, (struct event){EVENT_UNLOAD, .unload = {UNPROVEN, 1}});
+	scene_end(&scene, true);
+	for (size_t i = 0; i < scene.frames.count; i++)
+		unpack_frame(scene.frames.items[i], NULL);
+	scene_clear(&scene);
 }
 
 int main(int argc, char **argv)
@@ -187,11 +155,11 @@ int main(int argc, char **argv)
 	struct slice file = {0};
 
 	REQUIRE(argc >= 3);
-	if (strcmp(argv[1], "steps") == 0)
-		add_steps((uint8_t)strtoul(argv[2], NULL, 0));
-	else if (!file_map(argv[2], &file, &err))
-		return 2;
-	else if (strcmp(argv[1], "unpacked") == 0 || strcmp(argv[1], "generated") == 0)
+	REQUIRE(file_map(argv[2], &file, &err));
+	adds_marks = strcmp(argv[1], "marked") == 0;
+	if (strcmp(argv[1], "scene") == 0)
+		stage_checkpoints(file);
+	else if (adds_marks || strcmp(argv[1], "unpacked") == 0 || strcmp(argv[1], "generated") == 0)
 		unpack_evidence(file, argv[2], argv[3]);
 	else if (strcmp(argv[1], "twin") == 0 || strcmp(argv[1], "host-graph") == 0)
 		save_module(file, strcmp(argv[1], "twin") == 0);
