@@ -34,9 +34,7 @@ def call(*command, **options):
 
 
 def make_seed(build, *arguments, tool="make_seed"):
-    return subprocess.run(
-        [build / "tests" / tool, *arguments], check=True, stdout=subprocess.PIPE
-    ).stdout
+    return subprocess.run([build / "tests" / tool, *arguments], check=True, stdout=subprocess.PIPE).stdout
 
 
 def make_fatbin(path, mode, *codes):

@@ -142,7 +142,8 @@ static void stage_checkpoints(struct slice file)
 	uint64_t refused = scene_launch(&scene, launch);
 
 	(void)scene_launch(&scene, (struct launch){.subject = refused, .kind = LAUNCH_CANCELLED});
-	scene_finish(&scene, scene_launch(&scene, (struct launch){.subject = scene.launches, .kind = LAUNCH_SYNCHRONISED}));
+	scene_finish(&scene, scene_launch(&scene, (struct launch){.subject = scene.launches,
+	                                                          .kind = LAUNCH_SYNCHRONISED}));
 	scene_event(&scene, (struct event){EVENT_UNLOAD, .unload = {UNPROVEN, 1}});
 	scene_end(&scene, true);
 	for (size_t i = 0; i < scene.frames.count; i++)

@@ -94,7 +94,9 @@ static void add_steps(uint8_t choices)
 		add_step(STEP_TRACE, 0, records, i ? 0 : sizeof(records));
 	}
 	if (choices & (WITH_TRACES | WITH_HOST))
-		add_step(STEP_WRITE, MEMORY_RECORDING, (uint32_t[]){offsetof(struct recording_memory, marks), WORD_WRITTEN}, 2 * sizeof(uint32_t));
+		add_step(STEP_WRITE, MEMORY_RECORDING,
+		         (uint32_t[]){offsetof(struct recording_memory, marks), WORD_WRITTEN},
+		         2 * sizeof(uint32_t));
 	if (choices & WITH_STRICT)
 		ask_the_rest(choices);
 	ask((struct request){.kind = REQUEST_UNLOAD, .load = 1}, "", ATTACHED_NOTHING);
