@@ -4,6 +4,9 @@ PREFIX ?= /usr/local
 export PATH := $(CURDIR)/.tools/cuda/bin:$(CURDIR)/.tools/venv/bin:$(PATH)
 export WARPGUARD_TEST_CACHE ?= $(abspath $(BUILD))/test-cache
 
+# A file's tests share costly fixtures, so they stay together.
+PARALLEL = -n auto --maxprocesses 8 --dist loadfile
+
 # $(call build,FOLDER,OPTIONS) and $(call check,FOLDER,PYTEST_OPTIONS)
 build = cmake -S . -B $1 -G Ninja --log-level=WARNING $2 $(CMAKE_FLAGS) && cmake --build $1
 check = ctest --test-dir $1 --output-on-failure --no-tests=error && \
@@ -37,11 +40,11 @@ test-setup:
 
 test-plain: test-setup
 	$(call build,$(BUILD),-DWARPGUARD_TESTS=ON)
-	$(call check,$(BUILD))
+	$(call check,$(BUILD),$(PARALLEL))
 
 test-sanitize: test-setup
 	$(call build,$(BUILD)-sanitize,-DWARPGUARD_TESTS=ON -DWARPGUARD_SANITIZE=ON)
-	$(call check,$(BUILD)-sanitize)
+	$(call check,$(BUILD)-sanitize,$(PARALLEL))
 
 test-arm64:
 	@scripts/setup build cuda test arm64

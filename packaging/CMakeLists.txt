@@ -17,13 +17,15 @@ install(DIRECTORY ${lib}/pkgconfig ${lib}/cmake DESTINATION lib)
 install(FILES ${PROJECT_SOURCE_DIR}/README.md ${PROJECT_SOURCE_DIR}/LICENSE DESTINATION ${doc})
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/docs haproxy kubernetes systemd DESTINATION ${doc})
 
-# The unit names the command by its full path. The tarball's prefix is not known, so it keeps /opt/warpguard.
+# The unit names the command by its full path. The tarball's prefix is not known, so it gets /opt/warpguard.
 set(unit warpguard-verifier.service)
 install(CODE "
   file(READ [[${CMAKE_CURRENT_SOURCE_DIR}/systemd/${unit}]] text)
-  if(NOT CMAKE_INSTALL_PREFIX STREQUAL [[${here}/${name}]])
-    string(REPLACE /opt/warpguard/ \"\${CMAKE_INSTALL_PREFIX}/\" text \"\${text}\")
+  set(place \"\${CMAKE_INSTALL_PREFIX}\")
+  if(place STREQUAL [[${here}/${name}]])
+    set(place /opt/warpguard)
   endif()
+  string(REPLACE ExecStart=warpguard \"ExecStart=\${place}/bin/warpguard\" text \"\${text}\")
   file(WRITE [[${here}/${unit}]] \"\${text}\")
   file(INSTALL [[${here}/${unit}]] DESTINATION \"\${CMAKE_INSTALL_PREFIX}/lib/systemd/system\")
   file(REMOVE [[${here}/${unit}]])")

@@ -54,8 +54,11 @@ void modules_unlock(void)
 static struct reply ask_about(const struct known *known, enum request_kind kind, const char *text, int fd,
                               int *received)
 {
-	return session_ask(&(struct request){.kind = kind, .module = known->number, .host = known->facts},
-	                   text, fd, received);
+	struct reply reply;
+
+	session_ask(&(struct request){.kind = kind, .module = known->number, .host = known->facts}, text, fd,
+	            &reply, received);
+	return reply;
 }
 
 static const char *machine_obstacle(void)

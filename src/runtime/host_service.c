@@ -8,13 +8,17 @@
 #include "runtime/loader.h"
 #include "runtime/machine.h"
 
+/* The stack may be a signal handler's, and small. A service never nests, so the messages need not lie there.
+ */
 static void introduce(void *unused)
 {
+	static _Thread_local struct request request;
+	static _Thread_local struct reply reply;
 	uint64_t address = host_thread.argument;
-	struct reply reply = session_ask(
-		&(struct request){.kind = REQUEST_HOST_TARGET, .host.address = address}, NULL, -1, NULL);
 
 	(void)unused;
+	request = (struct request){.kind = REQUEST_HOST_TARGET, .host.address = address};
+	session_ask(&request, NULL, -1, &reply, NULL);
 	targets_add(address, reply.flags & REPLY_FUNCTION);
 	host_thread.argument = !(reply.flags & REPLY_FUNCTION);
 }

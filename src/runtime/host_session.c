@@ -29,7 +29,9 @@ bool session_greet(void)
 
 static void tell_of_gap(void *text)
 {
-	(void)session_ask(&(struct request){.kind = REQUEST_GAP}, text, -1, NULL);
+	struct reply reply;
+
+	session_ask(&(struct request){.kind = REQUEST_GAP}, text, -1, &reply, NULL);
 }
 
 void session_gap(const char *text)

@@ -100,8 +100,9 @@ static void share(const struct host_writer *writer, int fd)
 static void ask_for_log(void *request)
 {
 	int fd;
-	struct reply reply = session_ask(request, NULL, -1, &fd);
+	struct reply reply;
 
+	session_ask(request, NULL, -1, &reply, &fd);
 	if (!own)
 		own = reserve(reply.ring_size);
 	share(&own->writer, fd);

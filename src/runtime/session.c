@@ -151,23 +151,22 @@ static bool exchange(struct request *request, const struct attachments *sent, st
 	return done;
 }
 
-static struct reply call(struct request *request, const struct attachments *sent,
-                         struct attachments *received, receiver receive)
+static void call(struct request *request, const struct attachments *sent, struct reply *reply,
+                 struct attachments *received, receiver receive)
 {
 	struct attachments none = {.text = NULL};
 	struct attachments ignored = none;
-	struct reply reply = {0};
 
+	*reply = (struct reply){0};
 	if (!session_socket_path()[0])
 		end_alone("it was not started by 'warpguard run'", "");
-	if (!exchange(request, sent ? sent : &none, &reply, received ? received : &ignored, receive))
+	if (!exchange(request, sent ? sent : &none, reply, received ? received : &ignored, receive))
 		end_alone(errno == EACCES ? "it cannot reach the agent; change user before WarpGuard starts: "
 		                          : "the agent does not answer: ",
 		          errno ? quiet_cause() : "it hung up");
-	if (!reply.accepted)
+	if (!reply->accepted)
 		session_end();
 	attachments_free(&ignored);
-	return reply;
 }
 
 struct hint {
@@ -263,26 +262,25 @@ static void *map_shared(const struct attachments *received, size_t index, size_t
 	return mapped;
 }
 
-struct reply session_ask(struct request *request, const char *text, int fd, int *received)
+void session_ask(struct request *request, const char *text, int fd, struct reply *reply, int *received)
 {
 	struct attachments answer;
-	struct reply reply = call(request, &(struct attachments){{fd}, fd >= 0, (char *)text}, &answer,
-	                          message_receive_bare);
 
+	call(request, &(struct attachments){{fd}, fd >= 0, (char *)text}, reply, &answer,
+	     message_receive_bare);
 	if (received && answer.fd_count != 1)
 		session_fail("the agent's reply lacks a descriptor");
 	if (received)
 		*received = answer.fds[--answer.fd_count];
 	attachments_free(&answer);
-	return reply;
 }
 
 struct reply session_open_for_host(void)
 {
 	struct attachments received;
-	struct reply reply =
-		call(&(struct request){.kind = REQUEST_HOST_HELLO}, NULL, &received, message_receive_bare);
+	struct reply reply;
 
+	call(&(struct request){.kind = REQUEST_HOST_HELLO}, NULL, &reply, &received, message_receive_bare);
 	session = reply.session;
 	if (!lifeline)
 		lifeline = map_shared(&received, 0, sizeof(*lifeline), true);
@@ -306,7 +304,7 @@ static void open_session(void)
 	struct reply reply;
 
 	host_greet();
-	reply = call(&(struct request){.kind = REQUEST_HELLO}, NULL, &received, message_receive);
+	call(&(struct request){.kind = REQUEST_HELLO}, NULL, &reply, &received, message_receive);
 	session = reply.session;
 	strict = reply.flags & REPLY_STRICT;
 	monitored = reply.flags & REPLY_MONITORED;
@@ -371,8 +369,11 @@ bool session_is_monitored(void)
 struct reply session_call(struct request request, const struct attachments *sent,
                           struct attachments *received)
 {
+	struct reply reply;
+
 	(void)session_memory();
-	return call(&request, sent, received, message_receive);
+	call(&request, sent, &reply, received, message_receive);
+	return reply;
 }
 
 void session_tell(enum request_kind kind, const char *format, ...)

@@ -25,7 +25,7 @@ bool session_traces_host(void);
 /* These allocate nothing, and the caller sees to it that there are descriptors to spare. `fd` may be -1.
  * `received`, unless it is NULL, gets the descriptor that the reply must bring. */
 struct reply session_open_for_host(void);
-struct reply session_ask(struct request *request, const char *text, int fd, int *received);
+void session_ask(struct request *request, const char *text, int fd, struct reply *reply, int *received);
 
 bool session_is_open(void);
 struct lifeline *session_lifeline(void);
