@@ -95,17 +95,14 @@ static inline void change_tree(json_t *root, uint64_t *seed)
 static inline size_t mutate_json(uint8_t *data, size_t size, size_t most, uint64_t seed)
 {
 	json_t *root = below(&seed, 4) ? json_loadb((const char *)data, size, 0, NULL) : NULL;
-	char *text = NULL;
+	size_t length = 0;
 
 	if (json_object_size(root)) {
 		change_tree(root, &seed);
-		text = json_dumps(root, JSON_COMPACT);
+		length = json_dumpb(root, NULL, 0, JSON_COMPACT);
 	}
-	if (text && strlen(text) <= most)
-		memcpy(data, text, size = strlen(text));
-	else
-		size = LLVMFuzzerMutate(data, size, most);
-	free(text);
+	size = length && length <= most ? json_dumpb(root, (char *)data, most, JSON_COMPACT)
+	                                : LLVMFuzzerMutate(data, size, most);
 	json_decref(root);
 	return size;
 }
