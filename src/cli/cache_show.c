@@ -6,6 +6,7 @@
 #include "agent/rewriter.h"
 #include "cli/cache.h"
 #include "cli/command.h"
+#include "report/json_write.h"
 #include "report/manifest.h"
 #include "rewrite/saved.h"
 
@@ -153,8 +154,8 @@ static bool print_manifest(const struct cache_key *key, const struct opened *ope
 	                       recipe->mode == MODE_DETECT ? MODE_DETECT : MODE_ENFORCE);
 
 	manifest_add_image(&manifest, &image);
-	return manifest_end(&manifest, json_pack("{so so}", "entry", manifest_digest(&key->digest), "build",
-	                                         manifest_digest(&recipe->build)));
+	return manifest_end(&manifest, json_pack("{so so}", "entry", json_write_digest(&key->digest), "build",
+	                                         json_write_digest(&recipe->build)));
 }
 
 int cache_do_show(const struct cache_arguments *arguments, struct error *err)

@@ -80,8 +80,8 @@ static json_t *file_json(struct account_file file)
 {
 	struct sha256 digest = sha256_of(file.bytes);
 
-	return json_pack("{so so sI}", "file", json_write_text(file.path), "sha256", manifest_digest(&digest),
-	                 "size", (json_int_t)file.bytes.size);
+	return json_pack("{so so sI}", "file", json_write_text(file.path), "sha256",
+	                 json_write_digest(&digest), "size", (json_int_t)file.bytes.size);
 }
 
 bool account_close(struct account *account, struct account_file input, struct account_file output)

@@ -16,6 +16,14 @@ json_t *json_write_text(const char *text)
 	return string;
 }
 
+json_t *json_write_digest(const struct sha256 *digest)
+{
+	char hex[SHA256_HEX_SIZE];
+
+	sha256_hex(digest, hex);
+	return json_string(hex);
+}
+
 json_t *json_append(json_t *array, json_t *element)
 {
 	if (json_array_append_new(array, element) == 0)

@@ -17,14 +17,6 @@ struct manifest manifest_begin(FILE *out, enum profile profile, enum mode mode)
 	return (struct manifest){.out = out, .whole = true};
 }
 
-json_t *manifest_digest(const struct sha256 *digest)
-{
-	char hex[SHA256_HEX_SIZE];
-
-	sha256_hex(digest, hex);
-	return json_string(hex);
-}
-
 static json_t *instruction_json(struct slice bytes)
 {
 	return json_sprintf("%016" PRIx64 "%016" PRIx64, slice_u64(bytes, sizeof(uint64_t)),
@@ -90,8 +82,9 @@ void manifest_add_image(struct manifest *manifest, const struct manifest_image *
 		manifest->out,
 		json_pack("{so sI so so so s{sI sI}}", "within", json_write_text(image->within), "offset",
 	                  (json_int_t)image->offset, "arch", arch_json(image->arch), "input_sha256",
-	                  manifest_digest(&image->input), "output_sha256", manifest_digest(&image->output),
-	                  "stack", "fixed", (json_int_t)stack.fixed, "per_256", (json_int_t)stack.per_256));
+	                  json_write_digest(&image->input), "output_sha256",
+	                  json_write_digest(&image->output), "stack", "fixed", (json_int_t)stack.fixed,
+	                  "per_256", (json_int_t)stack.per_256));
 	(void)fputs(",\n   \"sites\": [", manifest->out);
 	write_sites(manifest, image->rewrite);
 	(void)fputs("],\n   \"entries\": [", manifest->out);

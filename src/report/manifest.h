@@ -30,6 +30,4 @@ void manifest_add_image(struct manifest *manifest, const struct manifest_image *
  * out at any point. A failed write shows in ferror(). */
 bool manifest_end(struct manifest *manifest, json_t *more);
 
-json_t *manifest_digest(const struct sha256 *digest);
-
 #endif

@@ -20,14 +20,6 @@ static json_int_t number(uint64_t value)
 	return value > INT64_MAX ? INT64_MAX : (json_int_t)value;
 }
 
-static json_t *digest_json(const struct sha256 *digest)
-{
-	char hex[SHA256_HEX_SIZE];
-
-	sha256_hex(digest, hex);
-	return json_string(hex);
-}
-
 static json_t *triple(const uint32_t values[3])
 {
 	return json_pack("[III]", number(values[0]), number(values[1]), number(values[2]));
@@ -78,9 +70,9 @@ static json_t *ruling_json(const struct run_violation *v)
 	return json_pack("{so so so so so si sI so so so so so sb}", "class", json_sprintf("%c", v->ruling),
 	                 "kernel", text(v->kernel), "site", text(v->site), "expected", text(v->expected),
 	                 "observed", text(v->observed), "pid", v->pid, "count", number(v->count), "symbol",
-	                 text(kernel->symbol), "identity", digest_json(&kernel->identity), "image",
-	                 digest_json(&kernel->image), "arch", json_sprintf("sm_%u", kernel->sm), "module",
-	                 module_json(&kernel->module), "from_ptx", kernel->from_ptx);
+	                 text(kernel->symbol), "identity", json_write_digest(&kernel->identity), "image",
+	                 json_write_digest(&kernel->image), "arch", json_sprintf("sm_%u", kernel->sm),
+	                 "module", module_json(&kernel->module), "from_ptx", kernel->from_ptx);
 }
 
 static json_t *diversion_json(const struct run_violation *v)
@@ -93,7 +85,7 @@ static json_t *diversion_json(const struct run_violation *v)
 	return json_pack("{ss so so so so si ss so so so so so sI sI}", "class", "B", "kernel",
 	                 text(v->kernel), "site", text(v->site), "expected", text(v->expected), "observed",
 	                 text(v->observed), "pid", v->pid, "kind", kind, "symbol", text(v->symbol),
-	                 "function", text(v->function), "image", digest_json(&v->image), "block",
+	                 "function", text(v->function), "image", json_write_digest(&v->image), "block",
 	                 triple(v->block), "thread", triple(v->thread), "warp", number(v->warp), "lanes",
 	                 number(v->lanes));
 }
@@ -164,9 +156,9 @@ static json_t *host_json(const struct run_report *report)
 	for (size_t i = 0; i < report->host_modules.count; i++) {
 		const struct run_module *module = &report->host_modules.items[i];
 
-		modules = json_append(modules,
-		                      json_pack("{so so so}", "name", text(module->name), "path",
-		                                text(module->path), "digest", digest_json(&module->digest)));
+		modules = json_append(modules, json_pack("{so so so}", "name", text(module->name), "path",
+		                                         text(module->path), "digest",
+		                                         json_write_digest(&module->digest)));
 	}
 	for (size_t i = 0; i < report->untraced.count; i++)
 		programs = json_append(programs,
@@ -183,7 +175,7 @@ static json_t *model_json(const struct run_report *report)
 		object = json_merge(object, json_pack("{so so}", "level", text(run_level_name(report->level)),
 		                                      "host", host_json(report)));
 	if (report->has_policy)
-		object = json_merge(object, json_pack("{so}", "policy", digest_json(&report->policy)));
+		object = json_merge(object, json_pack("{so}", "policy", json_write_digest(&report->policy)));
 	return report->evidence ? json_merge(object, evidence_json(report->evidence)) : object;
 }
 
@@ -328,7 +320,7 @@ void run_event_message(const struct run_report *report, const char *event, int p
 void run_event_image(const struct run_report *report, const struct run_image *image)
 {
 	emit(report, "image", image->pid,
-	     json_pack("{so so sb sb sb sb sb}", "sha256", digest_json(image->digest), "arch",
+	     json_pack("{so so sb sb sb sb sb}", "sha256", json_write_digest(image->digest), "arch",
 	               json_sprintf("sm_%u", image->sm), "from_ptx", image->from_ptx, "rewritten",
 	               image->rewritten, "reused", image->reused, "cached", image->cached, "hardened",
 	               image->hardened));
@@ -355,7 +347,7 @@ void run_event_checkpoint(const struct run_report *report, int pid, const struct
 	emit(report, "checkpoint", pid,
 	     json_pack("{so sb sb so so}", "number", json_sprintf("%" PRIu64, ruling->number), "marked",
 	               ruling->marked, "allowed", ruling->allowed, "digest",
-	               ruling->has_digest ? digest_json(&digest) : json_null(), "reason",
+	               ruling->has_digest ? json_write_digest(&digest) : json_null(), "reason",
 	               text(ruling->allowed ? NULL : ruling->reason)));
 }
 
