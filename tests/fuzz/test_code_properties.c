@@ -74,10 +74,36 @@ static void a_rewritten_image_rescans_as_protected_and_keeps_its_other_instructi
 	}
 }
 
+static void a_section_under_a_table_of_headers_is_refused(void **state)
+{
+	struct slice file;
+	struct error err;
+	struct cubin cubin;
+	struct elf elf;
+
+	(void)state;
+	REQUIRE(file_map(HARDENED "sm_90-whole.cubin", &file, &err) && elf_open(&elf, file, &err));
+	for (uint32_t i = 0; i < elf.section_count; i++) {
+		struct buffer copy = {0};
+
+		if (!elf.sections[i].bytes.size)
+			continue;
+		buffer_append(&copy, file.data, file.size);
+		buffer_patch(&copy, offsetof(Elf64_Ehdr, e_phoff), &elf.sections[i].header.sh_offset,
+		             sizeof(Elf64_Off));
+		assert_false(cubin_open(&cubin, buffer_slice(&copy), &err));
+		assert_non_null(strstr(err.cause, "overlaps a table of headers"));
+		buffer_free(&copy);
+	}
+	elf_close(&elf);
+	file_unmap(&file);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(any_word_survives_decoding_aiming_and_moving),
+		cmocka_unit_test(a_section_under_a_table_of_headers_is_refused),
 		cmocka_unit_test(a_rewritten_image_rescans_as_protected_and_keeps_its_other_instructions)};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
