@@ -4,6 +4,11 @@ find_library(LIB_cmocka cmocka REQUIRED)
 if(CMAKE_CROSSCOMPILING)
   add_subdirectory(arm64)
   set(CMAKE_CROSSCOMPILING_EMULATOR ${CMAKE_CURRENT_BINARY_DIR}/arm64/emulate)
+else()
+  # Only for the warnings and clang-tidy.
+  file(GLOB emulation CONFIGURE_DEPENDS arm64/*.c)
+  add_library(emulation OBJECT ${emulation})
+  target_compile_definitions(emulation PRIVATE EMULATION_FOLDER="" QEMU="")
 endif()
 
 # One program for each unit/test_*.c.

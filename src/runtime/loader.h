@@ -14,13 +14,11 @@ dlvsym_function loader_dlvsym(void);
 
 /* What one of ours stands in for. These are all found as the runtime starts, for they may be called where the
  * loader may not. */
-#define LOADER_NEXT_FUNCTIONS(X)                                                                             \
-	X(_Fork)                                                                                             \
-	X(__sigaction)                                                                                       \
-	X(pthread_cancel)                                                                                    \
-	X(pthread_setcanceltype)                                                                             \
-	X(pthread_sigmask) X(sigaction) X(sigignore) X(siginterrupt) X(signal) X(sigprocmask) X(sigset)      \
-		X(sysv_signal)
+/* clang-format off */
+#define LOADER_NEXT_FUNCTIONS(X) \
+	X(_Fork) X(__sigaction) X(pthread_cancel) X(pthread_setcanceltype) X(pthread_sigmask) X(sigaction) \
+	X(sigignore) X(siginterrupt) X(signal) X(sigprocmask) X(sigset) X(sysv_signal)
+/* clang-format on */
 #define LOADER_INDEX(name) NEXT_##name,
 #define LOADER_NEXT(name) ((__typeof__(&(name)))loader_next(NEXT_##name))
 

@@ -99,7 +99,7 @@ int emulated_execve(const char *file, char *const *argv, char *const *envp)
 		return (int)syscall(SYS_execve, file, argv, envp);
 	command.count = environment.count = 0;
 	/* The default processor signs pointers with a cipher that is slow to emulate. */
-	add_all(&command, (const char *[]){QEMU, "-cpu", "max,pauth-impdef=on", "-L", GUEST_ROOT, "-U",
+	add_all(&command, (const char *[]){QEMU, "-cpu", "max,pauth-impdef=on", "-L", (GUEST_ROOT), "-U",
 	                                   "G_SLICE", NULL});
 	add_all(&command, (const char *[]){"-E", set_environment(&environment, envp), "-0", name,
 	                                   program.path, option, NULL});
