@@ -4,6 +4,7 @@ import functools
 import hashlib
 import os
 import shutil
+import signal
 import subprocess
 from pathlib import Path
 
@@ -12,6 +13,13 @@ from browser import Browser
 from caps import Caps, is_sanitized
 
 ROOT = Path(__file__).resolve().parent.parent
+
+
+def pytest_configure():
+    """`&` and nohup leave these ignored. The programs that we signal would inherit that, but no handler."""
+    for number in (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT):
+        if signal.getsignal(number) == signal.SIG_IGN:
+            signal.signal(number, lambda *_: None)
 
 
 def find_tool(name):
