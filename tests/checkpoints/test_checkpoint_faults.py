@@ -5,6 +5,7 @@ import signal
 
 import pytest
 from library_harness import CLEAN, GONE, REVOKED, TIMEOUT
+from serve_harness import eventually
 
 VERIFIERS = pytest.mark.parametrize("remote", [False, True], ids=["embedded", "remote"])
 
@@ -99,6 +100,7 @@ def test_a_stalled_verifier_times_out_and_is_then_given_up(watch):
     run = watch("--verifier-timeout", "4000", remote=True)
     run.do("launch(plain); mark(1)")
     assert run.wait(1) == CLEAN
+    eventually(lambda: '"checkpoint"' in run.events.read_text())  # a ruling is sent ahead of its event
     run.server.process.send_signal(signal.SIGSTOP)
     os.waitid(os.P_PID, run.server.process.pid, os.WSTOPPED)
     run.send("launch(plain); mark(2)")
