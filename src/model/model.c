@@ -11,11 +11,16 @@
 
 bool model_make_folder(struct model *model, struct error *err)
 {
-	for (char *slash = strchr(model->folder + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
+	char *above = strdup(model->folder); /* other threads read the name with no lock */
+
+	if (!above)
+		return FAIL_NO_MEMORY(err);
+	for (char *slash = strchr(above + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
 		*slash = '\0';
-		(void)mkdir(model->folder, 0777);
+		(void)mkdir(above, 0777);
 		*slash = '/';
 	}
+	free(above);
 	if (mkdir(model->folder, 0777) == 0)
 		model->made_folder = true;
 	else if (errno != EEXIST)

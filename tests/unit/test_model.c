@@ -9,6 +9,7 @@
 
 #include "base/file.h"
 #include "model/model.h"
+#include "model/state.h"
 
 static const struct module_facts app = {"app", "/nowhere/app", "aa11"};
 static const struct module_facts heap = {"", "", ""};
@@ -335,6 +336,16 @@ static void leaves_no_folder_unless_it_saves(void **state)
 
 #define IN_FOLDER(test) cmocka_unit_test_setup_teardown(test, enter_folder, leave_folder)
 
+/* A write to the literal would fault. */
+static void making_its_folder_leaves_the_name_alone(void **state)
+{
+	struct model bare = {.folder = "some/deep/model"};
+
+	(void)state;
+	assert_true(model_make_folder(&bare, &err));
+	assert_int_equal(access("some/deep/model", W_OK), 0);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -351,6 +362,7 @@ int main(void)
 		IN_FOLDER(two_that_save_lose_nothing),
 		IN_FOLDER(the_digest_binds_the_graphs),
 		IN_FOLDER(leaves_no_folder_unless_it_saves),
+		IN_FOLDER(making_its_folder_leaves_the_name_alone),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
