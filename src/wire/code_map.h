@@ -9,16 +9,11 @@
 
 #define CODE_PLACES_NAME "__warpguard_places"
 
-/* An entry of the table starts with an address, or with 0 while that is not known. */
+/* An entry of the table is a section's address, and then zeros. */
 enum { CODE_PLACE_SIZE = 16, CODE_SECTION_ALIGNMENT = 128 };
 
 /* The limit on a piece bounds the time that one warp reads, and the degree of its sum. */
 enum { CODE_PIECE_LIMIT = 16 << 10 };
-
-struct code_map_place {
-	uint32_t bias; /* the address in the table lies so many bytes into the section */
-	uint32_t is_kernel;
-};
 
 /* A part of one function, or of a section's stubs. */
 struct code_piece {
@@ -27,7 +22,8 @@ struct code_piece {
 	uint32_t offset; /* in the section */
 	uint32_t size;
 	uint32_t function; /* it indexes the coverage; for stubs, it is the section's first */
-	uint32_t begins_function;
+	uint16_t begins_function;
+	uint16_t begins_kernel;
 	uint32_t is_stubs;
 	uint32_t first_hole;
 	uint32_t hole_count;
@@ -39,9 +35,9 @@ struct code_hole {
 	uint64_t mask[2];
 };
 
-/* The places, the pieces and the holes follow, in that order. */
+/* The pieces follow, and then the holes. */
 struct code_map {
-	uint64_t places;
+	uint64_t places; /* entries of the table */
 	uint64_t pieces;
 	uint64_t holes;
 };

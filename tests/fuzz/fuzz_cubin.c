@@ -29,8 +29,7 @@ static void check_map(const struct rewrite *rewrite)
 
 	if (rewrite_has_places(rewrite) && explained(rewrite_code_map(rewrite, &bytes, &err), &err)) {
 		const struct code_map *map = (const void *)bytes.data;
-		const struct code_piece *pieces =
-			(const void *)((const struct code_map_place *)(map + 1) + map->places);
+		const struct code_piece *pieces = (const void *)(map + 1);
 		const struct code_hole *holes = (const void *)(pieces + map->pieces);
 
 		for (const struct code_piece *piece = pieces; piece < pieces + map->pieces; piece++) {

@@ -64,6 +64,7 @@ static bool finish_section(struct patcher *patcher)
 static bool patch_sections(struct patcher *patcher, struct error *err)
 {
 	const struct program *program = patcher->plan->program;
+	bool covers_all = places_cover_all(patcher->plan);
 
 	for (uint32_t next = 0; next < program->own_function_count;) {
 		uint32_t first = next;
@@ -77,7 +78,7 @@ static bool patch_sections(struct patcher *patcher, struct error *err)
 		while (next < program->own_function_count &&
 		       program->functions.items[next].section == patcher->section)
 			patch_function(patcher, next++);
-		places_add(patcher, first);
+		places_add(patcher, first, covers_all);
 		bool done = !patcher->as.failed && (!patcher->as.words.count || finish_section(patcher));
 		assembler_free(&patcher->as);
 		if (!done)

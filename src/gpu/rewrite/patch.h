@@ -16,11 +16,10 @@ struct granted_stack {
 	uint32_t size;
 };
 
-/* An entry of the table of places. Offsets are bytes into the section. */
+/* An entry of the table of places. */
 struct placed_section {
 	uint32_t function; /* the section's first */
-	uint32_t stubs;    /* where the program's own code ends */
-	uint32_t bias;     /* as in a struct code_map_place */
+	uint32_t stubs;    /* the offset at which the program's own code ends */
 };
 
 struct patched_cubin {

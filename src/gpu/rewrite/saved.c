@@ -113,7 +113,6 @@ static void pass_patched(struct codec *codec, struct patched_cubin *patched, con
 	for (size_t i = 0; i < patched->places.count; i++) {
 		CODEC_INDEX(codec, patched->places.items[i].function, coverage->function_count);
 		CODEC_NUMBER(codec, patched->places.items[i].stubs, UINT32_MAX);
-		CODEC_NUMBER(codec, patched->places.items[i].bias, UINT32_MAX);
 	}
 	CODEC_ARRAY(codec, patched->holes.items, patched->holes.count);
 	for (size_t i = 0; i < patched->holes.count; i++) {

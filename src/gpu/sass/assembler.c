@@ -19,7 +19,6 @@ enum {
 	LINE = 8, /* instructions; the GPU fetches ahead by one line */
 	OP_P2R = 0x003,
 	OP_VOTE = 0x006,
-	OP_MEMBAR = 0x192,
 	OP_ERRBAR = 0x1ab,
 };
 
@@ -156,7 +155,7 @@ void assembler_add(struct assembler *as, struct instruction word, unsigned predi
 	uint32_t operation = get_field(word, FIELD_OPERATION);
 	struct operands operands;
 
-	word = unscheduled(word, may_transfer(word) || operation == OP_MEMBAR || operation == OP_ERRBAR
+	word = unscheduled(word, may_transfer(word) || is_memory_barrier(word) || operation == OP_ERRBAR
 	                                 ? FENCE_STALL
 	                                 : 1);
 	operands_decode(as->generation, word, &operands);

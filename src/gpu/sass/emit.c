@@ -268,13 +268,6 @@ void emit_store_local_pair(struct assembler *as, unsigned address, unsigned from
 	add_memory(as, encode(0x387, 0x00100a00, 0, address), 0, from); /* STL.64 */
 }
 
-void emit_store_system_pair(struct assembler *as, unsigned guard, unsigned address, uint32_t offset,
-                            unsigned from)
-{
-	as->failed |= from % 2;
-	add_system(as, encode(0x386, 0x00100b00, 0, address), guard, offset, from); /* STG.E.64 */
-}
-
 void emit_store_system_quad(struct assembler *as, unsigned guard, unsigned address, uint32_t offset,
                             unsigned from)
 {

@@ -89,8 +89,6 @@ void emit_store_local_pair(struct assembler *as, unsigned address, unsigned from
 /* These reach host memory. `address` is a pair, and so are the operands of the two additions. */
 void emit_store_system(struct assembler *as, unsigned guard, unsigned address, uint32_t offset,
                        unsigned from);
-void emit_store_system_pair(struct assembler *as, unsigned guard, unsigned address, uint32_t offset,
-                            unsigned from);
 void emit_store_system_quad(struct assembler *as, unsigned guard, unsigned address, uint32_t offset,
                             unsigned from);
 void emit_load_system_pair(struct assembler *as, unsigned to, unsigned address, uint32_t offset);

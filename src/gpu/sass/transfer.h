@@ -37,6 +37,11 @@ static inline bool may_transfer(struct instruction word)
 	return (word.low & 0x1e0) == 0x140;
 }
 
+static inline bool is_memory_barrier(struct instruction word)
+{
+	return get_field(word, FIELD_OPERATION) == 0x192;
+}
+
 struct transfer transfer_decode(const struct generation *generation, struct instruction word, uint32_t index);
 
 /* BPT.TRAP with no guard, which ends the kernel. */

@@ -81,12 +81,13 @@ bool context_device(CUcontext handle, CUdevice *device)
 	return found;
 }
 
+/* To ask about the legacy stream would break a capture. */
 CUcontext context_owner(CUcontext handle)
 {
 	struct context_visit visit = context_enter(handle);
 	CUgreenCtx green = NULL;
 	CUdevice device;
-	bool is_green = DRIVER(cuStreamGetGreenCtx)(NULL, &green) == DRIVER_OK && green &&
+	bool is_green = DRIVER(cuStreamGetGreenCtx)(per_thread(NULL), &green) == DRIVER_OK && green &&
 	                DRIVER(cuCtxGetDevice)(&device) == DRIVER_OK;
 	CUcontext primary = is_green ? context_primary_of(device) : NULL;
 

@@ -77,8 +77,6 @@ static struct kernel ask_agent(const struct image *image, const char *name)
 
 	if (session_has_model() || kernel.minds_stack)
 		take_notes(&kernel, &reply, &stack);
-	if (kernel.placed)
-		readings_hasten();
 	return kernel;
 }
 

@@ -94,8 +94,7 @@ static CUresult read_back(struct post *post, const struct image *image, const st
 	return result;
 }
 
-/* A ring of the bell is followed by a short wait, in which a kernel that was just launched tells its place.
- */
+/* A ring of the bell is followed by a short wait, so that images that arrive together are read together. */
 static void *read_at_intervals(void *unused)
 {
 	struct doorbell *bell = &session_memory()->code.bell;

@@ -15,7 +15,7 @@ void readings_begin(void);
 
 /* Comes before a launch from the image of that load. It takes no lock once the image is known there. */
 void readings_note_launch(uint32_t load, CUcontext context);
-/* Has a reading come soon, as for a kernel that runs for the first time. */
+/* Has a reading come soon, as for an image that has just arrived. */
 void readings_hasten(void);
 
 /* Reads the image a last time. If a launch may be unfinished, that waits for the work of the image's

@@ -17,14 +17,9 @@
 
 enum { ADDRESS_BITS = 57 };
 
-static const struct code_map_place *places_of(const struct code_map *map)
-{
-	return (const void *)(map + 1);
-}
-
 static const struct code_piece *pieces_of(const struct code_map *map)
 {
-	return (const void *)(places_of(map) + map->places);
+	return (const void *)(map + 1);
 }
 
 static const struct code_hole *holes_of(const struct code_map *map, const struct code_piece *piece)
@@ -60,7 +55,7 @@ static void add_job(read_jobs *jobs, uint64_t address, uint64_t size)
 		(void)session_must_have(NULL);
 }
 
-/* Gives 0 for a piece that cannot be read yet, or ever. */
+/* Gives 0 for a piece that cannot be read. */
 static uint64_t section_of(const struct residence *residence, const struct code_piece *piece)
 {
 	return residence->sections[piece->place] == MISPLACED ? 0 : residence->sections[piece->place];
@@ -88,22 +83,19 @@ void residence_ask(struct residence *residence, enum reading_step step, read_job
 }
 
 /* The program can write to the table, and a read at a wrong address would crash its context. So an address is
- * taken only once, and only if it can be a section's. */
+ * taken only once, and only if it can be a section's. A write that hides code in that way must not pass. */
 static void take_place(struct residence *residence, size_t index, const struct read_job *job)
 {
-	const struct code_map_place *place = &places_of(residence->map)[index];
-	uint64_t section = job->result[0] - place->bias;
+	uint64_t section = job->result[0];
 
-	if (!job->result[0] && !job->result[1])
-		return;
 	if (job->result[1] || section % CODE_SECTION_ALIGNMENT || section >> ADDRESS_BITS ||
 	    section <= UINT32_MAX) {
 		section = MISPLACED;
-		session_tell(REQUEST_CODE_MISSED,
-		             "an image's table of places holds what is no address of code");
+		session_tell(REQUEST_GAP,
+		             "some loaded code cannot be read back: its address in %s was overwritten",
+		             CODE_PLACES_NAME);
 	}
 	residence->sections[index] = section;
-	session_memory()->code.kernels += place->is_kernel && section != MISPLACED;
 }
 
 /* Gives the sum that the piece's first reading must have. `jobs` are those of its holes. */
@@ -135,6 +127,7 @@ static const struct read_job *take_piece(struct residence *residence, size_t ind
 	if (*sum == NEVER_READ) {
 		*sum = first_sum(residence, piece, key, jobs);
 		jobs += piece->hole_count;
+		session_memory()->code.kernels += piece->begins_kernel;
 		session_memory()->code.functions += piece->begins_function;
 		session_memory()->code.bytes += piece->size;
 	}

@@ -1,5 +1,5 @@
 /* An image as one context has it, and what reading it back must give. A reading has two steps, each a list of
- * jobs for the reader: the first looks for sections that were not found yet, and the second sums the code. */
+ * jobs for the reader: the first looks its sections up, until that is done, and the second sums the code. */
 #ifndef WARPGUARD_RUNTIME_READINGS_RESIDENCE_H
 #define WARPGUARD_RUNTIME_READINGS_RESIDENCE_H
 

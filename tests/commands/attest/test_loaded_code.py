@@ -79,10 +79,10 @@ def test_a_write_is_seen_however_soon_the_code_goes(lab, ending):
 def test_the_report_says_what_changed_and_how_much_was_read(lab):
     source, clean = learned(lab, ENDINGS["exit"])
     read = clean.report["loaded_code"]
-    assert (read["kernels"], read["functions"], read["first_miss"]) == (1, 4, None)
+    assert (read["kernels"], read["functions"], read["first_miss"]) == (3, 6, None)
     assert read["readings"] >= 1
     assert read["bytes"] > 1024
-    assert "; loaded code read back in 4 functions" in clean.stderr
+    assert "; loaded code read back in 6 functions" in clean.stderr
     outcome = lab.attest(source, FAULT=1)
     (violation,) = outcome.report["violations"]
     assert (violation["site"], violation["symbol"], violation["launch"]) == (
@@ -179,6 +179,45 @@ def test_a_function_whose_address_is_taken_is_read_though_nothing_is_checked(lab
     assert changes(lab.attest(source, FAULT=1)) == [("change", "twice(int)")]
 
 
+@pytest.mark.parametrize("at", [0, 16], ids=["its first instruction", "its second"])
+def test_a_write_to_a_kernel_with_no_check_is_seen_before_it_has_run(lab, compile_cuda, tmp_path, at):
+    (tmp_path / "two.cu").write_text(
+        'extern "C" __global__ void first(int *out) { *out = 1; }\n'
+        'extern "C" __global__ void second(int *out) { *out = 2; __threadfence_system(); out[1] = 3; }\n'
+    )
+    cubin = compile_cuda("two.cubin", tmp_path / "two.cu", "-cubin", "-arch=sm_90")
+    source, clean = learned(
+        lab,
+        f"context(); code = module('{cubin}'); write(code, 'second', {at}, FAULT)\n"
+        "launch(function(code, 'first'))",
+    )
+    assert clean.report["loaded_code"]["kernels"] == 2
+    assert changes(lab.attest(source, FAULT=1)) == [("change", "second")]
+
+
+@pytest.mark.parametrize("entry", ["bytes(16)", "bytes(range(16))"], ids=["cleared", "damaged"])
+def test_a_write_that_hides_code_from_the_readings_does_not_pass(lab, entry):
+    source, _ = learned(
+        lab,
+        "context(); code = module('linked.cubin')\n"
+        f"ctypes.memmove(make('fake_loaded_address', code, b'__warpguard_places'), {entry}, 16 * FAULT)\n"
+        "launch(function(code, 'dispatch'))",
+    )
+    outcome = lab.attest_and_verify(source, FAULT=1)
+    assert outcome.report["verdict"] == "incomplete"
+    assert "its address in __warpguard_places was overwritten" in outcome.stderr
+
+
+def test_a_capture_survives_the_first_load_in_its_context(lab):
+    source = """
+context(); stream = make('cuStreamCreate', 0); call('cuStreamBeginCapture_v2', stream, 0)
+launch(function(module('linked.cubin'), 'dispatch'), stream=stream)
+graph = c_void_p(); call('cuStreamEndCapture', stream, byref(graph))
+call('cuGraphLaunch', instantiate(graph), None)
+"""
+    assert learned(lab, source)[1].report["loaded_code"]["functions"] > 0
+
+
 def test_readings_break_no_capture_and_wait_for_no_kernel(lab):
     source = (
         LINKED
@@ -207,12 +246,6 @@ call('cuStreamEndCapture', stream, byref(c_void_p())); call('cuCtxSynchronize')
             "the GPU was too busy for a last reading",
         ),
         (
-            "context(); code = module('linked.cubin'); write(code, '__warpguard_places', 8)\n"
-            "launch(function(code, 'dispatch'))",
-            {},
-            "an image's table of places holds what is no address of code",
-        ),
-        (
             LINKED + "s = make('cuStreamCreate', 0); call('cuStreamBeginCapture_v2', s, 0)\n"
             "call('cuModuleUnload', code); call('cuStreamEndCapture', s, byref(c_void_p()))",
             {},
@@ -226,7 +259,7 @@ call('cuStreamEndCapture', stream, byref(c_void_p())); call('cuCtxSynchronize')
             "a context ended with no warning, and so had no last reading",
         ),
     ],
-    ids=["no compiler", "no room", "a damaged table", "an unload in a capture", "an unforeseen end"],
+    ids=["no compiler", "no room", "an unload in a capture", "an unforeseen end"],
 )
 def test_code_that_could_not_be_read_is_counted_with_the_cause(lab, source, variables, reason):
     outcome = lab.learn(PRELUDE + source, **variables).expect("pass", 1)

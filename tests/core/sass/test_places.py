@@ -1,16 +1,14 @@
 """The table of places, by which an attested image tells where its code was loaded."""
 
-import re
-
 import pytest
 
-from support.harness.sass import ALL_SMS, BUILDS, finish, output
+from support.harness.sass import ALL_SMS, BUILDS
 from support.harness.trace import kernels_of
-from support.interpreter.cubin import WORD, Cubin
+from support.interpreter.cubin import Cubin
 from support.interpreter.image import Image, load, run_cached
 
 TABLE, ENTRY_SIZE = "__warpguard_places", 16
-DETECT = ("default", "detect")
+SURVEYED_SM = 90
 
 
 def attested(tools, cubin):
@@ -33,37 +31,27 @@ def places_in(warp):
     return {Image.locate(entry) for entry in entries if entry}
 
 
-def checked_kernels(program):
-    rewritten = program.variants[DETECT].cubin
-    sizes = {name: rewritten.sections[each.section].size for name, each in rewritten.kernels.items()}
-    return [name for name, each in program.cubin.kernels.items() if sizes[name] > each.size]
-
-
-def test_the_first_block_tells_its_kernels_place_and_computes_the_same(tools, program):
-    (image,) = load([attested(tools, program.cubin)], program.sm, tools.nvdisasm, tools.cache_dir)
-    assert checked_kernels(program)
-    for kernel in checked_kernels(program)[:3]:
-        warp = program.launch_image(image, kernel)
-        before, warp.block = places_in(warp), (0, 0, 0)
-        native = program.launch(kernel)
-        native.block = warp.block
-        assert output(finish(warp)) == output(finish(native))
-        ((section, offset),) = places_in(warp) - before
-        assert section == program.cubin.kernels[kernel].section
-        assert image.code[Image.base(section) + offset].text.startswith("LEPC")
-        for block in ((1, 0, 0), (0, 1, 0), (0, 0, 1)):
-            other = program.launch_image(image, kernel)
-            other.block = block
-            assert other.run(until=lambda warp: warp.next[0] == image.address_of(warp.kernel) + WORD)
-            assert places_in(other) == before
-
-
-def test_each_function_with_a_section_of_its_own_is_placed_by_the_driver(tools, program):
+def test_the_driver_places_each_section_with_stubs_and_each_linked_function(tools, program):
     cubin = attested(tools, program.cubin)
     (image,) = load([cubin], program.sm, tools.nvdisasm, tools.cache_dir)
     kernels = {kernel.section for kernel in cubin.kernels.values()}
-    wanted = {(section.index, 0) for section in cubin.code if section.index not in kernels}
-    assert places_in(program.launch_image(image, next(iter(cubin.kernels)))) == wanted
+    grown = {each.index for each in program.cubin.code if cubin.sections[each.index].size > each.size}
+    wanted = {each.index for each in cubin.code if each.index in grown or each.index not in kernels}
+    assert grown
+    found = places_in(program.launch_image(image, next(iter(cubin.kernels))))
+    assert found == {(index, 0) for index in (wanted | kernels if program.sm == SURVEYED_SM else wanted)}
+
+
+@pytest.mark.parametrize(("sm", "kernels", "is_read"), [(90, 100, True), (90, 130, False), (80, 1, False)])
+def test_kernels_with_no_check_are_read_in_a_small_image_and_keep_their_code(
+    tools, compile_cuda, tmp_path, sm, kernels, is_read
+):
+    source = tmp_path / "plain.cu"
+    source.write_text("".join(f"__global__ void k{i}(int *p) {{ *p = {i}; }}\n" for i in range(kernels)))
+    cubin = Cubin(compile_cuda("plain.cubin", source, "-cubin", f"-arch=sm_{sm}").read_bytes())
+    new = attested(tools, cubin)
+    assert [each.size for each in new.symbols if each.name == TABLE] == [kernels * ENTRY_SIZE] * is_read
+    assert [each.data for each in new.code] == [each.data for each in cubin.code]
 
 
 @pytest.mark.parametrize("sm", ALL_SMS)
@@ -75,5 +63,4 @@ def test_the_programs_data_and_symbols_stay_as_they_are(tools, sm):
         if section.name.startswith((".nv.constant", ".nv.global")):
             assert new.named[section.name].data[: section.size] == section.data
             assert section.index != table_of(new).section or table_of(new).value >= section.size + 256
-    listing = run_cached(tools.nvdisasm, tools.cache_dir, new.data)
-    assert re.search(rf"MOV R2, 32@lo\({TABLE}\) ;\n.*MOV R3, 32@hi\({TABLE}\) ;\n.*@!P0 STG\.E\.64", listing)
+    assert run_cached(tools.nvdisasm, tools.cache_dir, new.data).count(TABLE)

@@ -87,7 +87,7 @@ struct object {
 	struct object *owner;   /* it is freed with this */
 	struct object *context; /* and with this */
 	struct object *link;    /* a stream's capture; a node's function or child graph; a green context's
-	                           primary; a library's or a launched function's last context */
+	                           primary; a library's last context */
 	const unsigned char *image;
 	size_t size; /* of the image; a context's stack limit; what a function asks for */
 	char *name;  /* or other memory that is freed with it */
@@ -130,8 +130,6 @@ void wait_for_kernels(void);
 Elf64_Shdr section_of(const struct object *code, size_t index);
 Elf64_Sym symbol_of(const struct object *code, uint32_t index);
 uint32_t find_symbol(const struct object *code, const char *name);
-/* What a kernel's stub does for the table of places. */
-void tell_place(struct object *function);
 CUresult read_code(unsigned blocks, CUstream stream, void **arguments);
 /* The stack that a kernel of a cubin asks for; 0 for any other image. */
 size_t stack_asked(const struct object *code, const char *name);

@@ -272,8 +272,6 @@ static CUresult launch(CUfunction function, const unsigned shape[7], CUstream st
 	if (capture_launch(stream, &params))
 		return DRIVER_OK;
 	make_ready((const struct object *)function);
-	if (current_context())
-		tell_place((struct object *)function);
 	if (arguments && setting("FAKE_BODIES", 1))
 		stream_run(stream, (void (*)(void *))(uintptr_t)arguments[0], registered_memory());
 	return DRIVER_OK;

@@ -242,8 +242,10 @@ CUresult cuCtxFromGreenCtx(CUcontext *context, CUgreenCtx green)
 
 CUresult cuStreamGetGreenCtx(CUstream stream, CUgreenCtx *green)
 {
+	if ((uintptr_t)stream <= STREAM_LEGACY && capture_blocks_legacy() && !outside_captures())
+		return DRIVER_CAPTURE_IMPLICIT;
 	*green = current_context() && current_context()->link ? (CUgreenCtx)current_context() : NULL;
-	return stream ? INVALID_HANDLE : DRIVER_OK;
+	return (uintptr_t)stream > STREAM_PER_THREAD ? INVALID_HANDLE : DRIVER_OK;
 }
 
 CUresult cuGreenCtxDestroy(CUgreenCtx green)

@@ -20,10 +20,22 @@ static unsigned char *address_of(const struct object *copy, uint32_t index)
 	return (unsigned char *)copy->image + section_of(copy, symbol.st_shndx).sh_offset + symbol.st_value;
 }
 
-/* Calls `visit` with the place and the entry of each relocation. */
-static void visit_relocations(const struct object *copy,
-                              void (*visit)(const struct object *, unsigned char *, Elf64_Rela, const void *),
-                              const void *argument)
+/* A call's target is not where a GPU has it, but within the same bits. */
+static void relocate(const struct object *copy, unsigned char *place, Elf64_Rela entry)
+{
+	uint64_t address =
+		(uintptr_t)address_of(copy, (uint32_t)ELF64_R_SYM(entry.r_info)) + (uint64_t)entry.r_addend;
+	uint32_t type = ELF64_R_TYPE(entry.r_info);
+
+	if (type == RELOCATION_ADDRESS)
+		memcpy(place, &address, sizeof(address));
+	else if (type == RELOCATION_LOW || type == RELOCATION_HIGH)
+		memcpy(place + 4, (const char *)&address + (type == RELOCATION_HIGH ? 4 : 0), 4);
+	else if (type == RELOCATION_CALL || type == RELOCATION_SPLIT_CALL)
+		memcpy(place + 2, &address, sizeof(address));
+}
+
+static void relocate_all(const struct object *copy)
 {
 	Elf64_Shdr table;
 
@@ -37,25 +49,25 @@ static void visit_relocations(const struct object *copy,
 			Elf64_Rela entry = {0};
 
 			memcpy(&entry, copy->image + table.sh_offset + at, table.sh_entsize);
-			visit(copy, (unsigned char *)copy->image + section.sh_offset + entry.r_offset, entry,
-			      argument);
+			relocate(copy, (unsigned char *)copy->image + section.sh_offset + entry.r_offset,
+			         entry);
 		}
 	}
 }
 
-/* A call's target is not where a GPU has it, but within the same bits. */
-static void relocate(const struct object *copy, unsigned char *place, Elf64_Rela entry, const void *unused)
+/* As driver 580 does on sm_90, with a branch to nowhere. */
+static void divert_barriers(const struct object *copy)
 {
-	uint64_t address =
-		(uintptr_t)address_of(copy, (uint32_t)ELF64_R_SYM(entry.r_info)) + (uint64_t)entry.r_addend;
-	uint32_t type = ELF64_R_TYPE(entry.r_info);
+	static const uint64_t branch[] = {0x0000000800e47947, 0x000fea0003800000};
+	Elf64_Shdr section;
 
-	if (type == RELOCATION_ADDRESS)
-		memcpy(place, &address, sizeof(address));
-	else if (type == RELOCATION_LOW || type == RELOCATION_HIGH)
-		memcpy(place + 4, (const char *)&address + (type == RELOCATION_HIGH ? 4 : 0), 4);
-	else if (type == RELOCATION_CALL || type == RELOCATION_SPLIT_CALL)
-		memcpy(place + 2, &address, sizeof(address));
+	for (size_t i = 1; (section = section_of(copy, i)).sh_type != SHT_NULL; i++)
+		for (size_t at = 0; section.sh_flags & SHF_EXECINSTR && at < section.sh_size; at += WORD) {
+			unsigned char *word = (unsigned char *)copy->image + section.sh_offset + at;
+
+			if (word[0] == 0x92 && (word[1] & 0xf) == 0x9)
+				memcpy(word, branch, sizeof(branch));
+		}
 }
 
 /* Gives NULL unless the image is a cubin with a table of places. */
@@ -78,7 +90,8 @@ static struct object *copy_of(struct object *code)
 		copy->name = aligned_alloc(ALIGNMENT, (code->size / ALIGNMENT + 1) * ALIGNMENT);
 		copy->image = memcpy(copy->name, code->image, code->size);
 		copy->size = code->size;
-		visit_relocations(copy, relocate, NULL);
+		relocate_all(copy);
+		divert_barriers(copy);
 	}
 	unlock_objects();
 	return copy;
@@ -106,31 +119,6 @@ CUresult cuLibraryGetGlobal(CUdeviceptr *address, size_t *size, CUlibrary librar
 		return INVALID_HANDLE;
 	make_resident(object_of(library, LIBRARY));
 	return fake_loaded_address((void **)address, library, name);
-}
-
-/* The stub takes its own address, then the table's in two halves, and then stores the first. */
-static void store_place(const struct object *copy, unsigned char *place, Elf64_Rela entry, const void *kernel)
-{
-	Elf64_Sym symbol = symbol_of(copy, *(const uint32_t *)kernel);
-	uint32_t table = find_symbol(copy, CODE_PLACES_NAME);
-	uint64_t own = (uintptr_t)place - WORD;
-	uint32_t offset = 0;
-
-	if (entry.r_info != ELF64_R_INFO(table, RELOCATION_LOW) ||
-	    (uintptr_t)(place - address_of(copy, *(const uint32_t *)kernel)) >=
-	            section_of(copy, symbol.st_shndx).sh_size)
-		return;
-	memcpy(&offset, place + WORD + WORD + 5, 3);
-	memcpy(address_of(copy, table) + offset, &own, sizeof(own));
-}
-
-void tell_place(struct object *function)
-{
-	const struct object *copy = function->link == current_context() ? NULL : copy_of(function->owner);
-
-	function->link = current_context();
-	if (copy)
-		visit_relocations(copy, store_place, &(uint32_t){find_symbol(copy, function->name)});
 }
 
 CUresult cuMemHostAlloc(void **host, size_t size, unsigned flags)

@@ -33,6 +33,7 @@ EXTRA_FLAGS = {
     "full_blocks": ["-maxrregcount=64"],
     "launch_faults": ["-O2", "--no-compress", "--cudart=static", "-Xlinker=--strip-all"],
     "loose_calls": ["-maxrregcount=32"],
+    "plain_code_fault": ["--no-compress"],
     "no_room": ["-maxrregcount=32"],
     "processes": ["-lcuda"],
 }
@@ -45,6 +46,7 @@ FEWER_BUILDS = {
     "endings": ["whole"],
     "five_classes": ["whole"],
     "launch_faults": ["whole", "rdc"],
+    "plain_code_fault": ["whole"],
     "loose_calls": ["rdc"],
     "ring_faults": ["whole", "rdc"],
 }

@@ -4,11 +4,11 @@
 
 #include "gpu/rewrite/metadata.h"
 #include "gpu/rewrite/state.h"
+#include "gpu/sass/transfer.h"
 #include "wire/code_map.h"
 
 struct mapper {
 	struct cubin cubin;
-	ARRAY_OF(struct code_map_place) places;
 	ARRAY_OF(struct code_piece) pieces;
 	ARRAY_OF(struct code_hole) holes;
 	size_t next_hole; /* the first that no piece has yet */
@@ -41,6 +41,15 @@ static void add_named(uint64_t at, uint32_t offset, void *context)
 	mapper->failed |= !ARRAY_PUSH(&mapper->holes, hole_of(&(struct relocation){.offset = offset}));
 }
 
+/* The driver finds memory barriers by itself. It changes their schedules, and puts a branch to code of its
+ * own in the place of one whose scope is the system. */
+static void add_barriers(struct mapper *mapper, struct slice code)
+{
+	for (uint32_t i = 0; i < code.size / INSTRUCTION_SIZE; i++)
+		if (is_memory_barrier(instruction_at(code, i)))
+			add_named(0, i * INSTRUCTION_SIZE, mapper);
+}
+
 static int compare_holes(const void *a, const void *b)
 {
 	return COMPARE(((const struct code_hole *)a)->offset, ((const struct code_hole *)b)->offset);
@@ -48,14 +57,16 @@ static int compare_holes(const void *a, const void *b)
 
 static void add_holes(struct mapper *mapper, uint32_t section)
 {
+	struct slice code = mapper->cubin.elf.sections[section].bytes;
 	size_t count;
-	const struct relocation *relocations = cubin_relocations(
-		&mapper->cubin, section, 0, mapper->cubin.elf.sections[section].bytes.size, &count);
+	const struct relocation *relocations =
+		cubin_relocations(&mapper->cubin, section, 0, code.size, &count);
 
 	mapper->next_hole = mapper->holes.count;
 	for (size_t i = 0; i < count; i++)
 		mapper->failed |= !ARRAY_PUSH(&mapper->holes, hole_of(&relocations[i]));
 	metadata_visit_named(&mapper->cubin, section, add_named, mapper);
+	add_barriers(mapper, code);
 	if (mapper->holes.count)
 		array_sort(mapper->holes.items + mapper->next_hole, mapper->holes.count - mapper->next_hole,
 		           sizeof(struct code_hole), compare_holes);
@@ -70,7 +81,8 @@ static void add_pieces(struct mapper *mapper, const struct elf_section *section,
 	while (mapper->next_hole < mapper->holes.count &&
 	       mapper->holes.items[mapper->next_hole].offset < piece.offset)
 		mapper->next_hole++;
-	for (; piece.offset < end; piece.offset += piece.size, piece.begins_function = false) {
+	for (; piece.offset < end;
+	     piece.offset += piece.size, piece.begins_function = piece.begins_kernel = false) {
 		piece.at = section->header.sh_offset + piece.offset;
 		piece.size = (uint32_t)MIN(end - piece.offset, CODE_PIECE_LIMIT);
 		piece.first_hole = (uint32_t)mapper->next_hole;
@@ -82,17 +94,13 @@ static void add_pieces(struct mapper *mapper, const struct elf_section *section,
 	}
 }
 
-static void add_place(struct mapper *mapper, const struct coverage *coverage,
+static void add_place(struct mapper *mapper, const struct coverage *coverage, uint32_t place,
                       const struct placed_section *placed)
 {
 	const struct coverage_function *functions = coverage->functions;
 	uint32_t index = functions[placed->function].section_index;
-	uint32_t place = (uint32_t)mapper->places.count;
 
-	mapper->failed |=
-		!cubin_is_code(&mapper->cubin, index) ||
-		!ARRAY_PUSH(&mapper->places,
-	                    (struct code_map_place){placed->bias, functions[placed->function].is_kernel});
+	mapper->failed |= !cubin_is_code(&mapper->cubin, index);
 	if (mapper->failed)
 		return;
 	const struct elf_section *section = &mapper->cubin.elf.sections[index];
@@ -103,7 +111,11 @@ static void add_place(struct mapper *mapper, const struct coverage *coverage,
 		bool is_last = i + 1 == coverage->function_count || functions[i + 1].section_index != index;
 
 		add_pieces(mapper, section,
-		           (struct code_piece){.place = place, functions[i].offset, .function = i, true},
+		           (struct code_piece){.place = place,
+		                               functions[i].offset,
+		                               .function = i,
+		                               true,
+		                               functions[i].is_kernel},
 		           is_last ? placed->stubs : functions[i + 1].offset);
 	}
 	add_pieces(mapper, section,
@@ -122,15 +134,13 @@ bool rewrite_code_map(const struct rewrite *rewrite, struct buffer *out, struct 
 	struct mapper mapper = {.failed = false};
 	bool opened = cubin_open(&mapper.cubin, buffer_slice(&rewrite->patched.bytes), err);
 
-	for (size_t i = 0; opened && i < rewrite->patched.places.count; i++)
-		add_place(&mapper, &rewrite->coverage, &rewrite->patched.places.items[i]);
-	struct code_map map = {mapper.places.count, mapper.pieces.count, mapper.holes.count};
+	for (uint32_t i = 0; opened && i < rewrite->patched.places.count; i++)
+		add_place(&mapper, &rewrite->coverage, i, &rewrite->patched.places.items[i]);
+	struct code_map map = {rewrite->patched.places.count, mapper.pieces.count, mapper.holes.count};
 
 	buffer_append(out, &map, sizeof(map));
-	buffer_append(out, mapper.places.items, map.places * sizeof(*mapper.places.items));
 	buffer_append(out, mapper.pieces.items, map.pieces * sizeof(*mapper.pieces.items));
 	buffer_append(out, mapper.holes.items, map.holes * sizeof(*mapper.holes.items));
-	free(mapper.places.items);
 	free(mapper.pieces.items);
 	free(mapper.holes.items);
 	cubin_close(&mapper.cubin);
