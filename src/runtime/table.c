@@ -11,7 +11,7 @@
 
 #include "runtime/session.h"
 
-enum { BUCKET_BITS = 11, BUCKET_COUNT = 1 << BUCKET_BITS };
+enum { BUCKET_BITS = 11, BUCKET_COUNT = 1 << BUCKET_BITS, NODES_AT_ONCE = 128 };
 
 typedef _Atomic(struct node *) node_link;
 
@@ -91,6 +91,21 @@ void *table_find_pointer(enum table table, const void *handle)
 	return pointer;
 }
 
+/* A launch reads a node for each frame of its stack, and finds them in cache more often if they lie together.
+ */
+static struct node *take_node(void)
+{
+	struct node *node = spare;
+
+	if (!node) {
+		node = session_must_have(calloc(NODES_AT_ONCE, sizeof(*node)));
+		for (size_t i = 1; i < NODES_AT_ONCE; i++)
+			node[i - 1].next = &node[i];
+	}
+	spare = node->next;
+	return node;
+}
+
 void table_put(enum table table, const void *handle, uint64_t value)
 {
 	node_link *link = link_to(table, handle);
@@ -100,8 +115,7 @@ void table_put(enum table table, const void *handle, uint64_t value)
 		node->value = value;
 		return;
 	}
-	node = spare ? spare : session_must_have(calloc(1, sizeof(*node)));
-	spare = node->next;
+	node = take_node();
 	node->next = NULL;
 	node->handle = handle;
 	node->value = value;
