@@ -1,6 +1,6 @@
 #!/usr/bin/env python3
 """Measures the time from the end of a step's GPU work until a monitor in another process has its allow. The
-host is traced too. docs/performance.md describes the method."""
+host is checked too. docs/performance.md describes the method."""
 
 import argparse
 import math
@@ -55,7 +55,7 @@ def latencies_ms(case: str, options: argparse.Namespace, folder: Path) -> list[f
     with ExitStack() as stack:
         link = stack.enter_context(verifier(options.warpguard, folder)) if is_remote else []
         attest = [str(options.warpguard), "attest", "--model", "model", "--monitor", "gate", *link]
-        side = Side(case, attest, counts=("launches", "gpu_records", "host_events"))
+        side = Side(case, attest)
         command = side.command([str(folder / "work"), way], folder)
         with subprocess.Popen(command, cwd=folder, stdin=PIPE, stdout=PIPE) as run:
             monitor = [str(folder / "monitor"), "gate", way, str(options.seconds), "latencies"]

@@ -17,7 +17,7 @@ import fault_table
 import measure
 import programs
 from command import BUILD, FAILURES, parser_for
-from measure import NATIVE, BenchError, Samples, Side, Worker
+from measure import CONTROL, NATIVE, BenchError, Samples, Side, Worker
 from programs import (
     LAUNCH_BOUND,
     NEED_A_MODEL,
@@ -67,7 +67,7 @@ def prepare(job: Job, options: argparse.Namespace, folder: Path) -> None:
     job.command = programs.build(job.program, folder)
     if {*names} & NEED_A_MODEL:
         programs.learn(options.warpguard, job.command, job.workloads, folder)
-    job.sides = [programs.side_of(name, options.warpguard, folder) for name in names]
+    job.sides = [*(programs.side_of(name, options.warpguard, folder) for name in names), CONTROL]
 
 
 def time_once(job: Job, options: argparse.Namespace, counts: list[dict[str, Any]]) -> list[Samples]:
@@ -88,7 +88,7 @@ def time_once(job: Job, options: argparse.Namespace, counts: list[dict[str, Any]
 
 def repeat_of(job: Job) -> Job:
     sides = [side for side in job.sides if side.name not in SLOW]
-    names = [name for name in job.workloads if any(takes(name, side.name) for side in sides)]
+    names = [name for name in job.workloads if any(takes(name, side.name) for side in sides[:-1])]
     return Job(job.program, [name for name in names if name in LAUNCH_BOUND], job.command, sides)
 
 
@@ -187,7 +187,7 @@ def parse_options() -> argparse.Namespace:
     add = parser.add_argument
     add("--groups", nargs="+", choices=groups, default=groups, help="default: all")
     add("--only", nargs="+", choices=workloads, metavar="WORKLOAD", help="skip the groups' other workloads")
-    add("--sides", nargs="+", choices=SIDES, default=SIDES, help="default: all")
+    add("--sides", nargs="+", choices=SIDES, default=SIDES, help="beside the control (default: all)")
     add("--rounds", type=int, default=5, help="timed rounds of each workload in a process (default: 5)")
     add("--processes", type=int, default=3, help="for each launch-bound workload and side (default: 3)")
     add("--patience", type=float, default=300, help="seconds until a silent side is given up (default: 300)")

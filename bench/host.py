@@ -16,7 +16,7 @@ from pathlib import Path
 import measure
 from attest import GROWTH_TARGET, SHORT_ROUNDS, verdict
 from command import FAILURES, Figures, parser_for, save
-from measure import BenchError, Samples, Side, Worker
+from measure import CONTROL, BenchError, Samples, Side, Worker
 from programs import HERE, TORCH
 from summary import show, summarize
 
@@ -49,14 +49,17 @@ class Bench:
 
     def judged(self, group: str, samples: list[Samples], clock: str = "wall clock") -> Figures:
         target = None if self.options.level else TARGETS.get(group)
-        summary = summarize(f"{group}, {clock}", samples[0].side, samples, target)
-        show(summary)
-        return {**asdict(summary), "met": summary.is_met()}
+        summary, control = (
+            summarize(f"{group}, {clock}", side, [own for own in samples if own.side == side], aim)
+            for side, aim in ((samples[0].side, target), (CONTROL.name, None))
+        )
+        show(summary, control)
+        return {**asdict(summary), "control": asdict(control), "met": summary.is_met()}
 
     def whole_runs(self, group: str, side: Side, programs: dict[str, list[str]]) -> Iterator[Figures]:
         runs = [measure.whole_runs(name, own, side, self.options.rounds) for name, own in programs.items()]
         for clock in measure.CLOCKS:
-            yield self.judged(group, [each[clock] for each in runs], clock)
+            yield self.judged(group, [own for each in runs for own in each[clock]], clock)
 
     def evidence_of(self, side: Side, program: Sequence[str]) -> tuple[int, int]:
         """Its bytes, and the launches in it."""

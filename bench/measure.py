@@ -80,6 +80,7 @@ class Side:
 
 
 NATIVE = Side("native")
+CONTROL = Side("control")  # a second native process, whose ratio shows the method's error
 
 
 @dataclass
@@ -165,13 +166,16 @@ def warm_up(workers: Sequence[Worker], workload: str) -> None:
 
 
 def alternate(workers: Sequence[Worker], workload: str, rounds: int) -> list[Samples]:
-    """The first worker is the native one. Another that fails has its samples rejected."""
+    """The first worker is the native one. Another that fails has its samples rejected.
+
+    A round's time depends on what ran just before it, so each one that counts follows one of its own worker."""
     samples = [Samples(workload, worker.side.name) for worker in workers[1:]]
     warm_up(workers, workload)
     for turn in range(rounds):
         answers = {}
         for index in rotated(len(workers), turn):
             with suppress(BenchError):
+                workers[index].time(workload)
                 answers[index] = workers[index].time(workload)
         if workers[0].failure:
             raise BenchError(workers[0].failure)
@@ -194,7 +198,7 @@ def steady_state(
     program: Sequence[str], workloads: Sequence[str], sides: Sequence[Side], rounds: int
 ) -> list[Samples]:
     with ExitStack() as stack:
-        workers = [Worker(side, program, stack) for side in (NATIVE, *sides)]
+        workers = [Worker(side, program, stack) for side in (NATIVE, *sides, CONTROL)]
         samples = [own for workload in workloads for own in alternate(workers, workload, rounds)]
         finish(workers, samples)
     return samples
@@ -218,13 +222,16 @@ def whole_run(side: Side, program: Sequence[str], folder: Path) -> dict[str, tup
     return {name: (seconds[name], hashlib.sha256(done.stdout).hexdigest()) for name in CLOCKS}
 
 
-def whole_runs(workload: str, program: Sequence[str], side: Side, rounds: int) -> dict[str, Samples]:
-    """By each clock: from start to exit and verdict, after one run that fills WarpGuard's cache."""
-    samples, sides = {name: Samples(workload, side.name) for name in CLOCKS}, (NATIVE, side)
+def whole_runs(workload: str, program: Sequence[str], side: Side, rounds: int) -> dict[str, list[Samples]]:
+    """By each clock, for the side and the control: from start to exit and verdict, with a filled cache."""
+    sides = (NATIVE, side, CONTROL)
+    samples = {name: [Samples(workload, each.name) for each in sides[1:]] for name in CLOCKS}
     with tempfile.TemporaryDirectory() as folder:
         whole_run(side, program, Path(folder))
         for turn in range(rounds):
-            answers = {index: whole_run(sides[index], program, Path(folder)) for index in rotated(2, turn)}
-            for name, own in samples.items():
-                own.add(answers[0][name], answers[1][name])
+            order = rotated(len(sides), turn)
+            answers = {index: whole_run(sides[index], program, Path(folder)) for index in order}
+            for name, of_sides in samples.items():
+                for index, own in enumerate(of_sides, 1):
+                    own.add(answers[0][name], answers[index][name])
     return samples

@@ -37,7 +37,7 @@ TARGETS = {
     ("libraries", "function"): 1.05,
     ("libraries", "block"): 10.0,
 }
-SIDES = ["run", "attest", "full", "function", "block", "empty", "sanitizer", "control"]
+SIDES = ["run", "attest", "full", "function", "block", "empty", "sanitizer"]
 TRACING = ["function", "block"]
 NEED_A_MODEL = {"attest", *TRACING}
 MICRO = ["work", "loops", "launches"]
@@ -113,8 +113,6 @@ def side_of(name: str, warpguard: Path, folder: Path, *more: str) -> Side:
     if name == "sanitizer":
         wrapper = ["compute-sanitizer", "--tool=memcheck", f"--log-file={folder / 'sanitizer.log'}"]
         return Side(name, arguments=share, wrapper=wrapper)
-    if name == "empty":
-        tool, cubin = warpguard.parent.parent / "tests" / "trace_cubin", folder / "empty.cubin"
-        subprocess.run([tool, "empty", "16", folder / "micro.cubin", cubin], check=True, capture_output=True)
-        return Side(name, arguments=["1", str(cubin)])
-    return Side(name)
+    tool, cubin = warpguard.parent.parent / "tests" / "trace_cubin", folder / "empty.cubin"
+    subprocess.run([tool, "empty", "16", folder / "micro.cubin", cubin], check=True, capture_output=True)
+    return Side(name, arguments=["1", str(cubin)])

@@ -48,6 +48,22 @@ def test_a_share_of_a_round_is_scaled_to_the_whole():
     assert (summary.cost, summary.is_met()) == (pytest.approx(5), False)
 
 
+def test_no_round_counts_that_follows_another_sides(tmp_path):
+    """Each worker is slow unless it was also the last to run."""
+    worker = f"""
+import os, pathlib, sys
+last = pathlib.Path({str(tmp_path / "last")!r})
+for line in sys.stdin:
+    seconds = 1 if last.exists() and last.read_text() == str(os.getpid()) else 2
+    last.write_text(str(os.getpid()))
+    print(seconds, "same", flush=True)
+"""
+    samples = measure.steady_state([sys.executable, "-c", worker], ["work"], [Side("other")], 3)
+    assert [(own.side, own.native_seconds, own.seconds) for own in samples] == [
+        (side, [1] * 3, [1] * 3) for side in ("other", "control")
+    ]
+
+
 def test_another_result_does_not_count():
     samples = samples_of("0.5", "same", "1", "digest = 'other'")
     assert [each.rejected for each in samples] == [None, "results differ from native"]
@@ -116,18 +132,20 @@ def test_launch_bound_workloads_are_repeated_in_fresh_processes(monkeypatch, tmp
     monkeypatch.setattr(measure, "describe_gpu", lambda: "Some GPU")
     monkeypatch.setattr(programs, "build", lambda *_: [sys.executable, "-c", WORKER])
     monkeypatch.setattr(programs, "side_of", lambda name, *_: Side(name, arguments=["1", "same", "1", ""]))
-    words = "--groups networks libraries calls --sides control sanitizer --rounds 2 --processes 3 --output"
+    words = "--groups networks libraries calls --sides run sanitizer --rounds 2 --processes 3 --output"
     monkeypatch.setattr(sys, "argv", ["evaluate.py", *words.split(), str(tmp_path)])
     evaluate.evaluate(evaluate.parse_options(), tmp_path)
     results = evaluate.load(tmp_path / "results.json")
     rounds = {(own.workload, own.side): len(own.seconds) for each in results.groups for own in each.workloads}
-    assert (results.errors, {round(each.cost, 6) for each in results.groups}) == ([], {2})
-    assert [rounds[name, "control"] for name in ("pose", "tiny-launches", "fft", "direct -rdc")] == [
-        6,
-        6,
-        2,
-        2,
-    ]
+    costs = {(each.side, round(each.cost, 6)) for each in results.groups}
+    assert (results.errors, costs) == ([], {("run", 2), ("sanitizer", 2), ("control", 1)})
+    for side in ("run", "control"):
+        assert [rounds[name, side] for name in ("pose", "tiny-launches", "fft", "direct -rdc")] == [
+            6,
+            6,
+            2,
+            2,
+        ]
     assert (rounds["pose", "sanitizer"], ("fft", "sanitizer") in rounds) == (2, False)
 
 
