@@ -87,6 +87,8 @@ static void add_own_writes(const struct program *program, const struct function 
 static void summarise(struct program *program, struct group *group)
 {
 	struct function *functions = program->functions.items;
+	struct registers own_writes = {0};
+	struct registers unsaved = driver_function_writes();
 	bool calls_blindly = false;
 	uint64_t own_frames = 0;
 	uint64_t frames_below = 0;
@@ -94,7 +96,7 @@ static void summarise(struct program *program, struct group *group)
 	FOR_RUN (m, group->members) {
 		const struct function *function = &functions[program->members[m]];
 
-		add_own_writes(program, function, &group->writes);
+		add_own_writes(program, function, &own_writes);
 		own_frames += program->cubin->symbols[function->symbol].frame_size.value;
 		FOR_RUN (s, function->sites) {
 			calls_blindly |= site_is_blind_call(&program->sites.items[s]);
@@ -104,11 +106,17 @@ static void summarise(struct program *program, struct group *group)
 				calls_blindly |= callee->calls_blindly;
 				frames_below = callee->frames > frames_below ? callee->frames : frames_below;
 				registers_merge(&group->writes, &program->groups.items[callee->group].writes);
+				registers_merge(&group->changes,
+				                site_is_standard_call(&program->sites.items[s])
+				                        ? &unsaved
+				                        : &program->groups.items[callee->group].changes);
 			}
 		}
 	}
 	if (calls_blindly)
-		group->writes = registers_all();
+		own_writes = registers_all();
+	registers_merge(&group->writes, &own_writes);
+	registers_merge(&group->changes, &own_writes);
 	FOR_RUN (m, group->members) {
 		functions[program->members[m]].calls_blindly = calls_blindly;
 		functions[program->members[m]].frames = own_frames + frames_below;

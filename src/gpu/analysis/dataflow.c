@@ -92,13 +92,17 @@ static bool add_written(uint32_t index, unsigned reg, struct origins *origins)
 	return add_origin(origins, (struct origin){.kind = ORIGIN_WRITTEN, .number = reg, .index = index});
 }
 
-static bool outlasts_call(struct dataflow *flow, const struct site *call, unsigned reg)
+static bool outlasts_call(const struct program *program, const struct site *call, unsigned reg)
 {
 	struct registers unsaved = driver_function_writes();
 
-	if (call->kind == SITE_INDIRECT_CALL)
+	if (site_is_standard_call(call))
 		return reg < UR0 ? !registers_has(&unsaved, reg) : reg >= FIRST_SAVED_UNIFORM;
-	return cross_call(flow, call, reg);
+	if (!program->groups.count || call->targets.count != 1 || reg >= UR0)
+		return false;
+	const struct function *callee =
+		&program->functions.items[program->targets.items[call->targets.first]];
+	return !registers_has(&program->groups.items[callee->group].changes, reg);
 }
 
 static bool add_definition(struct dataflow *flow, const struct function *function, uint32_t index,
@@ -163,8 +167,8 @@ static bool cross(struct dataflow *flow, const struct function *function, uint32
 	if (reg == CONTROL)
 		return ends_thread(program, word, site) || follow(flow, index, reg, origins);
 	if (site && site_is_call(site) && flow->lists_definitions)
-		return outlasts_call(flow, site, reg) ? follow(flow, index, reg, origins)
-		                                      : add_written(index, reg, origins);
+		return outlasts_call(program, site, reg) ? follow(flow, index, reg, origins)
+		                                         : add_written(index, reg, origins);
 	if (site && site_is_call(site) && !cross_call(flow, site, reg))
 		return stop_at(flow, STOP_CALL, index);
 	operands_decode_writes(program->generation, word, &operands);
@@ -230,9 +234,14 @@ bool dataflow_origins(struct dataflow *flow, const struct function *function, ui
 	flow->stop = STOP_OTHER;
 	if (flow->out_of_memory || function->irregular || !follow(flow, index, reg, origins))
 		return false;
-	while (flow->pending.count)
-		if (!take_step(flow, function, flow->pending.items[--flow->pending.count], origins))
+	for (bool forked = false; flow->pending.count; forked |= flow->pending.count > 1 || origins->count) {
+		struct dataflow_step step = flow->pending.items[--flow->pending.count];
+
+		if (!forked)
+			flow->fork = step;
+		if (!take_step(flow, function, step, origins))
 			return false;
+	}
 	return true;
 }
 
@@ -240,7 +249,6 @@ bool dataflow_definitions(struct dataflow *flow, const struct function *function
                           unsigned reg, struct origins *origins)
 {
 	flow->lists_definitions = true;
-	flow->crossings.count = 0;
 	bool found = dataflow_origins(flow, function, index, reg, origins);
 	flow->lists_definitions = false;
 	return found;

@@ -66,6 +66,7 @@ struct dataflow {
 	ARRAY_OF(struct dataflow_crossing) crossings; /* of all walks since its count was last cleared */
 	enum dataflow_stop stop;                      /* of the last walk, and at which instruction */
 	uint32_t stop_index;
+	struct dataflow_step fork; /* the last step that all paths of the last walk shared */
 	uint32_t walk;
 	uint64_t steps_left;    /* keeps the whole analysis linear in the size of the cubin */
 	bool lists_definitions; /* the walk is one of dataflow_definitions() */
@@ -81,9 +82,8 @@ void dataflow_free(struct dataflow *flow);
 bool dataflow_origins(struct dataflow *flow, const struct function *function, uint32_t index, unsigned reg,
                       struct origins *origins);
 
-/* Likewise, but whatever is neither a copy nor a number is ORIGIN_WRITTEN, and a function that is called
- * through a pointer is trusted to restore the registers that it saves. So this tells what the compiler meant,
- * and proves nothing. */
+/* Likewise, but whatever is neither a copy nor a number is ORIGIN_WRITTEN, and a standard call is trusted to
+ * restore the registers that it saves. So this tells what the compiler meant, and proves nothing. */
 bool dataflow_definitions(struct dataflow *flow, const struct function *function, uint32_t index,
                           unsigned reg, struct origins *origins);
 

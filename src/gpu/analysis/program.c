@@ -135,7 +135,7 @@ struct registers driver_function_reads(void)
 	struct registers set = {0};
 
 	registers_add(&set, STACK_POINTER, 1);
-	registers_add(&set, 4, 12);
+	registers_add(&set, FIRST_ARGUMENT, ARGUMENT_REGISTERS);
 	registers_add(&set, STANDARD_LINK, 2);
 	return set;
 }

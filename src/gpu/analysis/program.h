@@ -67,7 +67,8 @@ struct function {
 struct group {
 	struct run members;
 	bool recursive;
-	struct registers writes; /* by the members and all that they call; not kept for kernels */
+	struct registers writes;  /* by the members and all that they call; not kept for kernels */
+	struct registers changes; /* likewise, but for what a standard call is meant to restore */
 };
 
 struct program {
@@ -104,6 +105,13 @@ static inline bool site_is_call(const struct site *site)
 static inline bool site_is_blind_call(const struct site *site)
 {
 	return site_is_call(site) && site->targets.count == 0 && site->outcome != OUTCOME_FIXED_EDGE;
+}
+
+/* Whether a call must keep to the standard convention. The compiler may choose another for a callee in the
+ * caller's own section. */
+static inline bool site_is_standard_call(const struct site *site)
+{
+	return site->kind == SITE_INDIRECT_CALL || site->transfer.absolute;
 }
 
 static inline bool site_calls_through_slots(const struct site *site)

@@ -2,14 +2,17 @@
 
 #include "base/array.h"
 #include "gpu/sass/computation.h"
+#include "gpu/sass/operands.h"
 
 enum operation {
+	OP_SEL = 0x007,
 	OP_IADD3 = 0x010,
 	OP_LEA = 0x011,
 	OP_IMAD = 0x024,
 	OP_IMAD_WIDE = 0x025,
 	OP_IADD = 0x035,
 	OP_VIADD = 0x036,
+	OP_USEL = 0x087,
 	OP_UIADD3 = 0x090,
 	OP_ULEA = 0x091,
 	OP_UIADD3_64 = 0x097,
@@ -21,7 +24,6 @@ enum operation {
 	OP_LDL = 0x183,
 	OP_LDS = 0x184,
 	OP_ST = 0x185,
-	OP_STG = 0x186,
 	OP_STS = 0x188,
 	OP_R2UR = 0x1c2,
 };
@@ -177,12 +179,36 @@ bool load_decode(const struct generation *generation, struct instruction word, u
 	return true;
 }
 
-unsigned store_decode(struct instruction word, unsigned *first)
+/* The first match holds. */
+static const struct memory_span {
+	uint16_t first, last;
+	enum memory_use use;
+} memory_spans[] = {
+	{0x044, 0x044, MEMORY_CHANGES},                                       /* STSM */
+	{0x000, 0x119, MEMORY_UNTOUCHED},                                     /* arithmetic */
+	{0x11a, 0x15f, MEMORY_CHANGES},                                       /* barriers and control */
+	{OP_LD, OP_LDG, MEMORY_LOADS},      {0x182, 0x182, MEMORY_UNTOUCHED}, /* LDC */
+	{OP_LDL, OP_LDS, MEMORY_LOADS_OWN}, {OP_ST, OP_STS, MEMORY_CHANGES},
+	{0x1ac, 0x1ac, MEMORY_UNTOUCHED}, /* LDCU */
+	{0x1c2, 0x1c4, MEMORY_UNTOUCHED}, /* R2UR, S2UR and REDUX */
+};
+
+enum memory_use memory_use_of(const struct generation *generation, struct instruction word)
+{
+	uint32_t operation = get_field(word, FIELD_OPERATION);
+	struct operands operands;
+
+	operands_decode_writes(generation, word, &operands);
+	for (size_t i = 0; operands.known && i < COUNT_OF(memory_spans); i++)
+		if (operation >= memory_spans[i].first && operation <= memory_spans[i].last)
+			return memory_spans[i].use;
+	return MEMORY_ANY;
+}
+
+bool selects_number(struct instruction word, uint32_t *number)
 {
 	uint32_t operation = get_field(word, FIELD_OPERATION);
 
-	*first = get_field(word, operation == OP_ST && !get_field(word, FIELD_UNIFORM) ? FIELD_C : FIELD_B);
-	if ((operation != OP_ST && operation != OP_STG && operation != OP_STS) || *first == RZ)
-		return 0;
-	return words_of(word) / 2;
+	*number = get_field(word, FIELD_IMMEDIATE);
+	return (operation == OP_SEL || operation == OP_USEL) && get_field(word, FIELD_FORM) == FORM_IMMEDIATE;
 }

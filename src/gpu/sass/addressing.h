@@ -28,7 +28,17 @@ bool sum_decode(const struct generation *generation, struct instruction word, un
 bool load_decode(const struct generation *generation, struct instruction word, unsigned reg,
                  struct sum *address);
 
-/* How many 64-bit words the instruction stores to global or shared memory, from the registers at `*first`. */
-unsigned store_decode(struct instruction word, unsigned *first);
+enum memory_use {
+	MEMORY_UNTOUCHED, /* but for the constant banks */
+	MEMORY_LOADS_OWN, /* from the stack or from shared memory */
+	MEMORY_LOADS,     /* from a generic or a global address */
+	MEMORY_CHANGES,   /* it stores, or lets other code do so, and takes no value from memory */
+	MEMORY_ANY,
+};
+
+enum memory_use memory_use_of(const struct generation *generation, struct instruction word);
+
+/* Whether the instruction is a SEL, and then the immediate that it may select. */
+bool selects_number(struct instruction word, uint32_t *number);
 
 #endif

@@ -17,6 +17,7 @@ struct generation {
 	uint16_t block_size;   /* where it holds blockDim */
 	uint16_t grid_size;
 	uint16_t grid_id;
+	uint16_t windows[2]; /* where it says at which generic addresses shared and local memory start */
 };
 
 /* Returns an SM's generation, or NULL if we cannot decode it. */

@@ -9,6 +9,7 @@ enum { INSTRUCTION_SIZE = 16 };
 /* Registers are numbered R0 to RZ, then the uniform ones. The standard calling convention keeps
  * the stack pointer in R1, and passes the return address in R20 and R21. */
 enum { STACK_POINTER = 1, STANDARD_LINK = 20, RZ = 255, UR0 = 256 };
+enum { FIRST_ARGUMENT = 4, ARGUMENT_REGISTERS = 12 };
 
 /* A predicate operand is its number, plus NOT if it is negated. */
 enum { PREDICATE_COUNT = 7, PT = 7, NOT = 8 };

@@ -5,12 +5,11 @@ from statistics import mean
 
 import pytest
 
-from support.harness.call_sets import call_sets, show_constants
+from support.harness.call_sets import address_in, call_sets, copy_pointer, inherit_variables, show_constants
 from support.harness.sass import (
     ALL_LANES,
     CHOICES,
     FIXTURES,
-    IO,
     VARIANTS,
     finish,
     mask_of,
@@ -33,7 +32,7 @@ each_build = pytest.mark.parametrize("build", ["whole", "linked"])
 
 @pytest.fixture(scope="module")
 def built(tools):
-    return cache(lambda sm, build, *flags: tools.compile(FIXTURES / "methods.cu", sm, build, *flags))
+    return cache(lambda sm, build: tools.compile(FIXTURES / "methods.cu", sm, build))
 
 
 @pytest.fixture(
@@ -57,32 +56,22 @@ def sets_by_kernel(tools, cubin):
     }
 
 
-def address_of(program, name):
-    return program.image.address_of(next(s for s in program.cubin.symbols if s.name == name))
-
-
 def after_build(program, kernel, variant, change=lambda program, warp: None):
     warp = program.launch(kernel, variant)
-    made = finish(program.launch("build")).memory
-    data = [region for region in made.regions if region.start < IO]
-    warp.memory.words |= {at: word for at, word in made.words.items() if any(at in region for region in data)}
+    inherit_variables(warp, finish(program.launch("build")))
     show_constants(warp)
     change(program, warp)
     warp.run()
     return warp
 
 
-def copy_pointer(warp, source, to):
-    warp.memory.store("global", 0, to, 2, warp.memory.load("global", 0, source, 2))
-
-
 def overwrite_slot(program, warp):
-    table = address_of(program, ACCOUNT_TABLES[1]) + HEADER
+    table = address_in(program.image, ACCOUNT_TABLES[1]) + HEADER
     copy_pointer(warp, table + POINTER, table)
 
 
 def shift_table(program, warp):
-    first = address_of(program, "storage")
+    first = address_in(program.image, "storage")
     warp.memory.store("global", 0, first, 2, warp.memory.load("global", 0, first, 2) + POINTER)
 
 
@@ -126,19 +115,20 @@ def test_legal_calls_pass(methods, kernel):
     expect_as_native(methods, kernel)
 
 
-def test_a_table_that_the_host_fills_may_hold_methods(methods):
+@pytest.mark.parametrize("table", ["filled", "initialised"])
+def test_a_table_that_the_host_fills_may_hold_methods(methods, table):
     def fill(program, warp):
         for slot in range(2):
-            method = address_of(program, ACCOUNT_TABLES[0]) + HEADER + POINTER * slot
-            copy_pointer(warp, method, address_of(program, "filled") + POINTER * (1 - slot))
+            method = address_in(program.image, ACCOUNT_TABLES[0]) + HEADER + POINTER * slot
+            copy_pointer(warp, method, address_in(program.image, table) + POINTER * (1 - slot))
 
-    expect_as_native(methods, "by_filled", fill)
+    expect_as_native(methods, f"by_{table}", fill)
 
 
 def test_so_may_operations_that_are_not_the_objects_own(methods):
     def rewrite(program, warp):
-        method = address_of(program, ACCOUNT_TABLES[0]) + HEADER
-        copy_pointer(warp, method, address_of(program, "initialised") + POINTER)
+        method = address_in(program.image, ACCOUNT_TABLES[0]) + HEADER
+        copy_pointer(warp, method, address_in(program.image, "initialised") + POINTER)
 
     expect_as_native(methods, "by_operations_of_another", rewrite)
 
@@ -146,7 +136,7 @@ def test_so_may_operations_that_are_not_the_objects_own(methods):
 @pytest.mark.parametrize("kernel", ["by_initialised", "by_operations"])
 def test_the_host_may_rewrite_a_table_with_another_plain_function(methods, kernel):
     def rewrite(program, warp):
-        table = address_of(program, "initialised")
+        table = address_in(program.image, "initialised")
         copy_pointer(warp, table, table + POINTER)
 
     expect_as_native(methods, kernel, rewrite)
@@ -162,15 +152,9 @@ def test_each_way_of_calling_has_its_set(tools, built, sm, build):
     assert sets["reads"] == ("slot", first | PLAIN)
     assert sets["forgets"] == sets["by_operations"]
     assert not sets["forgets"][1] & first
-    assert sets["by_initialised"] == sets["by_constants"] == ("non-virtual", PLAIN)
     assert sets["by_filled"] == sets["by_operations_of_another"] == wide
-
-
-@each_build
-def test_tables_may_hold_methods_where_a_kernel_copies_one(tools, built, build):
-    sets = sets_by_kernel(tools, built(90, build, "-DCOPIES_METHODS"))
-    assert sets["by_initialised"] == sets["by_constants"] == sets["by_member"]
-    assert sets["reads"][0] == "slot"
+    # Its kernels pass on what they load through a parameter, which might point to a virtual table.
+    assert sets["by_initialised"] == sets["by_constants"] == wide
 
 
 @each_build

@@ -3,6 +3,7 @@
 import subprocess
 from collections import namedtuple
 
+from support.harness.sass import IO
 from support.interpreter.image import Image
 
 CallSet = namedtuple("CallSet", "source targets")
@@ -33,3 +34,18 @@ def show_constants(warp):
 def calls_made(warp):
     """Each indirect call's site with each of its targets."""
     return {(t.site, target) for t in warp.transfers if t.name == "CALL" for target in t.targets.values()}
+
+
+def address_in(image, name):
+    return image.address_of(next(s for s in image.cubin.symbols if s.name == name))
+
+
+def inherit_variables(warp, earlier):
+    """Gives a warp the image's variables as an earlier launch left them."""
+    data = [region for region in earlier.memory.regions if region.start < IO]
+    words = earlier.memory.words.items()
+    warp.memory.words |= {at: word for at, word in words if any(at in region for region in data)}
+
+
+def copy_pointer(warp, source, to):
+    warp.memory.store("global", 0, to, 2, warp.memory.load("global", 0, source, 2))

@@ -2,15 +2,13 @@
  *
  *   table = *object;  target = table[slot];  target(object, ...);
  *
- * The slot must be a constant, which a member pointer's is not. That the call passes the object is what shows
- * `table` to be the start of one: it might otherwise be a slot's address that was spilled, or a program's own
- * structure of callbacks. */
+ * The slot must be a constant, which a member pointer's is not. A method takes its first argument for an
+ * object of its class, whose first word points to the start of a virtual table. So if the target is a method,
+ * `table` is such a start. With any other first argument it might be a slot's address, or a table that the
+ * program has filled. That also leaves out a method whose first argument says where its result goes. */
 #include "gpu/analysis/narrowing/lookups.h"
 
 enum { BANK_VARIABLES = 3, FUEL = 4 * MOST_LOOKUPS };
-
-/* The object is the first argument, or the second where the first says where the result goes. */
-static const uint8_t object_registers[] = {4, 6};
 
 struct lookup_finder {
 	struct lookups *lookups;
@@ -45,35 +43,15 @@ static bool holds_for_all(struct lookup_finder *finder, struct value value, defi
 	return definitions.count > 0;
 }
 
-static bool is_passed(const struct lookup_finder *finder, struct value object)
-{
-	const struct evaluator *evaluator = finder->evaluator;
-	struct origins definitions;
-
-	for (size_t r = 0; r < COUNT_OF(object_registers); r++) {
-		struct value passed = value_before(evaluator, finder->call->index, object_registers[r]);
-
-		if (passed.fingerprint == object.fingerprint)
-			return true;
-		if (passed.shape != VALUE_BASED ||
-		    !dataflow_definitions(evaluator->flow, evaluator->function, passed.index, passed.reg,
-		                          &definitions))
-			continue;
-		for (unsigned i = 0; definitions.count > 1 && i < definitions.count; i++)
-			if (value_defined(evaluator, &definitions.items[i]).fingerprint + passed.number ==
-			    object.fingerprint)
-				return true;
-	}
-	return false;
-}
-
 static bool loads_vtable(struct lookup_finder *finder, const struct origin *definition, uint32_t offset)
 {
 	struct lookups *lookups = finder->lookups;
 	struct value object;
 
 	if (offset % POINTER_SIZE || offset > INT32_MAX || lookups->slot_count == MOST_LOOKUPS ||
-	    !value_is_loaded(finder->evaluator, definition, &object) || !is_passed(finder, object))
+	    !value_is_loaded(finder->evaluator, definition, &object) ||
+	    value_before(finder->evaluator, finder->call->index, FIRST_ARGUMENT).fingerprint !=
+	            object.fingerprint)
 		return false;
 	lookups->slots[lookups->slot_count++] = offset / POINTER_SIZE;
 	return true;
@@ -144,38 +122,4 @@ bool lookups_find(struct lookups *lookups, const struct evaluator *evaluator, co
 	*lookups = (struct lookups){0};
 	return holds_for_all(&finder, value_before(evaluator, call->index, call->transfer.reg),
 	                     call->target_source == TARGETS_TABLE ? loads_entry : loads_pointer);
-}
-
-/* The compiler may know the object, and then stores the pointer as a number, or reads the table by its name.
- */
-static bool may_be_method(const struct evaluator *evaluator, const struct vtables *vtables,
-                          const struct origin *definition)
-{
-	const struct program *program = vtables->program;
-	struct value address;
-
-	if (definition->kind == ORIGIN_NUMBER)
-		return !program->linked && vtables_has_method(vtables, definition->number);
-	return value_is_loaded(evaluator, definition, &address) &&
-	       (address.symbol ? symbol_is_vtable(program->cubin, &program->cubin->symbols[address.symbol])
-	                       : address.adds_load);
-}
-
-bool lookups_copy_methods(const struct evaluator *evaluator, const struct vtables *vtables)
-{
-	const struct function *function = evaluator->function;
-	struct origins definitions;
-	unsigned first;
-
-	for (uint32_t i = function->begin; i < function->end; i++) {
-		for (unsigned n = store_decode(program_word(vtables->program, function, i), &first);
-		     n-- > 0;) {
-			if (!dataflow_definitions(evaluator->flow, function, i, first + 2 * n, &definitions))
-				return true;
-			for (unsigned d = 0; d < definitions.count; d++)
-				if (may_be_method(evaluator, vtables, &definitions.items[d]))
-					return true;
-		}
-	}
-	return false;
 }

@@ -20,7 +20,4 @@ struct lookups {
 bool lookups_find(struct lookups *lookups, const struct evaluator *evaluator, const struct vtables *vtables,
                   const struct site *call);
 
-/* Whether the function seems to store a method's pointer, which it has read from a virtual table by hand. */
-bool lookups_copy_methods(const struct evaluator *evaluator, const struct vtables *vtables);
-
 #endif

@@ -1,6 +1,6 @@
-/* Takes methods out of the sets of calls that cannot be meant for them. C++ gives a program no pointer to a
- * virtual function: it stands in virtual tables alone, and is called through its slot. So a virtual call
- * keeps the methods of its own slot, and a call through one of the program's own tables keeps none.
+/* Takes methods out of the sets of calls that cannot be meant for them. A virtual call keeps the methods of
+ * its own slot, by what the call itself shows (lookups.c). A call through one of the program's own tables
+ * keeps none, if no code of the image can take a method's pointer out of a virtual table (leaks.c).
  *
  * Every other function stays, because nothing bounds where its pointer is copied: `object->operations->call`
  * looks like a virtual call, and the host can rewrite any table. Where anything is unsure, the set stays
@@ -9,13 +9,11 @@
  * This runs last. Proofs, the call graph and so the plans for registers go by the sets as they were. */
 #include <stdlib.h>
 
-#include "gpu/analysis/describe.h"
+#include "gpu/analysis/narrowing/leaks.h"
 #include "gpu/analysis/narrowing/lookups.h"
 #include "gpu/analysis/passes.h"
 
 enum { SPARE_WORK = 1 << 22, SEARCHED_TABLE_BYTES = 4096 };
-
-enum answer { UNASKED, YES, NO };
 
 /* What is known of a function. Each mark is the number of the call that it was made for, plus one. */
 struct function_marks {
@@ -28,7 +26,8 @@ struct narrower {
 	struct dataflow flow;
 	struct vtables vtables;
 	struct function_marks *marks; /* by function */
-	enum answer copies_methods;
+	bool *is_method;              /* by function: it is one, and the set of a narrowed call has it */
+	bool narrows_tables;
 	uint64_t work_left; /* keeps the pass linear in the size of the cubin */
 };
 
@@ -53,28 +52,6 @@ static uint32_t function_of_pointer(const struct program *program, const struct 
 	               : NO_FUNCTION;
 }
 
-static void evaluate_in(struct evaluator *evaluator, const struct function *function)
-{
-	if (!evaluator->function || evaluator->function->section != function->section)
-		evaluator->parameters = parameters_offset(evaluator->flow->program->cubin, function->section);
-	evaluator->function = function;
-}
-
-static bool copies_methods(struct narrower *narrower)
-{
-	const struct program *program = narrower->program;
-	struct evaluator evaluator = {.flow = &narrower->flow};
-
-	for (uint32_t i = 0; narrower->copies_methods == UNASKED; i++) {
-		evaluate_in(&evaluator, &program->functions.items[i]);
-		if (lookups_copy_methods(&evaluator, &narrower->vtables) || !narrower->flow.steps_left)
-			narrower->copies_methods = YES;
-		else if (i + 1 == program->own_function_count)
-			narrower->copies_methods = NO;
-	}
-	return narrower->copies_methods == YES;
-}
-
 static bool starts_with_functions(const struct program *program, const struct narrowed_call *call,
                                   const struct data_object *table)
 {
@@ -86,14 +63,14 @@ static bool starts_with_functions(const struct program *program, const struct na
 	return false;
 }
 
-/* A program may read a method's pointer by hand all the same. So a table must be one of plain functions from
- * the start, in an image that shows no sign of that. */
-static bool tables_lack_methods(struct narrower *narrower, const struct narrowed_call *call)
+/* A table that starts out empty is one that the host fills. */
+static bool tables_lack_methods(const struct narrower *narrower, const struct narrowed_call *call)
 {
 	for (unsigned i = 0; i < call->lookups.table_count; i++)
-		if (!starts_with_functions(narrower->program, call, &call->lookups.tables[i]))
+		if (!narrower->narrows_tables ||
+		    !starts_with_functions(narrower->program, call, &call->lookups.tables[i]))
 			return false;
-	return !call->lookups.table_count || !copies_methods(narrower);
+	return true;
 }
 
 static void allow(struct narrower *narrower, const struct narrowed_call *call, uint32_t pointer)
@@ -126,13 +103,10 @@ static void mark_functions(struct narrower *narrower, const struct narrowed_call
 				                           call->lookups.slots[i]]);
 }
 
-static bool stays(const struct narrower *narrower, const struct narrowed_call *call, uint32_t function)
+static bool is_method(const struct narrower *narrower, const struct narrowed_call *call, uint32_t function)
 {
-	const struct function_marks *marks = &narrower->marks[function];
-
-	return marks->is_allowed == call->mark ||
-	       !(narrower->program->linked ? vtables_has_method(&narrower->vtables, function + 1)
-	                                   : marks->is_method == call->mark);
+	return narrower->program->linked ? vtables_has_method(&narrower->vtables, function + 1)
+	                                 : narrower->marks[function].is_method == call->mark;
 }
 
 /* A set that would be empty belongs to a call that we have not understood, or that never runs. */
@@ -145,7 +119,12 @@ static bool cut_set(struct narrower *narrower, const struct narrowed_call *call)
 	FOR_RUN (t, site->targets) {
 		uint32_t function = program->targets.items[t];
 
-		if (stays(narrower, call, function) && !ARRAY_PUSH(&program->targets, function))
+		if (is_method(narrower, call, function)) {
+			if (narrower->marks[function].is_allowed != call->mark)
+				continue;
+			narrower->is_method[function] = true;
+		}
+		if (!ARRAY_PUSH(&program->targets, function))
 			return false;
 	}
 	narrow.count = (uint32_t)program->targets.count - narrow.first;
@@ -162,7 +141,8 @@ static bool cut_set(struct narrower *narrower, const struct narrowed_call *call)
 static bool can_narrow(const struct program *program, const struct site *site)
 {
 	return site->kind == SITE_INDIRECT_CALL && site->outcome == OUTCOME_PROTECTABLE &&
-	       site->transfer.absolute == program->linked && !site_calls_through_slots(site);
+	       site->transfer.absolute == program->linked && !site_calls_through_slots(site) &&
+	       !site->wide.count;
 }
 
 static bool narrow_call(struct narrower *narrower, const struct evaluator *evaluator, uint32_t index)
@@ -192,15 +172,26 @@ static bool narrow_calls(struct narrower *narrower)
 	const struct program *program = narrower->program;
 	struct evaluator evaluator = {.flow = &narrower->flow};
 
-	narrower->marks = array_new(program->functions.count, sizeof(*narrower->marks));
-	bool done = narrower->marks;
-	for (uint32_t i = 0; done && i < program->sites.count; i++) {
-		if (!can_narrow(program, &program->sites.items[i]))
-			continue;
-		evaluate_in(&evaluator, &program->functions.items[program->sites.items[i].function]);
-		done = narrow_call(narrower, &evaluator, i);
+	for (uint32_t i = 0; i < program->sites.count; i++) {
+		evaluator.function = &program->functions.items[program->sites.items[i].function];
+		if (can_narrow(program, &program->sites.items[i]) && !narrow_call(narrower, &evaluator, i))
+			return false;
 	}
-	return done;
+	return true;
+}
+
+/* The search for leaks goes by the sets of the virtual calls, so those come first. */
+static bool narrow_in_turn(struct narrower *narrower)
+{
+	size_t count = narrower->program->functions.count;
+
+	narrower->marks = array_new(count, sizeof(*narrower->marks));
+	narrower->is_method = array_new(count, sizeof(*narrower->is_method));
+	if (!narrower->marks || !narrower->is_method || !narrow_calls(narrower))
+		return false;
+	narrower->narrows_tables =
+		!methods_may_leak(&narrower->flow, &narrower->vtables, narrower->is_method);
+	return !narrower->narrows_tables || narrow_calls(narrower);
 }
 
 /* An object file lacks the tables of the files that it will be linked with. */
@@ -212,10 +203,11 @@ bool narrow_call_targets(struct program *program)
 		return true;
 	dataflow_init(&narrower.flow, program);
 	bool done = vtables_find(&narrower.vtables, program) &&
-	            (!narrower.vtables.methods.count || narrow_calls(&narrower)) &&
+	            (!narrower.vtables.methods.count || narrow_in_turn(&narrower)) &&
 	            !narrower.flow.out_of_memory;
 	dataflow_free(&narrower.flow);
 	vtables_free(&narrower.vtables);
 	free(narrower.marks);
+	free(narrower.is_method);
 	return done;
 }

@@ -7,6 +7,7 @@
 
 /* How many registers one evaluation follows, and through how many loads it compares addresses. */
 enum { FUEL = 48, LOAD_DEPTH = 2 };
+enum { LONGEST_QUIET = 256 }; /* instructions between two loads that count as one */
 
 enum unknown { UNKNOWN_PLACE = 1, UNKNOWN_DEFINITION, UNKNOWN_LOAD, UNKNOWN_CONSTANT, UNKNOWN_SYMBOL };
 
@@ -43,7 +44,6 @@ static struct value add(struct value a, struct value b)
 	if (a.shape != VALUE_NUMBER && b.shape != VALUE_NUMBER)
 		total.shape = VALUE_OTHER;
 	total.number = a.number + b.number;
-	total.adds_load = a.adds_load || b.adds_load;
 	total.symbol = a.symbol && b.symbol ? 0 : a.symbol | b.symbol;
 	total.fingerprint = a.fingerprint + b.fingerprint;
 	return total;
@@ -67,21 +67,54 @@ static struct value relocated_value(const struct cubin *cubin, const struct relo
 	return add(address, number_value((uint32_t)relocation->addend));
 }
 
-/* The driver's words before the parameters say where shared and local memory lie among generic addresses. */
+/* The compiler keeps some numbers among its tables. */
+static bool read_literal(const struct evaluator *evaluator, uint32_t offset, uint32_t *literal)
+{
+	const struct cubin *cubin = evaluator->flow->program->cubin;
+	uint32_t tables = cubin->companions[evaluator->function->section].tables;
+	size_t count;
+
+	(void)cubin_relocations(cubin, tables, offset & ~(sizeof(uint64_t) - 1), sizeof(uint64_t), &count);
+	return tables && !count &&
+	       slice_read(cubin->elf.sections[tables].bytes, offset, literal, sizeof(*literal));
+}
+
 static struct value constant_value(const struct evaluator *evaluator, unsigned bank, struct value offset)
 {
 	const struct cubin *cubin = evaluator->flow->program->cubin;
+	const uint16_t *windows = evaluator->flow->program->generation->windows;
 	const struct relocation *slot = NULL;
 	size_t count = 0;
+	uint32_t literal;
 
 	if (offset.shape == VALUE_NUMBER && bank == BANK_ADDRESSES && cubin->addresses)
 		slot = cubin_relocations(cubin, cubin->addresses, offset.number, 1, &count);
 	if (count == 1)
 		return relocated_value(cubin, slot);
+	if (offset.shape == VALUE_NUMBER && bank == BANK_TABLES &&
+	    read_literal(evaluator, offset.number, &literal))
+		return number_value(literal);
 	if (offset.shape == VALUE_NUMBER && bank == BANK_LAUNCH &&
-	    (!evaluator->parameters || offset.number < evaluator->parameters))
+	    (offset.number == windows[0] || offset.number == windows[1]))
 		return unknown_value(0);
 	return unknown_value(fingerprint_of(UNKNOWN_CONSTANT, bank, offset.fingerprint));
+}
+
+/* Where the straight code starts that leads to an instruction and changes no memory. */
+static uint32_t quiet_since(const struct evaluator *evaluator, uint32_t index)
+{
+	const struct program *program = evaluator->flow->program;
+	const struct function *function = evaluator->function;
+	uint32_t since = index;
+
+	while (since > function->begin && index - since < LONGEST_QUIET && evaluator->flow->steps_left &&
+	       !program_edges_to(program, function, since).count &&
+	       memory_use_of(program->generation, program_word(program, function, since - 1)) <
+	               MEMORY_CHANGES) {
+		evaluator->flow->steps_left--;
+		since--;
+	}
+	return since;
 }
 
 /* NOLINTBEGIN(misc-no-recursion): FUEL and LOAD_DEPTH bound the depth. */
@@ -103,7 +136,8 @@ static struct value evaluate_sum(struct evaluation *evaluation, uint32_t index, 
 	return total;
 }
 
-/* Unoptimised code loads a variable anew for each use, so a load goes by its address. */
+/* Unoptimised code loads a variable anew for each use, so a load goes by its address and by the last change
+ * to memory. */
 static struct value evaluate_load(const struct evaluation *outer, uint32_t index, const struct sum *address,
                                   struct value unknown)
 {
@@ -111,9 +145,9 @@ static struct value evaluate_load(const struct evaluation *outer, uint32_t index
 		struct evaluation inner = {outer->evaluator, FUEL / 2, outer->loads_left - 1};
 
 		unknown.fingerprint =
-			fingerprint_of(UNKNOWN_LOAD, evaluate_sum(&inner, index, address).fingerprint, 0);
+			fingerprint_of(UNKNOWN_LOAD, evaluate_sum(&inner, index, address).fingerprint,
+		                       quiet_since(outer->evaluator, index));
 	}
-	unknown.adds_load = true;
 	return unknown;
 }
 
@@ -174,10 +208,14 @@ static struct value evaluate(struct evaluation *evaluation, uint32_t index, unsi
 	    !dataflow_definitions(evaluator->flow, evaluator->function, index, reg, &definitions))
 		return unknown_value(fingerprint_of(UNKNOWN_PLACE, index, reg));
 	evaluation->fuel--;
-	for (unsigned i = 0; i < definitions.count; i++)
-		unknown.fingerprint += definition_fingerprint(&definitions.items[i]);
-	return definitions.count == 1 ? evaluate_definition(evaluation, &definitions.items[0], unknown)
-	                              : unknown;
+	if (definitions.count != 1) {
+		/* Two registers may have the same definitions, and get them on different paths. */
+		unknown.fingerprint =
+			fingerprint_of(UNKNOWN_PLACE, evaluator->flow->fork.index, evaluator->flow->fork.reg);
+		return unknown;
+	}
+	unknown.fingerprint = definition_fingerprint(&definitions.items[0]);
+	return evaluate_definition(evaluation, &definitions.items[0], unknown);
 }
 /* NOLINTEND(misc-no-recursion) */
 

@@ -16,10 +16,9 @@ struct value {
 	uint32_t number;
 	uint32_t index;
 	uint16_t reg;
-	bool adds_load;  /* one of its terms was loaded from memory */
 	uint32_t symbol; /* of the data whose address is one of its terms, or 0 */
-	/* Two values that are computed alike, or are loaded from one address, have the same fingerprint. So
-	 * do an object's generic address and its offset in shared or local memory. */
+	/* Values with one fingerprint are equal, or are an object's generic address and its offset in shared
+	 * or local memory. */
 	uint32_t fingerprint;
 };
 
@@ -27,7 +26,6 @@ struct value {
 struct evaluator {
 	struct dataflow *flow;
 	const struct function *function;
-	uint32_t parameters; /* where its parameters start in constant bank 0, or 0 */
 };
 
 /* The value of a register before an instruction. */
