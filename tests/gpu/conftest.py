@@ -18,13 +18,14 @@ from support.harness.gpu import Outcome, expect, nvcc_arguments, run_command, ru
 from support.harness.gpu_attestation import Attestation
 
 SM_WITHOUT_GPU = 90
+LONG_FILES = ("_frameworks", "_other_inputs", "_wheel")
 
 
 def pytest_collection_modifyitems(items):
     """Starts the long tests first, one to a worker: xdist hands out its first tests in pairs."""
     if "PYTEST_XDIST_WORKER" not in os.environ:
         return
-    long = [item for item in items if item.path.name.endswith("_frameworks.py") or "pytorch" in item.name]
+    long = [item for item in items if item.path.stem.endswith(LONG_FILES) or "pytorch" in item.name]
     items[:] = [item for item in items if item not in long]
     for index, item in enumerate(long):
         items.insert(2 * index, item)

@@ -1,13 +1,16 @@
 """PyTorch, JAX and CuPy are learned, and pass at levels check and block, with bit-identical results."""
 
 import re
+import signal
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 from test_frameworks import WORKLOADS, command_of, settings
 
-from support.harness.gpu import VIOLATION, expect, expect_output, expect_pass, run_command
+from support.harness.gpu import VIOLATION, expect, expect_output, expect_pass, read_report, run_command
 
 LEARNED_SIZES = "1 8 64"
 OTHER_SIZES = " ".join(map(str, range(2, 64)))
@@ -71,3 +74,21 @@ def test_batch_sizes_between_those_learned_are_other_launches_under_ranges(betwe
     expect_output(outcome, native, VIOLATION)
     classes = {violation["class"] for violation in outcome.report["violations"]}
     expect(classes and classes <= {"C", "D", "E"}, "expected the classes C, D and E alone", outcome)
+
+
+def test_sigterm_to_a_busy_service_passes(attestation, tmp_path):
+    service = """
+import sys, torch
+a = torch.ones(4096, 4096, device="cuda")
+for step in range(int(sys.argv[1])):
+    (a @ a).relu()
+    if step == 20:
+        print("busy", flush=True)
+"""
+    model = attestation.learn([sys.executable, "-c", service, "30"], host=())
+    options = [*attestation.options(model, "check"), "--report", tmp_path / "report.json"]
+    command = [attestation.warpguard, "attest", *options, "--", sys.executable, "-c", service, "20000"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as agent:
+        assert agent.stdout.readline() == b"busy\n"
+        agent.terminate()
+    assert (agent.returncode, read_report(tmp_path / "report.json")["verdict"]) == (-signal.SIGTERM, "pass")
