@@ -12,7 +12,7 @@
 
 #define CONTENTS_LIMIT (UINT64_C(1) << 30)
 
-enum { STORED_VERSION = 1, MAGIC_SIZE = 8 };
+enum { STORED_VERSION = 1, MAGIC_SIZE = 8, PACKING_LEVEL = 6 };
 
 /* One zstd frame follows. */
 struct header {
@@ -66,7 +66,7 @@ static bool encode(const struct stored_name *name, struct slice contents, struct
 	uint8_t *room = buffer_extend(file, bound);
 	if (!room)
 		return FAIL_NO_MEMORY(err);
-	size_t size = ZSTD_compress(room, bound, contents.data, contents.size, ZSTD_CLEVEL_DEFAULT);
+	size_t size = ZSTD_compress(room, bound, contents.data, contents.size, PACKING_LEVEL);
 	if (ZSTD_isError(size))
 		return FAIL(err, "cannot compress: %s", ZSTD_getErrorName(size));
 	file->size = sizeof(header) + size;
