@@ -25,6 +25,7 @@ struct flow_family {
 	unsigned owed;  /* what is kept for callers that we cannot see */
 	unsigned names; /* these two as in a struct x86_effects */
 	unsigned pops;
+	const struct host_node *dispatch; /* its last indirect jump, or NULL */
 	enum family_cases kind;
 };
 
@@ -56,6 +57,9 @@ static void survey_families(struct flow_graph *flows)
 		family->owed |= is_handed_out ? LIVE_REGISTERS : 0;
 		family->names |= block->effects.names;
 		family->pops |= block->effects.pops;
+		if (block->node && block->node->kind == NODE_INDIRECT_JUMP &&
+		    block->node->import == HOST_NONE)
+			family->dispatch = block->node;
 	}
 }
 
@@ -153,6 +157,10 @@ static struct flow call(struct flow_graph *flows, const struct x86_block *block,
 
 		if (!host_node_makes_frame(flows->graph, block->node))
 			return callee;
+		/* An import that never returns may stand just before a branch's target. */
+		if (flows->graph->bytes[block->node->target] & BYTE_PLT && block->next != HOST_NONE &&
+		    flows->blocks.items[block->next].is_joined)
+			after.read &= ~(unsigned)LIVE_FLAGS;
 		widen(flows, &family->wanted,
 		      expected_of(callee, after.read | (after.passed & asker->wanted)));
 		widen(flows, &family->owed, expected_of(callee, after.passed & asker->owed & flows->reads));
@@ -183,6 +191,17 @@ static struct flow flow_after(struct flow_graph *flows, const struct x86_block *
 	return node->import == HOST_NONE ? join(after, family->cases) : after;
 }
 
+/* A switch's table may lead to the start of a cold part, which then looks like a function whose address is
+ * taken. The flags that it reads come from its own family, and not from just any call through a pointer. */
+static bool is_cold_case(const struct flow_graph *flows, const struct x86_block *block)
+{
+	const struct host_node *dispatch = flows->families[block->family].dispatch;
+
+	return dispatch && flows->graph->bytes[block->offset] & BYTE_CASE &&
+	       host_function_at(flows->graph, block->offset) !=
+	               host_function_at(flows->graph, dispatch->offset);
+}
+
 static void visit(struct flow_graph *flows, size_t index)
 {
 	const struct x86_block *block = &flows->blocks.items[index];
@@ -200,7 +219,8 @@ static void visit(struct flow_graph *flows, size_t index)
 		widen_flow(flows, &family->cases,
 		           (struct flow){flow->read & LIVE_ALL, flow->passed, flow->changed});
 	if ((byte & (BYTE_ENTRY | BYTE_CERTAIN | BYTE_LABEL)) == (BYTE_ENTRY | BYTE_CERTAIN)) {
-		widen(flows, &flows->at_entries, used(flow->read));
+		widen(flows, &flows->at_entries,
+		      used(flow->read) & ~(is_cold_case(flows, block) ? LIVE_FLAGS : 0U));
 		widen(flows, &family->wanted, flows->after_pointers);
 		widen(flows, &family->owed, flow->read & family->pops);
 	}
