@@ -1,12 +1,13 @@
 #!/usr/bin/env python3
-"""Times each command that a user waits for, on a small and a large input, against its floor. No GPU."""
+"""Times what a user waits for, through the command, the C library and Python, on a small and a large input,
+against its floor. No GPU."""
 
 import argparse
 import shutil
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from statistics import median
 from typing import NamedTuple
@@ -18,18 +19,48 @@ from measure import rotated
 from scaling_cases import Command, Workshop
 from summary import show_table
 
-LOADS, LAUNCHES, RULES = 2000, 5_000_000, 20_000
+LOADS, LAUNCHES, RULES, STEPS = 2000, 5_000_000, 20_000, 10_000
 INTERPRETER: Command = ["/usr/bin/python3", "-c", "import json, ssl, sqlite3"]
+
+GATED = """
+import sys, warpguard
+from fake_cuda import context, function, launch, module
+context()
+kernel, monitor = function(module("step.cubin"), "k0"), sys.argv[2:] and warpguard.Monitor(sys.argv[2])
+for step in range(1, int(sys.argv[1]) + 1):
+    launch(kernel)
+    warpguard.mark(0, step)
+    assert not monitor or monitor.wait(step, 10)
+"""
 
 
 class Wait(NamedTuple):
     name: str
     arguments: Command  # of `warpguard`; what they write to `out` is removed each time
     floor: Command  # the program by itself, or else hashing the input
+    caller: Sequence[str | Path] = ()  # takes the place of `warpguard`
 
 
 def hashing(*paths: str | Path) -> Command:
     return ["openssl", "dgst", "-sha256", *paths]
+
+
+def python(shop: Workshop, source: str) -> Command:
+    """Has the package beside the build, as pip would lay it out."""
+    packages = shop.folder / "lib" / "python3" / "site-packages"
+    if not packages.exists():
+        shutil.copytree(scaling_cases.ROOT / "python", packages)
+        (shop.folder / "libexec").mkdir()
+        (shop.folder / "libexec" / "warpguard").symlink_to(shop.build)
+        shop.environment["PYTHONPATH"] += f":{packages}"
+    return [INTERPRETER[0], "-c", source]
+
+
+def through_libraries(shop: Workshop, wait: Wait, in_c: Command, in_python: str) -> Iterator[Wait]:
+    yield wait
+    yield Wait(f"{wait.name}, from C", in_c, wait.floor, [shop.build / "tests" / "call_offline"])
+    caller = python(shop, f"import warpguard; warpguard.{in_python}.verdict")
+    yield Wait(f"{wait.name}, from Python", [], wait.floor, caller)
 
 
 def supervised(shop: Workshop, name: str, program: Command) -> Iterator[Wait]:
@@ -61,10 +92,10 @@ def verify(shop: Workshop, _: Path) -> Iterator[Wait]:
         program: Command = ["--", *shop.repeater("launches", count)]
         shop.prepare("learn", "-o", "model", *program)
         shop.prepare("attest", "--model=model", f"--save=saved-{count}", *program)
-        yield Wait(
-            f"verify, {name}",
-            ["verify", "--model=model", f"saved-{count}"],
-            hashing(f"saved-{count}"),
+        saved = f"saved-{count}"
+        wait = Wait(f"verify, {name}", ["verify", "--model=model", saved], hashing(saved))
+        yield from through_libraries(
+            shop, wait, ["verify", saved, "model", "", ""], f"verify({saved!r}, 'model')"
         )
 
 
@@ -73,7 +104,9 @@ def files(shop: Workshop, library: Path) -> Iterator[Wait]:
         ("a cubin", shop.write("small.cubin", shop.distinct_cubins(1)[0])),
         (library.name, library),
     ):
-        yield Wait(f"scan, {name}", ["scan", "--arch=sm_90", "--format=json", path], hashing(path))
+        wait = Wait(f"scan, {name}", ["scan", "--arch=sm_90", "--format=json", path], hashing(path))
+        in_python = f"scan({str(path)!r}, arch='sm_90')"
+        yield from through_libraries(shop, wait, ["scan", path, "sm_90", "", "0"], in_python)
         yield Wait(f"harden, {name}", ["harden", "--arch=sm_90", path, "-o", "out"], hashing(path))
 
 
@@ -85,12 +118,22 @@ def policies(shop: Workshop, _: Path) -> Iterator[Wait]:
         )
 
 
+def gate(shop: Workshop, _: Path) -> Iterator[Wait]:
+    shop.write("step.cubin", shop.distinct_cubins(1)[0])
+    program = python(shop, GATED)
+    shop.prepare("learn", "-o", "model", "--host=off", "--", *program, "2")
+    attest: Command = ["attest", "--model=model", "--host=off", "--cache-dir=cache", "--monitor=gate", "--"]
+    for name, count in (("one step", 1), (f"{STEPS:,} steps", STEPS)):
+        yield Wait(f"the gate, {name}", [*attest, *program, str(count), "gate"], [*program, str(count)])
+
+
 PARTS: dict[str, Callable[[Workshop, Path], Iterator[Wait]]] = {
     "start-up": start_up,
     "loads": loads,
     "verify": verify,
     "files": files,
     "policy": policies,
+    "gate": gate,
 }
 
 
@@ -104,7 +147,7 @@ def milliseconds(shop: Workshop, command: Command) -> float:
 
 def row_of(shop: Workshop, wait: Wait, rounds: int) -> list[str]:
     """The first round is dropped: it fills the caches."""
-    commands: list[Command] = [wait.floor, [shop.warpguard, *wait.arguments]]
+    commands: list[Command] = [wait.floor, [*(wait.caller or [shop.warpguard]), *wait.arguments]]
     times: list[list[float]] = [[] for _ in commands]
     for turn in range(rounds + 1):
         for index in rotated(len(commands), turn):

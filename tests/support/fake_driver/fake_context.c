@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 
 #include "fake.h"
 
@@ -81,6 +82,8 @@ CUresult object_free(struct object *object)
 	while (object) {
 		forget_capture(object);
 		free(object->name);
+		if (object->kind == COPY)
+			(void)munmap((void *)object->image, object->size);
 		*object = (struct object){.kind = FREE};
 		object = NULL;
 		for (size_t i = 0; i < used && !object; i++)

@@ -2,6 +2,7 @@
  * reads such code. */
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 
 #include "fake.h"
 #include "formats/cubin.h"
@@ -11,7 +12,7 @@
 /* NOLINTBEGIN(misc-unused-parameters,readability-non-const-parameter): the signatures are the driver's */
 #pragma GCC diagnostic ignored "-Wunused-parameter"
 
-enum { WORD = 16, ALIGNMENT = 4096 };
+enum { WORD = 16 };
 
 static unsigned char *address_of(const struct object *copy, uint32_t index)
 {
@@ -87,8 +88,10 @@ static struct object *copy_of(struct object *code)
 	if (!copy) {
 		copy = object_new(COPY, code);
 		copy->context = context;
-		copy->name = aligned_alloc(ALIGNMENT, (code->size / ALIGNMENT + 1) * ALIGNMENT);
-		copy->image = memcpy(copy->name, code->image, code->size);
+		/* The heap may lie in the first 4 GiB, where a GPU has no code. */
+		copy->image = memcpy(
+			mmap(NULL, code->size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0),
+			code->image, code->size);
 		copy->size = code->size;
 		relocate_all(copy);
 		divert_barriers(copy);
