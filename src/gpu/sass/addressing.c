@@ -5,6 +5,7 @@
 #include "gpu/sass/operands.h"
 
 enum operation {
+	OP_MOV = 0x002,
 	OP_SEL = 0x007,
 	OP_IADD3 = 0x010,
 	OP_LEA = 0x011,
@@ -12,6 +13,7 @@ enum operation {
 	OP_IMAD_WIDE = 0x025,
 	OP_IADD = 0x035,
 	OP_VIADD = 0x036,
+	OP_UMOV = 0x082,
 	OP_USEL = 0x087,
 	OP_UIADD3 = 0x090,
 	OP_ULEA = 0x091,
@@ -205,10 +207,14 @@ enum memory_use memory_use_of(const struct generation *generation, struct instru
 	return MEMORY_ANY;
 }
 
-bool selects_number(struct instruction word, uint32_t *number)
+bool may_move_number(struct instruction word, uint32_t *number)
 {
 	uint32_t operation = get_field(word, FIELD_OPERATION);
+	uint32_t form = get_field(word, FIELD_FORM);
+	bool is_move = operation == OP_MOV || operation == OP_UMOV;
 
-	*number = get_field(word, FIELD_IMMEDIATE);
-	return (operation == OP_SEL || operation == OP_USEL) && get_field(word, FIELD_FORM) == FORM_IMMEDIATE;
+	*number = get_field(word,
+	                    is_move && form == FORM_IMMEDIATE_LAST ? FIELD_WIDE_IMMEDIATE : FIELD_IMMEDIATE);
+	return (is_move || operation == OP_SEL || operation == OP_USEL) &&
+	       (form == FORM_IMMEDIATE || form == FORM_IMMEDIATE_LAST);
 }

@@ -38,7 +38,7 @@ enum memory_use {
 
 enum memory_use memory_use_of(const struct generation *generation, struct instruction word);
 
-/* Whether the instruction is a SEL, and then the immediate that it may select. */
-bool selects_number(struct instruction word, uint32_t *number);
+/* Whether the instruction is a MOV or a SEL with an immediate, and then the immediate's low 32 bits. */
+bool may_move_number(struct instruction word, uint32_t *number);
 
 #endif

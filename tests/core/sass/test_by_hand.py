@@ -16,13 +16,15 @@ from support.interpreter.warp import Warp
 
 SOURCE = FIXTURES / "by_hand.cu"
 _, *FORMS = re.findall(r"\w+", re.search(r"enum Form {(.*?)}", SOURCE.read_text(), re.DOTALL)[1])
+BUILDS = ["whole", "linked"]
+CASES = [(form, build, 90) for form in FORMS for build in BUILDS]
+# Each generation has its own instructions for a pointer that the compiler knows.
+CASES += [(form, "whole", sm) for form in FORMS if "KNOWN" in form for sm in (75, 100, 120)]
 ENFORCE = VARIANTS[0]
 
-each_build = pytest.mark.parametrize("build", ["whole", "linked"])
 
-
-def program_for(tools, form, build):
-    return Program(tools, tools.compile(SOURCE, 90, build, f"-DFORM={form}"), 90, build)
+def program_for(tools, form, build, sm=90):
+    return Program(tools, tools.compile(SOURCE, sm, build, f"-DFORM={form}"), sm, build)
 
 
 def before_call(program, form, variant):
@@ -47,10 +49,9 @@ def called(program, warp):
     return {program.place(target) for _, target in calls_made(warp)}
 
 
-@each_build
-@pytest.mark.parametrize("form", FORMS)
-def test_the_call_passes(tools, form, build):
-    program = program_for(tools, form, build)
+@pytest.mark.parametrize(("form", "build", "sm"), CASES)
+def test_the_call_passes(tools, form, build, sm):
+    program = program_for(tools, form, build, sm)
     native = finish(before_call(program, form, None))
     (method,) = called(program, native)
     assert "erase" in method or "enrol" in method
@@ -62,7 +63,7 @@ def test_the_call_passes(tools, form, build):
     assert output(checked) == output(native)
 
 
-@each_build
+@pytest.mark.parametrize("build", BUILDS)
 def test_where_no_code_can_take_one_out_a_method_in_a_table_is_stopped(tools, build):
     program = program_for(tools, "NOTHING", build)
 

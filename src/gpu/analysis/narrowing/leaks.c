@@ -166,7 +166,7 @@ static bool makes_method(const struct vtables *vtables, struct instruction word,
 	struct computation value = computation_decode(vtables->program->generation, word, reg);
 
 	return !vtables->program->linked &&
-	       (value.kind == COMPUTES_NUMBER || selects_number(word, &value.number)) &&
+	       (value.kind == COMPUTES_NUMBER || may_move_number(word, &value.number)) &&
 	       vtables_has_method(vtables, value.number);
 }
 
