@@ -10,7 +10,7 @@
 #include "base/slice.h"
 
 #define RECORDINGS TESTS_FOLDER "/data/recordings"
-#define HARDENED TESTS_FOLDER "/data/hardened/recipe-2-"
+#define HARDENED TESTS_FOLDER "/data/hardened/recipe-3-"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t most, unsigned seed);

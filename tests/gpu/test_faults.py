@@ -29,6 +29,7 @@ FAULTS = {
         Fault("recursion", "return", "recursive_kernel"),
         Fault("recursion-one-lane", "return", "recursive_kernel", ONE_LANE),
     ],
+    "linear_return": [Fault("one-lane", "return", "linear_kernel", ONE_LANE)],
     "crowded_kernel": [
         Fault("other-site", "return", "crowded_kernel"),
         Fault("one-lane", "return", "crowded_kernel", ONE_LANE),

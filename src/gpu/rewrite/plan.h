@@ -29,6 +29,11 @@ struct guard {
 	/* A register that points at the innermost slot, which saves working out its place; or RZ. Calls from
 	 * outside the function's group set it. */
 	uint8_t cursor;
+	/* The shadow of a function that calls itself from one place serves all its inner activations. Then a
+	 * register counts those, and others hold the outermost one's address. */
+	bool counts_depth;
+	uint8_t depth;
+	uint8_t outermost[2];
 	struct scratch entry_scratch;
 };
 

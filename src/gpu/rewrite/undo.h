@@ -12,7 +12,7 @@ struct harden_recipe {
 	uint32_t key[4];
 };
 
-enum { RECIPE_VERSION = 2 };
+enum { RECIPE_VERSION = 3 };
 
 /* Returns the cubin's undo section, or NULL if it has none. */
 const struct elf_section *undo_find(const struct elf *elf);

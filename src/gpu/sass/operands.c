@@ -246,6 +246,7 @@ static const struct operand_span {
 
 enum {
 	OPCODE_BMOV_BARRIERS = 0xf55, /* from one to another, so with no register */
+	OPCODE_P2R_MASKED = 0x803,    /* an immediate says which predicates it reads */
 	OP_NOP = 0x118,
 	OP_HMMA_884 = 0x036,
 	OP_LDSM = 0x03b,
@@ -356,7 +357,10 @@ static void decode_predicates(struct instruction word, const struct row *row, st
 		registers_add_predicate(reads, get_field(word, FIELD(68, 3)));
 	if (row->flags & GATED)
 		registers_add_predicate(reads, ~get_field(word, FIELD(64, 3)));
-	if (row->flags & PREDICATES)
+	if (get_field(word, FIELD_OPCODE) == OPCODE_P2R_MASKED &&
+	    get_field(word, FIELD_IMMEDIATE) <= ALL_PREDICATES)
+		reads->words[PREDICATE_WORD] |= get_field(word, FIELD_IMMEDIATE);
+	else if (row->flags & PREDICATES)
 		reads->words[PREDICATE_WORD] = ALL_PREDICATES;
 	if ((row->flags & COMPARES) && get_field(word, FIELD_GUARD) == PT)
 		registers_add_predicate(&operands->kills, get_field(word, FIELD_PREDICATE_OUT));

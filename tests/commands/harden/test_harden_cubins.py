@@ -12,7 +12,7 @@ from support.paths import STORED
 UNDO, RECIPE_SIZE = ".warpguard.undo", 24
 # `harden --profile full` of fixtures/released.cu, by each version of the recipe. Never make them again.
 DATA = STORED / "hardened"
-EARLIER, NEWEST = (sorted(DATA.glob(f"recipe-{version}-*.cubin")) for version in (1, 2))
+EARLIER, NEWEST = (sorted(DATA.glob(f"recipe-{version}-*.cubin")) for version in ("[12]", 3))
 DYNAMIC = {"return", "indirect_call", "indirect_jump"}
 
 
@@ -134,7 +134,7 @@ def test_a_copy_of_an_earlier_recipe_is_to_be_hardened_again(warpguard, scan, ha
 
     again = harden(path, "--profile", "full").copy
     assert scan(again).of_images("hardened") == [True]
-    newest = Cubin(path.with_name(path.name.replace("recipe-1", "recipe-2")).read_bytes())
+    newest = Cubin(path.with_name("recipe-3-" + path.name.split("-", 2)[2]).read_bytes())
     assert [s.size for s in Cubin(again.read_bytes()).code] == [s.size for s in newest.code]
 
 
@@ -167,7 +167,7 @@ def test_an_earlier_copy_is_not_undone_to_other_code_than_its_own(scan, required
 
 
 def test_copies_of_each_recipe_are_kept():
-    assert len(EARLIER) == len(NEWEST) == 4
+    assert (len(EARLIER), len(NEWEST)) == (8, 4)
 
 
 def test_an_object_is_refused(harden, compile_cuda):

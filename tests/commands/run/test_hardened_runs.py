@@ -35,7 +35,7 @@ def test_run_replaces_the_checks_of_an_earlier_recipe(run, build):
         path = STORED / "hardened" / f"recipe-{recipe}-sm_90-{build}.cubin"
         return run(f"context(); launch(function(module('{path}'), 'released'), say_ring)").expect("pass", 1)
 
-    earlier, newest = loading(1), loading(2)
+    earlier, newest = loading(1), loading(3)
     assert (earlier.kernels, earlier.stdout) == ({("released", "protected"): 1}, "ring\n")
     assert earlier.events_of("image")[0]["hardened"]
     assert len(earlier.loaded[0]) == len(newest.loaded[0])

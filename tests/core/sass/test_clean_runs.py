@@ -85,11 +85,17 @@ def appended_code_run(program, kernel, variant):
     return [operation_of(image.code[pc].text) for pc in visited - program.image.code.keys()]
 
 
+def test_recursion_from_one_place_is_checked_without_memory(program):
+    stubs = appended_code_run(program, "linear", DEFAULT)
+    assert {"CALL", "RET"} <= {op.name for op in stubs}
+    assert not {"STL", "LDL"} & {op.name for op in stubs}
+
+
 def test_the_fixtures_reach_every_scheme(program):
     """Or the other tests would prove less than they seem to."""
     sites = program.variants[DEFAULT].sites
     reasons = {site.function.split("$")[0]: site.reason for site in sites if site.kind == "return"}
-    assert "shadow register" in reasons["relay"]
+    assert all("shadow register" in reasons[name] for name in ("relay", "dive"))
     assert all("chained" in reasons[name] for name in ("descend", "busy_descend", "ping", "pong"))
     assert all("replayable" in reasons[name] for name in ("crowded_middle", "crowded_descend"))
     assert max(site.targets for site in sites) > 16

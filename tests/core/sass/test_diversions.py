@@ -77,7 +77,7 @@ def expect_explained(tools, program, variant, record, diversion, must_know=()):
 
 
 @pytest.mark.parametrize("who", WHO)
-@pytest.mark.parametrize("kernel", ["relayed", "crowded", "recursion"])
+@pytest.mark.parametrize("kernel", ["relayed", "crowded", "recursion", "linear"])
 def test_a_return_to_another_call_of_the_same_function(tools, program, kernel, who):
     """The kernel calls the function twice, and the first call returns to the second."""
     native = program.at_probe(kernel)
@@ -97,7 +97,9 @@ def test_a_return_to_another_call_of_the_same_function(tools, program, kernel, w
             assert violations(warp) == 1
 
 
-@pytest.mark.parametrize("kernel", ["recursion", "mutual", "crowded_recursion", "borrowed", "virtuals"])
+@pytest.mark.parametrize(
+    "kernel", ["linear", "recursion", "mutual", "crowded_recursion", "borrowed", "virtuals"]
+)
 def test_a_return_deep_in_recursion(tools, program, kernel):
     for variant, who in zip(program.tried, [*WHO, *reversed(WHO)], strict=False):
         native, warp = program.at_probe(kernel), program.at_probe(kernel, variant)
@@ -106,6 +108,24 @@ def test_a_return_deep_in_recursion(tools, program, kernel):
         for each in (native, warp):
             overwrite_return(program, each, lanes, old, old + WORD)
         diversion = first_diversion(program, kernel, native)
+        record = expect_caught(program, variant, warp, diversion)
+        expect_explained(tools, program, variant, record, diversion)
+
+
+@pytest.mark.parametrize("leaves_early", [True, False])
+def test_a_return_to_the_pending_call_of_another_depth(tools, program, leaves_early):
+    """Both addresses are pending, and only the count of the depth tells which one is due."""
+    for variant, who in zip(program.tried, [*WHO, *reversed(WHO)], strict=False):
+        native, warp = program.at_probe("linear"), program.at_probe("linear", variant)
+        lanes = native.active[WHO[who]]
+        outer, inner, *_ = native.pending[lanes[0]]
+        old, new = (inner, outer) if leaves_early else (outer, inner)
+        for each in (native, warp):
+            overwrite_return(program, each, lanes, old, new)
+        # The inner returns before the diverted one go to the same place.
+        assert leaves_early or warp.run(until=lambda warp: max(map(len, warp.pending)) == 1)
+        diversion = first_diversion(program, "linear", native)
+        assert {diversion.observed, diversion.expected} == {inner, outer}
         record = expect_caught(program, variant, warp, diversion)
         expect_explained(tools, program, variant, record, diversion)
 

@@ -9,7 +9,7 @@ from support.harness.sass import ALL_SMS, BUILDS, finish, output, to_probe, viol
 from support.interpreter.cubin import WORD, Cubin
 from support.interpreter.image import load, run_cached
 
-RETURNING = ["relayed", "crowded", "recursion", "crowded_recursion"]
+RETURNING = ["relayed", "crowded", "linear", "recursion", "crowded_recursion"]
 
 
 @pytest.fixture(scope="session")

@@ -32,6 +32,9 @@ def overwrite_return(program, warp, lanes, old, new):
         for at in range(warp.registers["R1"][lane], STACK_TOP, 4):
             if warp.memory.words.get((lane, at)) == as_stored(program, old):
                 warp.memory.words[lane, at] = as_stored(program, new)
+                if program.build != "whole" and old >> 32 != new >> 32:
+                    assert warp.memory.words[lane, at + 4] == old >> 32
+                    warp.memory.words[lane, at + 4] = new >> 32
 
 
 def returns_into_kernel(program, kernel, lane):

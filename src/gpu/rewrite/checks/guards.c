@@ -2,9 +2,13 @@
  * first, are in enum scheme. Which one fits depends on the registers that stay free while the function and
  * all that it calls are running, and on whether it can be active twice.
  *
- * A recursive function needs a slot for each activation. The slot's place follows from how far the stack
- * pointer has gone down, which takes several instructions; where a second register is free, it serves as a
- * cursor that points at the innermost slot. */
+ * A function that calls itself from one place has just two pending addresses, however deep it goes, so a
+ * count of its depth tells which is due. That spares it a store for each call, which is most of a chain's
+ * cost.
+ *
+ * Any other recursive function needs a slot for each activation. The slot's place follows from how far the
+ * stack pointer has gone down, which takes several instructions; where a second register is free, it serves
+ * as a cursor that points at the innermost slot. */
 #include "gpu/rewrite/checks/reason.h"
 #include "gpu/rewrite/planner.h"
 
@@ -38,6 +42,32 @@ static bool reserve_head(struct planner *planner, uint8_t *head)
 	return true;
 }
 
+/* Returns false, and reserves nothing, unless the group is one function that calls itself from one place. */
+static bool reserve_counted_shadow(struct planner *planner)
+{
+	const struct program *program = planner->program;
+	const struct group *group = &program->groups.items[planner->group];
+	uint32_t index = program->members[group->members.first];
+	const struct function *function = &program->functions.items[index];
+	struct guard *guard = &planner->plan->guards[index];
+	unsigned halves = guard->ret.absolute ? 2 : 1;
+	unsigned own_calls = 0;
+	uint8_t registers[1 + 2 * COUNT_OF(guard->registers)];
+
+	if (!group->recursive || group->members.count != 1 || guard->at_entry ||
+	    !awaits_guard(program, function))
+		return false;
+	FOR_RUN (c, function->callers)
+		own_calls += program->sites.items[program->callers[c]].function == index;
+	if (own_calls != 1 || !reserve_from(planner, &planner->dead, 1 + 2 * halves, registers))
+		return false;
+	guard->counts_depth = true;
+	guard->depth = registers[0];
+	memcpy(guard->registers, &registers[1], halves);
+	memcpy(guard->outermost, &registers[1 + halves], halves);
+	return true;
+}
+
 /* Gives the reason why the function cannot be guarded, or NULL. */
 static const char *choose_scheme(struct planner *planner, uint32_t index, struct guard *guard)
 {
@@ -49,8 +79,9 @@ static const char *choose_scheme(struct planner *planner, uint32_t index, struct
 		return "it reaches a call with no known targets, which may overwrite its slot";
 	guard->per_activation = planner->program->groups.items[planner->group].recursive;
 	guard->scheme = SCHEME_SHADOW;
-	if (!guard->per_activation &&
-	    reserve_from(planner, &planner->dead, guard->ret.absolute ? 2 : 1, guard->registers))
+	if (guard->counts_depth ||
+	    (!guard->per_activation &&
+	     reserve_from(planner, &planner->dead, guard->ret.absolute ? 2 : 1, guard->registers)))
 		return NULL;
 	if (!planner->rooms[planner->group].has_stack)
 		return "no register is free, and a kernel that reaches it has no stack";
@@ -177,7 +208,7 @@ void plan_guards(struct planner *planner)
 	const struct program *program = planner->program;
 
 	find_free_registers(planner);
-	unsigned cursor = reserve_cursor(planner);
+	unsigned cursor = reserve_counted_shadow(planner) ? RZ : reserve_cursor(planner);
 	FOR_RUN (m, program->groups.items[planner->group].members)
 		if (awaits_guard(program, &program->functions.items[program->members[m]]))
 			plan_returns(planner, program->members[m]);

@@ -12,6 +12,11 @@ static void divert(struct patcher *patcher, uint32_t function, uint32_t site, ui
 	memcpy(patch.original, &word, sizeof(word));
 	patcher_divert(patcher, index, site != PATCH_AT_ENTRY, stub);
 	word = patcher_word(patcher, index);
+	/* The stub waits for every barrier, so a branch that all lanes take can overlap the target's load. */
+	if (!transfer_decode(patcher->as.generation, word, index).conditional) {
+		set_field(&word, FIELD_WAIT, 0);
+		patcher_replace(patcher, index, word);
+	}
 	memcpy(patch.replacement, &word, sizeof(word));
 	patcher->as.failed |= !ARRAY_PUSH(&patcher->patched->patches, patch);
 }

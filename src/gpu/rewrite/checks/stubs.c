@@ -79,6 +79,18 @@ static void emit_chain_push(struct assembler *as, const struct rewrite_plan *pla
 		emit_add(as, base, base, row_size(plan));
 }
 
+static void emit_shadow_capture(struct assembler *as, const struct guard *guard, bool from_inside,
+                                struct sass_source low, unsigned high)
+{
+	const uint8_t *shadow = guard->counts_depth && !from_inside ? guard->outermost : guard->registers;
+
+	emit_move(as, shadow[0], low);
+	if (guard->ret.absolute)
+		emit_move(as, shadow[1], REGISTER(high));
+	if (guard->counts_depth)
+		emit_add(as, guard->depth, from_inside ? guard->depth : RZ, from_inside);
+}
+
 void emit_capture(struct assembler *as, const struct rewrite_plan *plan, uint32_t function,
                   const struct site *call)
 {
@@ -95,9 +107,7 @@ void emit_capture(struct assembler *as, const struct rewrite_plan *plan, uint32_
 		low = NUMBER(((int64_t)call->index + 1) * INSTRUCTION_SIZE - guard->ret.base);
 	emit_borrow(as, scratch);
 	if (guard->scheme == SCHEME_SHADOW) {
-		emit_move(as, guard->registers[0], low);
-		if (guard->ret.absolute)
-			emit_move(as, guard->registers[1], REGISTER(high));
+		emit_shadow_capture(as, guard, from_inside, low, high);
 	} else if (guard->scheme == SCHEME_CHAIN) {
 		emit_chain_push(as, plan, guard, from_inside, scratch, low, high);
 	} else {
@@ -107,10 +117,22 @@ void emit_capture(struct assembler *as, const struct rewrite_plan *plan, uint32_
 	emit_give_back(as, scratch);
 }
 
+/* Gives the shadow the outermost address in the lanes that are about to leave their last activation. */
+static void emit_ascent(struct assembler *as, const struct guard *guard, unsigned is_inner)
+{
+	emit_compare(as, is_inner, guard->depth, COMPARE_DIFFERS, REGISTER(RZ), COMBINE_AND, PT);
+	emit_add(as, guard->depth, guard->depth, -1);
+	emit_move_if(as, is_inner | NOT, guard->registers[0], REGISTER(guard->outermost[0]));
+	if (guard->ret.absolute)
+		emit_move_if(as, is_inner | NOT, guard->registers[1], REGISTER(guard->outermost[1]));
+}
+
 static void emit_shadow_check(struct assembler *as, const struct guard *guard, struct check *check)
 {
 	unsigned target = check->target;
 
+	if (guard->counts_depth)
+		emit_ascent(as, guard, check->failed);
 	check->expected[0] = guard->registers[0];
 	if (!guard->ret.absolute) {
 		emit_test_logic(as, check->failed, LOGIC_DIFFERS_OR, target, REGISTER(guard->registers[0]),
