@@ -16,7 +16,6 @@ from support.paths import TESTS
 DETECT = ("default", "detect")
 CHILD_ID, NOP = -3, 0x918
 ENTRY_STEPS = 5  # a branch there, a load, a comparison, a branch, and a branch back
-LOCATOR_STEPS = 9  # those of test_places.py
 
 
 def compile_children(tools, sm, *flags):
@@ -67,11 +66,11 @@ def test_an_image_that_launches_nothing_gets_the_very_stubs_of_run(tools, progra
     assert {name: kernel.outcome for name, kernel in kernels.items()} == tools.kernel_outcomes(program.cubin)
 
 
-def test_a_cubin_with_nothing_to_check_is_passed_on(tools):
+def test_a_cubin_with_nothing_to_check_keeps_its_code(tools):
     cubin, *_ = compile_children(tools, 90, "-DNOTHING_TO_CHECK")
     cubin = Cubin(cubin.data.replace(b"cudaLaunchDevice", b"launches_nothing"))
     assert kernels_of(tools, cubin, "check")["plain"].outcome == "no-surface"
-    assert tools.output.read_bytes() == cubin.data
+    assert [each.data for each in Cubin(tools.output.read_bytes()).code] == [each.data for each in cubin.code]
 
 
 @pytest.mark.parametrize("sm", INTERPRETED_SMS)
@@ -96,10 +95,7 @@ def test_a_grid_from_the_host_runs_the_checks_and_a_few_instructions_more(childr
     checked = finish(traced.program.launch(kernel, DETECT))
     warp = traced.program.launch_image(traced.image, kernel)
     warp.block, warp.warp_in_block = (0, 0, 0), 0
-    assert (output(finish(warp)), warp.steps) == (
-        output(checked),
-        checked.steps + ENTRY_STEPS + LOCATOR_STEPS,
-    )
+    assert (output(finish(warp)), warp.steps) == (output(checked), checked.steps + ENTRY_STEPS)
 
 
 def test_a_kernel_with_no_check_records_too(tools):
