@@ -31,21 +31,20 @@ static struct launch_form form_of(const struct launch *launch)
 	return form;
 }
 
-static struct launch launch_of(const struct launch_form *form, uint64_t number)
+static void fill_launch(struct launch *launch, const struct launch_form *form, uint64_t number)
 {
 	const uint32_t *words = form->words;
-	struct launch launch = {
-		number,
-		relate(words[KIND], number, (uint64_t)words[SUBJECT_HIGH] << 32 | words[SUBJECT_LOW]),
-		words[KIND],
-		words[THREAD],
-		.site = words[SITE],
-		.kernel = words[KERNEL],
-		.hint = words[HINT],
-		.shape.of[SHAPE_SHARED] = words[SHARED]};
 
-	memcpy(launch.shape.of, words + SIZES, SHAPE_SHARED * sizeof(uint32_t));
-	return launch;
+	launch->number = number;
+	launch->subject =
+		relate(words[KIND], number, (uint64_t)words[SUBJECT_HIGH] << 32 | words[SUBJECT_LOW]);
+	launch->kind = words[KIND];
+	launch->thread = words[THREAD];
+	launch->site = words[SITE];
+	launch->kernel = words[KERNEL];
+	launch->hint = words[HINT];
+	memcpy(launch->shape.of, words + SIZES, SHAPE_SHARED * sizeof(uint32_t));
+	launch->shape.of[SHAPE_SHARED] = words[SHARED];
 }
 
 /* A place that has not been filled holds zeros. */
@@ -131,12 +130,18 @@ static uint32_t take_number(struct cursor *in, uint64_t most)
 bool launch_unpack(struct launch_history *history, struct cursor *in, uint64_t number, struct launch *launch)
 {
 	uint32_t head = take_number(in, 2 * HISTORY_FORMS - 1);
-	uint32_t changed = head % 2 ? take_number(in, (1 << FORM_WORDS) - 1) : 0;
-	struct launch_form form = *form_at(history, head / 2);
+	const struct launch_form *known = form_at(history, head / 2);
+
+	if (head % 2 == 0) {
+		fill_launch(launch, known, number);
+		return !in->failed;
+	}
+	uint32_t changed = take_number(in, (1 << FORM_WORDS) - 1);
+	struct launch_form form = *known;
 
 	for (unsigned i = 0; i < FORM_WORDS && changed >> i; i++)
 		if (changed >> i & 1)
 			form.words[i] = take_number(in, UINT32_MAX);
-	*launch = launch_of(&form, number);
-	return !in->failed && (head % 2 == 0 || remember(history, &form));
+	fill_launch(launch, &form, number);
+	return !in->failed && remember(history, &form);
 }
