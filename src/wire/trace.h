@@ -1,9 +1,9 @@
-/* What traced kernels write, and where.
+/* What traced kernels write, and where. docs/internals/tracing.md has the design.
  *
  * A warp writes to the ring of its block's number. It claims slots by adding to the ring's counter in
- * device memory, waits until they lie below the agent's limit, and fills each with one 16-byte store. The
- * number of its first slot is its ticket. So a ring holds whole histories of warps, in order, and can be
- * replayed apart from the others. */
+ * device memory, waits until they lie below the agent's limit, and fills each with one 16-byte store. Lanes
+ * enter with their first record, and the number of that slot is their ticket. So a ring holds whole paths of
+ * lanes, in order, and can be replayed apart from the others. */
 #ifndef WARPGUARD_WIRE_TRACE_H
 #define WARPGUARD_WIRE_TRACE_H
 
@@ -19,16 +19,20 @@ enum level { LEVEL_NONE, LEVEL_FUNCTION, LEVEL_BLOCK, LEVEL_CHECK };
 /* A place is an instruction's offset in its cubin's file, divided by 16. Kinds that go together lie in
  * adjacent slots.
  *
- *   kind    number  ticket             lanes          value
- *   ENTER   kernel  block * 32 + warp  all            the grid's id
- *   POINT   place   ticket             that took it   a target, or the low half of an address
- *   EXIT    place   ticket             that took it
- *   HIGH    place   ticket             that took it   the high half, before a POINT
- *   CALLEE  place   ticket             that took it   the callee's place or 0, before a HIGH
- *   GRID    kernel  x                  y + z * 65536  the grid's id; from its first warp
- *   BLOCK   kernel  x                  y + z * 65536  the hint, after a GRID
- *   LOST    the agent's, for a slot that was claimed and never filled
- */
+ *   kind     number  ticket             lanes          value
+ *   ENTER    kernel  block * 32 + warp  that enter     the grid's id
+ *   TALLY    kernel  threads that ended 0              the grid's id; it has the kind of an ENTER
+ *   STRETCH  place   ticket             that are there their history
+ *   EXIT     place   ticket             that took it   their history
+ *   POINT    place   ticket             that took it   a target, or the low half of an address
+ *   HIGH     place   ticket             that took it   the high half, before a POINT
+ *   CALLEE   place   ticket             that took it   the target's place, 0 or a guess, before a HIGH
+ *   GRID     kernel  x                  y + z * 65536  the grid's id; from its first warp
+ *   BLOCK    kernel  x                  y + z * 65536  the hint, after a GRID
+ *   LOST     the agent's, for a slot that was claimed and never filled; a STRETCH at place 0
+ *
+ * The first encoding, which stored evidence may have, lacks TALLY and STRETCH. There whole warps enter, each
+ * point that is taken has a POINT, and an EXIT has the value 0 and counts its own lanes. */
 enum trace_kind {
 	TRACE_ENTER,
 	TRACE_POINT,
@@ -38,6 +42,7 @@ enum trace_kind {
 	TRACE_GRID,
 	TRACE_BLOCK,
 	TRACE_LOST,
+	TRACE_STRETCH = TRACE_LOST,
 };
 
 enum { TRACE_KIND_SHIFT = 28, TRACE_NUMBER_MASK = (1 << TRACE_KIND_SHIFT) - 1 };
@@ -46,6 +51,32 @@ enum { TRACE_KIND_SHIFT = 28, TRACE_NUMBER_MASK = (1 << TRACE_KIND_SHIFT) - 1 };
 #define TRACE_LAP_BIT UINT32_C(0x80000000)
 /* This value stands for a relative target whose high half is not 0. */
 #define TRACE_FAR_TARGET UINT32_MAX
+/* With this bit, a CALLEE names no legal target. The rest is the target's offset from the kernel's section.
+ */
+#define TRACE_GUESS_BIT UINT32_C(0x80000000)
+
+/* A history is a 1, and below it the bits of each point that a lane has met, oldest first. A point's bits are
+ * its choice, and then its way if it is taken and has ways.
+ *
+ *   level     choice
+ *   block     1 if the point is taken, and 0 if it is passed
+ *   function  the number of the point that is taken, among its function's calls, jumps and returns
+ *
+ * A way is a target's number in the point's list. A kernel's lists are words of 32 bits: the place of a
+ * point, a count, and so many targets' places; then the next point's. */
+enum { TRACE_EMPTY_HISTORY = 1, TRACE_HISTORY_BITS = 31 };
+
+/* The bits that tell so many things apart. */
+static inline unsigned trace_bits_for(uint32_t count)
+{
+	return count > 1 ? 32 - (unsigned)__builtin_clz(count - 1) : 0;
+}
+
+/* Each point takes a bit at least, so a history stands for few steps. */
+static inline unsigned trace_choice_bits(uint32_t choices)
+{
+	return choices > 2 ? trace_bits_for(choices) : 1;
+}
 
 struct trace_record {
 	uint32_t tag; /* kind and number */
@@ -73,8 +104,21 @@ struct trace_control {
 
 enum { TRACE_BEAT = 256 };
 
-/* In device memory, zeroed once: for each ring the last limit that a warp saw, then the slots claimed. */
-enum { TRACE_COUNTER_STRIDE = 128, TRACE_COUNTERS_SIZE = TRACE_RINGS * TRACE_COUNTER_STRIDE };
+/* Three arrays in device memory, zeroed once, have a part for each ring:
+ *
+ *   counters  the last limit that a warp saw, then the slots claimed
+ *   tallies   by a grid's id, a count of its threads that have ended, then the count's owner
+ *   paths     by a hash, a kernel, a history and an exit that the ring has had as a thread's whole path
+ */
+enum {
+	TRACE_COUNTER_STRIDE = 128,
+	TRACE_TABLE_BITS = 11,
+	TRACE_TALLY_SIZE = 8,
+	TRACE_PATH_SIZE = 16,
+	TRACE_TALLIES_AT = TRACE_RINGS * TRACE_COUNTER_STRIDE,
+	TRACE_PATHS_AT = TRACE_TALLIES_AT + (TRACE_RINGS * TRACE_TALLY_SIZE << TRACE_TABLE_BITS),
+	TRACE_COUNTERS_SIZE = TRACE_PATHS_AT + (TRACE_RINGS * TRACE_PATH_SIZE << TRACE_TABLE_BITS),
+};
 
 /* The GPU sees the recording memory from this part on. */
 struct trace_memory {

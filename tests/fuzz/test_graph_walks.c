@@ -176,7 +176,7 @@ static const struct replay_route *find_route(void *context, uint32_t kernel)
 /* The seed alone fixes the walk up to the diverted edge. Gives the number of its edges. */
 static int walk(struct replay_route *route, uint64_t seed, int diverted)
 {
-	struct replay *replay = replay_new((struct route_finder){find_route, route});
+	struct replay *replay = replay_new((struct route_finder){find_route, route}, 0);
 	struct walker walkers[2];
 	uint32_t strays = 0;
 	int edge = 0;

@@ -24,7 +24,25 @@ struct points {
 bool points_find(struct points *points, const struct program *program);
 void points_free(struct points *points);
 
+static inline struct instruction point_word(const struct program *program, const struct graph_point *point)
+{
+	return program_word(program, &program->functions.items[point->function],
+	                    point->offset / INSTRUCTION_SIZE);
+}
+
+/* NULL for a plain branch or an exit. */
+static inline const struct site *point_site(const struct program *program, const struct graph_point *point)
+{
+	return program_site_at(program, &program->functions.items[point->function],
+	                       point->offset / INSTRUCTION_SIZE);
+}
+
 /* The place, as in wire/trace.h, of the section that holds a function. Each of the driver's has its own. */
 uint32_t section_place_of(const struct program *program, uint32_t function);
+
+static inline uint32_t point_place(const struct program *program, const struct graph_point *point)
+{
+	return section_place_of(program, point->function) + point->offset / INSTRUCTION_SIZE;
+}
 
 #endif

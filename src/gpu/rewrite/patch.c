@@ -40,8 +40,7 @@ static bool finish_section(struct patcher *patcher)
 
 	for (size_t i = 0; i < patcher->checks.count; i++)
 		emit_report(as, patcher->plan, &patcher->checks.items[i]);
-	for (size_t i = 0; i < patcher->claims.count; i++)
-		emit_claim_wait(as, &patcher->claims.items[i]);
+	emit_probe_tails(as, patcher->plan, &patcher->tails);
 	if (!assembler_finish(as))
 		return false;
 	editor_append(&patcher->editor, patcher->section, as->words.items,
@@ -74,7 +73,7 @@ static bool patch_sections(struct patcher *patcher, struct error *err)
 
 		assembler_init(&patcher->as, program->generation,
 		               (uint32_t)(section->bytes.size / INSTRUCTION_SIZE));
-		patcher->moves.count = patcher->checks.count = patcher->claims.count = 0;
+		patcher->moves.count = patcher->checks.count = 0;
 		while (next < program->own_function_count &&
 		       program->functions.items[next].section == patcher->section)
 			patch_function(patcher, next++);
@@ -111,7 +110,7 @@ bool patch_cubin(const struct rewrite_plan *plan, struct patched_cubin *patched,
 	editor_free(&patcher.editor);
 	free(patcher.moves.items);
 	free(patcher.checks.items);
-	free(patcher.claims.items);
+	probe_tails_free(&patcher.tails);
 	if (!done)
 		patched_cubin_free(patched);
 	return done;

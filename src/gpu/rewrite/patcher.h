@@ -5,7 +5,7 @@
 #include "gpu/rewrite/checks/stubs.h"
 #include "gpu/rewrite/metadata.h"
 #include "gpu/rewrite/patch.h"
-#include "gpu/rewrite/probes/trace_writer.h"
+#include "gpu/rewrite/probes/routines.h"
 
 struct patcher {
 	const struct rewrite_plan *plan;
@@ -16,7 +16,7 @@ struct patcher {
 	struct assembler as;
 	ARRAY_OF(struct move) moves;
 	ARRAY_OF(struct check) checks;
-	ARRAY_OF(struct claim) claims;
+	struct probe_tails tails;
 };
 
 /* Reads an instruction of the section, with the edits made to it so far. */
@@ -31,6 +31,8 @@ uint32_t patcher_open_stub(struct patcher *patcher);
 /* These append the checks, or the probes, of one function. */
 void patch_checks(struct patcher *patcher, uint32_t function);
 void patch_probes(struct patcher *patcher, uint32_t function);
+/* The part of patch_probes() that follows the entry. */
+void patch_points(struct patcher *patcher, uint32_t function);
 /* Appends the probe with which a checked kernel records its launches from the device. */
 void patch_child_probe(struct patcher *patcher, uint32_t kernel);
 

@@ -10,6 +10,7 @@
 #include "gpu/rewrite/checks/set_check.h"
 #include "gpu/rewrite/planner.h"
 #include "gpu/rewrite/probes/children.h"
+#include "gpu/rewrite/probes/state.h"
 #include "gpu/rewrite/probes/tracing.h"
 
 static void plan_forward_edge(struct planner *planner, uint32_t index)
@@ -137,6 +138,7 @@ static bool plan_involved(struct planner *planner, const bool *involved)
 				plan->frames[i] = stack_frame_of(program, &program->functions.items[i]);
 		measure_rooms(program, &planner->liveness, plan->frames, planner->rooms);
 		plan_heads(planner);
+		done = plan->treatment.checks || plan_states(planner);
 		for (planner->group = 0; planner->group < program->groups.count; planner->group++)
 			if (involved[program->members[program->groups.items[planner->group].members.first]])
 				plan_group(planner);
@@ -224,14 +226,12 @@ bool plan_make_traced(struct rewrite_plan *plan, struct program *program, const 
 	                              .points = points,
 	                              .kernels = kernels};
 	bool done = involved && start(plan) && tracing_select(plan, options, involved) &&
-	            plan_involved(&planner, involved);
+	            plan_involved(&planner, involved) && tracing_settle(plan);
 	free(involved);
-	if (!done) {
-		plan_free(plan);
-		return FAIL_NO_MEMORY(err);
-	}
-	tracing_settle(plan);
-	return true;
+	if (done)
+		return true;
+	plan_free(plan);
+	return FAIL_NO_MEMORY(err);
 }
 
 void plan_free(struct rewrite_plan *plan)
@@ -244,5 +244,6 @@ void plan_free(struct rewrite_plan *plan)
 	free(plan->tracings);
 	free(plan->traced);
 	free(plan->probes);
+	free(plan->ways.items);
 	*plan = (struct rewrite_plan){0};
 }

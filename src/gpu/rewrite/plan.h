@@ -60,16 +60,40 @@ struct demand {
 	bool unbounded_stack; /* the program itself may use all of its stack limit */
 };
 
+/* A target that a history can name. */
+struct way {
+	uint32_t function;
+	uint32_t index; /* of the instruction in its section */
+	uint32_t call;  /* of a return: the number of the call before that instruction */
+};
+
 struct probe {
 	bool present;
-	struct scratch scratch;
+	bool has_ways;
+	uint8_t choice_bits;
+	uint32_t choice;
+	struct run ways;
+	uint32_t call;          /* its number, from 1, if it may call a function whose returns have ways */
+	uint32_t pushing_ways;  /* so many of a call's ways, the first ones, lead to such functions */
+	struct scratch scratch; /* for what runs each time */
+	struct scratch sender;  /* for what writes records */
+};
+
+/* What a thread of one clan keeps. A register is RZ if a slot takes its place. */
+struct lane_state {
+	uint8_t history;
+	uint8_t calls;      /* the numbers of its pending calls, the latest lowest */
+	uint8_t call_bits;  /* of each number; 0 if no return has ways */
+	uint8_t unsettled;  /* a mask of the predicates that a queued instruction may write */
+	bool has_addresses; /* a way is an address, so the thread keeps its kernel's */
 };
 
 /* One function's part in tracing: see gpu/rewrite/probes/tracing.c. */
 struct tracing {
-	uint32_t head; /* leads to the function that stands for its clan, of which the next two hold */
+	uint32_t head; /* leads to the function that stands for its clan, of which the next three hold */
 	bool wanted;
 	const char *failure;
+	struct lane_state state;
 	bool reached; /* by a kernel, through calls that are allowed */
 	bool needed;  /* these two of a kernel: the level asks for its trace */
 	uint32_t ordinal;
@@ -96,6 +120,7 @@ struct rewrite_plan {
 	struct tracing *tracings; /* by function */
 	bool *traced;             /* by function */
 	struct probe *probes;     /* by point */
+	ARRAY_OF(struct way) ways;
 };
 
 enum { SLOT_SIZE = 4 };

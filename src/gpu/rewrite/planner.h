@@ -25,6 +25,7 @@ struct planner {
 	struct registers reserved;         /* its shadow or its chain's head */
 	struct registers free;             /* what it could use as a head */
 	struct registers dead;             /* and as a shadow */
+	struct scratch sender;             /* the last probe's, which the next one shares if it can */
 	bool lost_a_set;                   /* a call that was to keep to its set got no check */
 };
 

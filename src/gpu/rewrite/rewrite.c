@@ -138,8 +138,7 @@ static bool make_plan(struct rewrite *rewrite, const struct rewrite_options *opt
 
 	if (options->treatment.checks == (trace == LEVEL_FUNCTION || trace == LEVEL_BLOCK))
 		return FAIL(err, "an image's transfers are either checked or traced");
-	if (options->treatment.checks && options->seen.find &&
-	    !seen_narrow_program(&rewrite->program, &options->seen))
+	if (options->seen.find && !seen_narrow_program(&rewrite->program, &options->seen))
 		return FAIL_NO_MEMORY(err);
 	if (options->treatment.checks)
 		return plan_make(&rewrite->plan, &rewrite->program, options, err) &&

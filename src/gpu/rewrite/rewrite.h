@@ -20,7 +20,7 @@ struct rewrite_options {
 	/* Optional. Code that only excluded kernels reach is left as it is. */
 	bool (*excludes_kernel)(const char *mangled_name, void *context);
 	void *context;
-	struct seen_sets seen; /* optional: narrows the checks' sets */
+	struct seen_sets seen; /* optional: narrows the checks' sets, and the probes' ways */
 
 	bool identifies_kernels; /* rewrite_kernels() is to list them; tracing implies it */
 	bool keeps_graphs;       /* each with its graph */

@@ -49,7 +49,7 @@ static unsigned take_predicate(struct scratch *scratch, const struct scratch_req
 	unsigned chosen = PT;
 
 	for (unsigned p = PREDICATE_COUNT; p-- > 0;) {
-		if (registers_has_predicate(&scratch->used, p))
+		if (registers_has_predicate(&scratch->used, p) || request->kept_predicates >> p & 1)
 			continue;
 		if (!registers_has_predicate(&request->live, p)) {
 			registers_add_predicate(&scratch->used, p);

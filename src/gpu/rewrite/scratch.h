@@ -4,7 +4,7 @@
 
 #include "gpu/sass/assembler.h"
 
-enum { SCRATCH_PAIRS = 3, SCRATCH_PREDICATES = 3 };
+enum { SCRATCH_PAIRS = 3, SCRATCH_PREDICATES = 4 };
 
 /* Spills lie just under the stack pointer: a check's first, then its report's. */
 enum { SPILL_AREA_SIZE = 48 };
@@ -17,6 +17,7 @@ struct scratch_request {
 	struct registers forbidden; /* not to be used, even if saved */
 	struct registers preferred; /* of the dead ones */
 	unsigned limit;             /* registers from here on do not exist */
+	unsigned kept_predicates;   /* a mask of those that the stub itself reads */
 	bool may_spill;
 	unsigned first_spill; /* words of the spill area that are taken */
 };

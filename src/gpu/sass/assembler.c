@@ -26,6 +26,8 @@ enum {
 
 static const struct instruction nop = {0x7918, 0};
 static const struct instruction bra = {0x7947, 0x03800000};
+static const struct instruction call = {0x7944, 0x03c00000}; /* CALL.REL.NOINC */
+static const struct instruction ret = {0x7950, 0x03c00000};  /* RET.REL.NODEC */
 
 void assembler_init(struct assembler *as, const struct generation *generation, uint32_t origin)
 {
@@ -187,6 +189,12 @@ uint32_t assembler_entry(struct assembler *as)
 	return assembler_here(as);
 }
 
+uint32_t assembler_quick_entry(struct assembler *as)
+{
+	as->after_label = false;
+	return assembler_here(as);
+}
+
 void assembler_pause(struct assembler *as, unsigned cycles)
 {
 	for (unsigned waited = 0; waited < cycles; waited += MAX_STALL)
@@ -210,12 +218,33 @@ void assembler_bind(struct assembler *as, struct label label)
 		as->labels.items[label.id] = assembler_entry(as);
 }
 
+void assembler_add_aimed(struct assembler *as, struct instruction word, struct label label)
+{
+	if (get_field(word, FIELD_STALL) < BRANCH_STALL)
+		set_stall(&word, BRANCH_STALL);
+	as->failed |= !ARRAY_PUSH(&as->branches, (struct branch_fixup){assembler_here(as), label});
+	add_leaving(as, word, BRANCH_STALL);
+}
+
 void assembler_add_branch(struct assembler *as, unsigned guard, struct label label)
 {
 	struct instruction word = unscheduled(bra, BRANCH_STALL);
 
 	set_field(&word, FIELD_GUARD, guard);
-	as->failed |= !ARRAY_PUSH(&as->branches, (struct branch_fixup){assembler_here(as), label});
+	assembler_add_aimed(as, word, label);
+}
+
+void assembler_add_call(struct assembler *as, struct label label)
+{
+	assembler_add_aimed(as, unscheduled(call, BRANCH_STALL), label);
+}
+
+void assembler_add_return(struct assembler *as, unsigned link)
+{
+	struct instruction word = unscheduled(ret, BRANCH_STALL);
+
+	set_field(&word, FIELD_A, link);
+	transfer_aim(as->generation, &word, assembler_here(as), 0);
 	add_leaving(as, word, BRANCH_STALL);
 }
 
@@ -266,15 +295,6 @@ struct instruction assembler_detour(const struct generation *generation, struct 
 	}
 	transfer_aim(generation, &word, at, (int64_t)to * INSTRUCTION_SIZE);
 	return word;
-}
-
-struct instruction assembler_redirect(const struct generation *generation, struct instruction branch,
-                                      uint32_t at, uint32_t to)
-{
-	if (get_field(branch, FIELD_STALL) < BRANCH_STALL)
-		set_stall(&branch, BRANCH_STALL);
-	transfer_aim(generation, &branch, at, (int64_t)to * INSTRUCTION_SIZE);
-	return branch;
 }
 
 void assembler_make_awaitable(const struct generation *generation, struct instruction *word)

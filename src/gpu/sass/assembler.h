@@ -57,6 +57,8 @@ static inline uint32_t assembler_here(const struct assembler *as)
 
 /* Other code may branch here. Returns the index. */
 uint32_t assembler_entry(struct assembler *as);
+/* The same, for code that waits for no barrier: it touches nothing that the program may have in flight. */
+uint32_t assembler_quick_entry(struct assembler *as);
 void assembler_pause(struct assembler *as, unsigned cycles);
 /* Lets the program's matrix instructions finish: they set no barrier, and outlast a branch. */
 void assembler_await_matrices(struct assembler *as);
@@ -67,6 +69,11 @@ void assembler_bind(struct assembler *as, struct label label);
 void assembler_add(struct assembler *as, struct instruction word, unsigned predicates_written);
 void assembler_add_branch(struct assembler *as, unsigned guard, struct label label);
 void assembler_add_jump(struct assembler *as, uint32_t index);
+/* Adds a relative transfer with its own condition and scheduling, aimed at the label. */
+void assembler_add_aimed(struct assembler *as, struct instruction word, struct label label);
+/* The pair `link` must hold the offset in the section at which to go on. Neither counts a call's depth. */
+void assembler_add_call(struct assembler *as, struct label label);
+void assembler_add_return(struct assembler *as, unsigned link);
 /* Adds the program's own instruction from index `from`, with its own scheduling. Returns its new index. */
 uint32_t assembler_add_moved(struct assembler *as, struct instruction word, uint32_t from);
 
@@ -76,10 +83,6 @@ bool assembler_finish(struct assembler *as);
 /* The branch that takes the place of `original`, at index `at`. A transfer's condition carries over. */
 struct instruction assembler_detour(const struct generation *generation, struct instruction original,
                                     bool is_transfer, uint32_t at, uint32_t to);
-
-/* The program's own branch, aimed at a stub. */
-struct instruction assembler_redirect(const struct generation *generation, struct instruction branch,
-                                      uint32_t at, uint32_t to);
 
 /* Lets code that waits for all barriers see the result of a queued instruction that sets none. */
 void assembler_make_awaitable(const struct generation *generation, struct instruction *word);

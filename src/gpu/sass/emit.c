@@ -6,6 +6,7 @@
 #define FIELD_COMPARISON FIELD(76, 3)
 #define FIELD_LOW_PREDICATE FIELD(68, 4)
 #define FIELD_SCOPE FIELD(77, 4)
+#define FIELD_ATOMIC FIELD(87, 4)
 
 enum { BIT_EXTENDED = 72, MEMORY_OFFSET_LIMIT = 1 << 23, TIMER_DELAY = 30 };
 
@@ -80,9 +81,27 @@ void emit_move(struct assembler *as, unsigned to, struct sass_source from)
 	emit_move_if(as, PT, to, from);
 }
 
+void emit_select(struct assembler *as, unsigned to, unsigned predicate, unsigned a, struct sass_source b)
+{
+	struct instruction word = encode(0x007, 0, to, a); /* SEL */
+
+	set_field(&word, FIELD_PREDICATE_IN, predicate);
+	add_arithmetic(as, word, b, 0);
+}
+
+void emit_count_ones(struct assembler *as, unsigned to, unsigned from)
+{
+	add_arithmetic(as, encode(0x109, 0, to, 0), REGISTER(from), 0); /* POPC */
+}
+
 void emit_add(struct assembler *as, unsigned to, unsigned a, int32_t amount)
 {
 	add_arithmetic(as, encode(0x010, 0x07ffe000, to, a), NUMBER(amount), RZ); /* IADD3 */
+}
+
+void emit_double_add(struct assembler *as, unsigned to, unsigned a, int32_t amount)
+{
+	add_arithmetic(as, encode(0x010, 0x07ffe000, to, a), NUMBER(amount), a); /* IADD3 */
 }
 
 void emit_subtract(struct assembler *as, unsigned to, unsigned from, unsigned amount)
@@ -174,6 +193,11 @@ void emit_compare_high(struct assembler *as, unsigned to, unsigned high, struct 
 	add_test(as, word, to, b);
 }
 
+void emit_both(struct assembler *as, unsigned to, unsigned a, unsigned b)
+{
+	emit_compare_high(as, to, RZ, REGISTER(RZ), a, b);
+}
+
 void emit_save_predicates(struct assembler *as, unsigned to)
 {
 	add_arithmetic(as, encode(0x003, 0, to, RZ), NUMBER(ALL_PREDICATES), 0); /* P2R */
@@ -201,11 +225,11 @@ void emit_match_pair(struct assembler *as, unsigned to, unsigned pair)
 	assembler_add(as, encode(0x3a1, 0x000e8200, to, pair), 0); /* MATCH.ANY.U64 */
 }
 
-void emit_broadcast_first(struct assembler *as, unsigned to, unsigned from)
+void emit_copy_from_lane(struct assembler *as, unsigned to, unsigned from, unsigned lane)
 {
 	struct instruction word = encode(0x589, 0x000e0000, to, from); /* SHFL.IDX */
 
-	set_field(&word, FIELD_B, RZ);
+	set_field(&word, FIELD_B, lane);
 	set_field(&word, FIELD(40, 13), 31);
 	assembler_add(as, word, 0);
 }
@@ -258,16 +282,6 @@ void emit_store_local(struct assembler *as, unsigned address, int32_t offset, un
 	add_memory(as, encode(0x387, 0x00100800, 0, address), offset, from); /* STL */
 }
 
-void emit_load_local_pair(struct assembler *as, unsigned to, unsigned address)
-{
-	add_memory(as, encode(0x983, 0x00100a00, to, address), 0, 0); /* LDL.64 */
-}
-
-void emit_store_local_pair(struct assembler *as, unsigned address, unsigned from)
-{
-	add_memory(as, encode(0x387, 0x00100a00, 0, address), 0, from); /* STL.64 */
-}
-
 void emit_store_system_quad(struct assembler *as, unsigned guard, unsigned address, uint32_t offset,
                             unsigned from)
 {
@@ -280,15 +294,32 @@ void emit_load_system_pair(struct assembler *as, unsigned to, unsigned address, 
 	add_system(as, encode(0x381, 0x001e0b00, to, address), PT, offset, 0); /* LDG.E.64 */
 }
 
+void emit_load_system_quad(struct assembler *as, unsigned to, unsigned address, uint32_t offset)
+{
+	as->failed |= to % 4;
+	add_system(as, encode(0x381, 0x001e0d00, to, address), PT, offset, 0); /* LDG.E.128 */
+}
+
 void emit_store_system(struct assembler *as, unsigned guard, unsigned address, uint32_t offset, unsigned from)
 {
 	add_system(as, encode(0x386, 0x00100900, 0, address), guard, offset, from); /* STG.E */
 }
 
+void emit_atomic_system(struct assembler *as, unsigned guard, enum atomic_operation operation, unsigned old,
+                        unsigned address, uint32_t offset, unsigned operand)
+{
+	bool compares = operation == ATOMIC_SWAP_IF;
+	struct instruction word = encode(compares ? 0x3a9 : 0x3a8, 0x001e0500, old, address); /* ATOMG.E.64 */
+
+	as->failed |= old % 2 || operand % (compares ? 4 : 2);
+	set_field(&word, FIELD_ATOMIC, compares ? 0 : operation);
+	set_field(&word, FIELD_C, compares ? operand + 2 : RZ);
+	add_system(as, word, guard, offset, operand);
+}
+
 void emit_fetch_add_system(struct assembler *as, unsigned guard, unsigned address, unsigned amount_then_old)
 {
-	/* ATOMG.E.ADD.64 */
-	add_system(as, encode(0x3a8, 0x001e05ff, amount_then_old, address), guard, 0, amount_then_old);
+	emit_atomic_system(as, guard, ATOMIC_ADD, amount_then_old, address, 0, amount_then_old);
 }
 
 void emit_add_system(struct assembler *as, unsigned guard, unsigned address, uint32_t offset, unsigned amount)

@@ -25,7 +25,9 @@ enum logic {
 	LOGIC_SELECT = 0xe2,     /* (a & b) | (c & ~b) */
 };
 
-enum comparison { COMPARE_AT_MOST = 3, COMPARE_GREATER = 4, COMPARE_DIFFERS = 5 };
+enum atomic_operation { ATOMIC_ADD = 0, ATOMIC_OR = 6, ATOMIC_SWAP = 8, ATOMIC_SWAP_IF };
+
+enum comparison { COMPARE_AT_MOST = 3, COMPARE_GREATER = 4, COMPARE_DIFFERS = 5, COMPARE_AT_LEAST = 6 };
 enum combination { COMBINE_AND = 0, COMBINE_OR = 1 };
 
 enum special_register {
@@ -42,7 +44,12 @@ enum special_register {
 /* `from` may be a uniform register. */
 void emit_move(struct assembler *as, unsigned to, struct sass_source from);
 void emit_move_if(struct assembler *as, unsigned guard, unsigned to, struct sass_source from);
+/* to = predicate ? a : b */
+void emit_select(struct assembler *as, unsigned to, unsigned predicate, unsigned a, struct sass_source b);
+void emit_count_ones(struct assembler *as, unsigned to, unsigned from);
 void emit_add(struct assembler *as, unsigned to, unsigned a, int32_t amount);
+/* to = 2 * a + amount */
+void emit_double_add(struct assembler *as, unsigned to, unsigned a, int32_t amount);
 void emit_subtract(struct assembler *as, unsigned to, unsigned from, unsigned amount);
 void emit_shift_right(struct assembler *as, unsigned to, unsigned a, unsigned bits);
 void emit_rotate_right(struct assembler *as, unsigned to, unsigned a, unsigned bits);
@@ -65,14 +72,16 @@ void emit_compare(struct assembler *as, unsigned to, unsigned a, enum comparison
 /* to = (high != b || low_differs) && with */
 void emit_compare_high(struct assembler *as, unsigned to, unsigned high, struct sass_source b,
                        unsigned low_differs, unsigned with);
+/* to = a && b, of predicates */
+void emit_both(struct assembler *as, unsigned to, unsigned a, unsigned b);
 void emit_save_predicates(struct assembler *as, unsigned to);
 void emit_restore_predicates(struct assembler *as, unsigned from, unsigned mask);
 /* The active lanes in which the predicate holds. */
 void emit_lanes_with(struct assembler *as, unsigned to, unsigned predicate);
 /* The active lanes whose pair holds the same as this lane's. */
 void emit_match_pair(struct assembler *as, unsigned to, unsigned pair);
-/* Copies lane 0's register to all lanes. Lane 0 must be active. */
-void emit_broadcast_first(struct assembler *as, unsigned to, unsigned from);
+/* Copies the register of the lane whose number is in `lane`. That lane must be active. */
+void emit_copy_from_lane(struct assembler *as, unsigned to, unsigned from, unsigned lane);
 void emit_any_lane(struct assembler *as, unsigned to, unsigned predicate);
 
 void emit_read_special(struct assembler *as, unsigned to, enum special_register special);
@@ -83,8 +92,6 @@ void emit_read_constant(struct assembler *as, unsigned to, unsigned bank, unsign
 void emit_own_address(struct assembler *as, unsigned to);
 void emit_load_local(struct assembler *as, unsigned to, unsigned address, int32_t offset);
 void emit_store_local(struct assembler *as, unsigned address, int32_t offset, unsigned from);
-void emit_load_local_pair(struct assembler *as, unsigned to, unsigned address);
-void emit_store_local_pair(struct assembler *as, unsigned address, unsigned from);
 
 /* These reach host memory. `address` is a pair, and so are the operands of the two additions. */
 void emit_store_system(struct assembler *as, unsigned guard, unsigned address, uint32_t offset,
@@ -92,7 +99,11 @@ void emit_store_system(struct assembler *as, unsigned guard, unsigned address, u
 void emit_store_system_quad(struct assembler *as, unsigned guard, unsigned address, uint32_t offset,
                             unsigned from);
 void emit_load_system_pair(struct assembler *as, unsigned to, unsigned address, uint32_t offset);
+void emit_load_system_quad(struct assembler *as, unsigned to, unsigned address, uint32_t offset);
 void emit_fetch_add_system(struct assembler *as, unsigned guard, unsigned address, unsigned amount_then_old);
+/* The pair `old` gets what was there. ATOMIC_SWAP_IF takes a quad: the value expected, then the new one. */
+void emit_atomic_system(struct assembler *as, unsigned guard, enum atomic_operation operation, unsigned old,
+                        unsigned address, uint32_t offset, unsigned operand);
 void emit_add_system(struct assembler *as, unsigned guard, unsigned address, uint32_t offset,
                      unsigned amount);
 void emit_fence_system(struct assembler *as);

@@ -2,7 +2,6 @@
 
 #include <inttypes.h>
 
-#include "gpu/sass/instruction.h"
 #include "result/message.h"
 
 static struct named_place in_words(const char *format, ...) PRINTF_LIKE(1);
@@ -50,7 +49,7 @@ static struct named_place name_address(const struct kernel_graph *graph, const s
 		const struct graph_point *point = &graph->points.items[pool->calls.items[call].point];
 		uint64_t section = pool->calls.items[call].return_address - point->offset - INSTRUCTION_SIZE;
 
-		if (point->records_address &&
+		if (pool->calls.items[call].return_address && point->records_address &&
 		    find_in_section(graph, point->function, address - section, &place))
 			break;
 	}
@@ -67,6 +66,40 @@ static struct named_place name_offset(const struct kernel_graph *graph, const st
 		return in_words("an offset past 4 GiB");
 	(void)find_in_section(graph, point->function, offset, &place);
 	return place;
+}
+
+static bool find_place(const struct replay_route *route, uint32_t place, struct named_place *found)
+{
+	const struct kernel_graph *graph = route->graph;
+
+	for (uint32_t i = 0; i < graph->functions.count; i++) {
+		const struct graph_function *function = &graph->functions.items[i];
+		uint64_t offset = (uint64_t)(place - route->places[function->section]) * INSTRUCTION_SIZE;
+
+		if (offset == function->begin || (function->begin < offset && offset < function->end)) {
+			*found = in_function(graph, i, (uint32_t)offset);
+			return true;
+		}
+	}
+	return false;
+}
+
+static struct named_place name_target(const struct replay_route *route, const struct party *party,
+                                      const struct taken *taken, const struct call_pool *pool)
+{
+	const struct kernel_graph *graph = route->graph;
+	const struct graph_point *point = &graph->points.items[taken->step->point];
+	struct named_place place = in_words("code outside the kernel's graph");
+
+	if (taken->form == TARGET_PROVEN)
+		return in_words("a return");
+	if (taken->form == TARGET_NAMED && taken->named &&
+	    (taken->named & TRACE_GUESS_BIT
+	             ? find_in_section(graph, 0, taken->named & ~TRACE_GUESS_BIT, &place)
+	             : find_place(route, taken->named, &place) || !taken->value))
+		return place;
+	return point->absolute ? name_address(graph, pool, party->call, taken->value)
+	                       : name_offset(graph, point, taken->value);
 }
 
 static struct named_place name_position(const struct replay_route *route, uint32_t position)
@@ -88,8 +121,7 @@ static void describe_edge(struct diversion *diversion, const struct replay_route
 	const struct kernel_graph *graph = route->graph;
 	const struct graph_point *point = &graph->points.items[taken->step->point];
 
-	diversion->observed = point->absolute ? name_address(graph, pool, party->call, taken->value)
-	                                      : name_offset(graph, point, taken->value);
+	diversion->observed = name_target(route, party, taken, pool);
 	if (point->kind != POINT_RETURN) {
 		diversion->kind = point->kind == POINT_JUMP ? "indirect_jump" : "indirect_call";
 		diversion->expected =
@@ -134,7 +166,7 @@ void note_diversion(struct replay_findings *findings, const struct warp *warp, c
 	for (size_t i = 0; i < findings->tallies.count; i++)
 		if (findings->tallies.items[i].kernel == warp->kernel &&
 		    findings->tallies.items[i].grid == warp->grid)
-			diversion.earlier += findings->tallies.items[i].warps;
+			diversion.earlier += findings->tallies.items[i].threads;
 	diversion.observed = in_words("code outside the kernel's graph");
 	if (taken->step->point != NO_POINT) {
 		const struct graph_point *point = &graph->points.items[taken->step->point];
@@ -145,7 +177,7 @@ void note_diversion(struct replay_findings *findings, const struct warp *warp, c
 		diversion.function = function->name;
 		diversion.observed = in_function(graph, point->function, point->offset);
 	}
-	if (step_follows(taken->step, party->position))
+	if (!taken->astray && step_follows(taken->step, party->position))
 		describe_edge(&diversion, warp->route, party, taken, pool);
 	else
 		diversion.expected = name_position(warp->route, party->position);

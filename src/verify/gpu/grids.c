@@ -3,7 +3,7 @@
  * explains is a gap.
  *
  * A grid's id recurs in each replay of a graph and in each context, and rings are drained at different
- * paces. So warps are counted by id and by ring. A grid's size says how many of its warps each ring gets,
+ * paces. So threads are counted by id and by ring. A grid's size says how many of its threads each ring gets,
  * and the oldest grid of an id closes when every ring has had those. */
 #include "verify/gpu/grids.h"
 
@@ -24,7 +24,8 @@ struct geometry {
 	struct open_launch standing;
 };
 
-/* What the warps of a grid add up to. The sum of their numbers shows a warp that stands in for another. */
+/* What the warps of a grid add up to. The sum of their numbers shows a warp that stands in for another. The
+ * device counts only threads. */
 struct census {
 	uint64_t warps;
 	uint64_t threads;
@@ -36,6 +37,7 @@ struct track {
 	uint32_t id;
 	struct launch_queue grids;
 	struct census ended;
+	bool is_counted; /* by the device */
 	uint64_t ended_in[TRACE_RINGS];
 };
 
@@ -58,12 +60,12 @@ static struct census census_of(const struct shape *shape)
 	return (struct census){times(blocks, warps), times(blocks, threads), (uint32_t)sum};
 }
 
-static uint64_t warps_in_ring(const struct shape *shape, uint32_t ring)
+static uint64_t threads_in_ring(const struct shape *shape, uint32_t ring)
 {
 	const uint32_t *grid = shape->of + SHAPE_GRID;
 	uint64_t blocks = times(times(grid[0], grid[1]), grid[2]);
 
-	return blocks ? census_of(shape).warps / blocks *
+	return blocks ? census_of(shape).threads / blocks *
 	                        (blocks / TRACE_RINGS + (ring < blocks % TRACE_RINGS))
 	              : 0;
 }
@@ -194,14 +196,14 @@ static struct track *track_of(struct seen_kernel *kernel, uint32_t id)
 	return track;
 }
 
-/* Takes a grid's warps out of the counts of the rings, if all have had them. */
+/* Takes a grid's threads out of the counts of the rings, if all have had them. */
 static bool discount(struct seen_process *process, const struct seen_kernel *kernel, struct track *track,
                      const struct shape *shape)
 {
 	uint64_t due[TRACE_RINGS];
 
 	for (uint32_t ring = 0; ring < TRACE_RINGS; ring++) {
-		due[ring] = warps_in_ring(shape, ring);
+		due[ring] = threads_in_ring(shape, ring);
 		if (track->ended_in[ring] < due[ring])
 			return false;
 	}
@@ -227,6 +229,8 @@ static void settle(struct seen_process *process, struct seen_kernel *kernel, str
 		struct open_launch *oldest = TAILQ_FIRST(&track->grids);
 		struct census due = census_of(&oldest->shape);
 
+		if (track->is_counted)
+			due = (struct census){.threads = due.threads};
 		if (ended->warps < due.warps || ended->threads < due.threads ||
 		    !discount(process, kernel, track, &oldest->shape))
 			return;
@@ -292,7 +296,8 @@ bool grids_tally(struct seen_process *process, struct seen_kernel *kernel, const
 	track->ended.warps += tally->warps;
 	track->ended.threads += tally->threads;
 	track->ended.number_sum += tally->number_sum;
-	track->ended_in[tally->ring] += tally->warps;
+	track->is_counted |= !tally->warps;
+	track->ended_in[tally->ring] += tally->threads;
 	settle(process, kernel, track);
 	return true;
 }
@@ -310,7 +315,7 @@ const struct open_launch *grids_find(const struct seen_kernel *kernel, const str
 	const struct open_launch *grid = track ? TAILQ_FIRST(&track->grids) : NULL;
 
 	for (uint64_t earlier = diversion->earlier; grid; grid = TAILQ_NEXT(grid, link)) {
-		uint64_t own = warps_in_ring(&grid->shape, ring_of_warp(diversion->warp));
+		uint64_t own = threads_in_ring(&grid->shape, ring_of_warp(diversion->warp));
 
 		if (earlier < own)
 			break;
@@ -350,9 +355,9 @@ static void close_track(const struct seen_kernel *kernel, const struct track *tr
 	if (grid->number != NO_LAUNCH)
 		(void)snprintf(which, sizeof(which), "launch %" PRIu64, grid->number);
 	kernel_gap(kernel,
-	           "did not finish %s: %" PRIu64 " of %" PRIu64 " warps ended, with %" PRIu64 " of %" PRIu64
-	           " threads. It crashed, or its process ended first",
-	           which, track->ended.warps, due.warps, track->ended.threads, due.threads);
+	           "did not finish %s: %" PRIu64 " of %" PRIu64
+	           " threads are known to have ended. It crashed, or its process ended first",
+	           which, track->ended.threads, due.threads);
 }
 
 /* This names only the first grid that did not finish, and the first launch that never ran. */

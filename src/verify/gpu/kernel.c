@@ -160,17 +160,23 @@ static void judge_trace(struct verify_context *context, struct seen_kernel *kern
 	}
 	if (kernel->traced) {
 		kernel->route = route_new(graph, context->level, kernel->places, kernel->place_count, &err);
-		if (!kernel->route) {
+		if (!kernel->route ||
+		    !route_add_ways(kernel->route, (struct slice){kernel->checks, kernel->checks_size},
+		                    &err)) {
+			route_free(kernel->route);
+			kernel->route = NULL;
 			set_uncovered(context, kernel, "cannot be replayed", err.cause);
 			return;
 		}
+		kernel->route->serial = kernel->serial;
 		kernel->route->is_excluded = is_excused(context, kernel);
 		if (context->options.learns && model_learns_targets(context->options.model) &&
 		    !(kernel->route->taken = array_new(graph->targets.count, sizeof(atomic_bool))))
 			(void)verify_fail(context, "out of memory");
 		/* A graph is about as large decoded as encoded. */
 		(void)verify_weigh(context, &kernel->weight,
-		                   kernel->encoded_size + (sizeof(struct step) << kernel->route->step_bits));
+		                   kernel->encoded_size + kernel->checks_size +
+		                           (sizeof(struct step) << kernel->route->step_bits));
 	} else if (context->level == LEVEL_BLOCK || graph->unproven || graph->launches_children) {
 		set_uncovered(context, kernel, "must be traced, and was not", kernel->reason);
 		return;

@@ -1,10 +1,9 @@
-/* The records of many warps are mixed in one ring. A warp's first record is its entry, whose number in the
- * ring is the warp's ticket, and each later record names the warp by that. So this file finds each record's
- * warp by its ticket, and tallies the warp when its last lane exits.
+/* The records of many warps are mixed in one ring. Lanes enter with a record whose number in the ring is
+ * their ticket, and each later record names them by that. So this file finds each record's lanes by their
+ * ticket, and lanes.c follows them.
  *
- * Speed matters here more than anywhere in the verifier, so a record takes the first of three paths that fits
- * it: take_branches() for a converged warp's branch, warp_take_plainly() for another branch or an exit
- * outside all calls, and warp_take() in lanes.c for the rest. Only the last finds diversions. */
+ * The device counts the threads that end. In the first encoding it did not, so a warp that has sent no
+ * history is tallied here, when its last lane exits. */
 #include "verify/gpu/replay.h"
 
 #include <stdlib.h>
@@ -13,7 +12,7 @@
 
 enum {
 	BUCKETS = 4096,
-	MOST_WARPS = 1 << 16,
+	MOST_WARPS = 1 << 19, /* each lane of a GPU may enter by itself */
 	NO_WARP = 0,
 	RECENT_TALLIES = 8,
 	RECENT_STRAYS = 8,
@@ -28,7 +27,8 @@ struct replay {
 	ARRAY_OF(struct warp) warps; /* NO_WARP has no lanes */
 	uint32_t free_warp;
 	size_t warp_count;
-	struct call_pool pool;
+	struct trail trail;
+	uint32_t ring;
 	uint32_t next_ticket;
 	struct trace_record before[2];  /* the last records, latest first, if they go with the next */
 	uint32_t strays[RECENT_STRAYS]; /* the tickets of the warps that were last diverted */
@@ -40,16 +40,22 @@ struct replay {
 	uint32_t buckets[BUCKETS]; /* lists of warps, by their tickets' low bits */
 };
 
-struct replay *replay_new(struct route_finder finder)
+struct replay *replay_new(struct route_finder finder, uint32_t ring)
 {
 	struct replay *replay = calloc(1, sizeof(*replay));
 
 	if (replay && ARRAY_PUSH(&replay->warps, (struct warp){0})) {
 		replay->finder = finder;
+		replay->ring = ring;
 		return replay;
 	}
 	free(replay);
 	return NULL;
+}
+
+void replay_watch(struct replay *replay, struct path_watcher watcher)
+{
+	replay->trail.watcher = watcher;
 }
 
 void replay_free(struct replay *replay)
@@ -57,9 +63,9 @@ void replay_free(struct replay *replay)
 	if (!replay)
 		return;
 	for (size_t i = 0; i < replay->warps.count; i++)
-		warp_abandon(&replay->warps.items[i], &replay->pool);
+		warp_abandon(&replay->warps.items[i], &replay->trail.pool);
 	free(replay->warps.items);
-	free(replay->pool.calls.items);
+	trail_free(&replay->trail);
 	free(replay->findings.grids.items);
 	free(replay->findings.tallies.items);
 	free(replay->findings.diversions.items);
@@ -75,8 +81,7 @@ size_t replay_weight(const struct replay *replay)
 {
 	const struct replay_findings *findings = &replay->findings;
 
-	return sizeof(*replay) + replay->warps.capacity * sizeof(struct warp) +
-	       replay->pool.calls.capacity * sizeof(struct call) +
+	return sizeof(*replay) + replay->warps.capacity * sizeof(struct warp) + trail_weight(&replay->trail) +
 	       findings->grids.capacity * sizeof(struct grid_notice) +
 	       findings->tallies.capacity * sizeof(struct warp_tally) +
 	       findings->diversions.capacity * sizeof(struct diversion);
@@ -86,8 +91,11 @@ size_t replay_open_warps(const struct replay *replay, const struct replay_route 
 {
 	size_t count = 0;
 
-	for (size_t i = 0; replay->warp_count && i < replay->warps.count; i++)
-		count += replay->warps.items[i].threads && (!route || replay->warps.items[i].route == route);
+	for (size_t i = 0; replay->warp_count && i < replay->warps.count; i++) {
+		const struct warp *warp = &replay->warps.items[i];
+
+		count += warp->threads && (route ? warp->route == route : warp->route || !warp->is_counted);
+	}
 	return count;
 }
 
@@ -139,7 +147,7 @@ static void remove_warp(struct replay *replay, uint32_t *link)
 	struct warp *warp = &replay->warps.items[index];
 
 	if (warp->party_count || warp->many)
-		warp_abandon(warp, &replay->pool);
+		warp_abandon(warp, &replay->trail.pool);
 	*link = warp->next;
 	warp->next = replay->free_warp;
 	warp->threads = 0;
@@ -159,8 +167,8 @@ static bool enters_again(struct replay *replay, const struct trace_record *recor
 		uint32_t *link = find_link(replay, replay->strays[i]);
 		struct warp *stray = &replay->warps.items[*link];
 
-		if (!stray->threads || stray->kernel != number_of(record) || stray->grid != record->value ||
-		    stray->number != record->ticket)
+		if (!stray->threads || stray->is_counted || stray->kernel != number_of(record) ||
+		    stray->grid != record->value || stray->number != record->ticket)
 			continue;
 		if (stray->number == 0) {
 			replay->repeated = (struct grid_notice){stray->kernel, .grid = stray->grid};
@@ -175,46 +183,46 @@ static bool enters_again(struct replay *replay, const struct trace_record *recor
 	return false;
 }
 
-/* Begins a warp, and gives its route or NULL. */
-static const struct replay_route *enter(struct replay *replay, const struct trace_record *record,
-                                        uint32_t ticket)
+static const struct replay_route *route_of(struct replay *replay, uint32_t kernel)
+{
+	if (replay->last_kernel != kernel) {
+		replay->last_kernel = kernel;
+		replay->last_route = replay->finder.find(replay->finder.context, kernel);
+	}
+	return replay->last_route;
+}
+
+static void enter(struct replay *replay, const struct trace_record *record, uint32_t ticket)
 {
 	if (replay->stray_count && enters_again(replay, record, ticket))
-		return NULL;
-	if (replay->last_kernel != number_of(record)) {
-		replay->last_kernel = number_of(record);
-		replay->last_route = replay->finder.find(replay->finder.context, replay->last_kernel);
-	}
+		return;
 	if (find_warp(replay, ticket)->threads) {
 		note_broken(replay, "a warp outlived 2^32 records of its ring");
-		return NULL;
+		return;
 	}
-	if (!record->lanes || (record->lanes & (record->lanes + 1))) {
-		note_broken(replay, "a warp began with lanes that no launch gives");
-		return NULL;
-	}
-	const struct replay_route *route = replay->last_route;
+	const struct replay_route *route = route_of(replay, number_of(record));
 	struct warp *warp = new_warp(replay);
 	if (!warp) {
 		note_broken(replay, "more warps have begun and not ended than a GPU holds");
-		return NULL;
+		return;
 	}
 	warp->route = route;
 	warp->running = record->lanes;
 	warp->kernel = number_of(record);
 	warp->grid = record->value;
 	warp->number = record->ticket;
-	warp->threads = WARP_LANES - (uint32_t)__builtin_clz(record->lanes);
+	warp->threads = (uint32_t)__builtin_popcount(record->lanes);
+	warp->is_partial = record->lanes & (record->lanes + 1);
+	warp->is_counted = warp->began_again = false;
 	warp->party_count = route != NULL;
 	if (route)
 		warp->few[0] = (struct party){
 			record->lanes, route_position(route, 0, route->graph->functions.items[0].entry),
 			NO_CALL};
 	link_warp(replay, warp, ticket);
-	return route;
 }
 
-static void tally(struct replay *replay, const struct warp *warp)
+static void tally(struct replay *replay, struct warp_tally ended)
 {
 	struct replay_findings *findings = &replay->findings;
 	size_t count = findings->tallies.count;
@@ -222,16 +230,36 @@ static void tally(struct replay *replay, const struct warp *warp)
 	for (size_t age = 1; age <= count && age <= RECENT_TALLIES; age++) {
 		struct warp_tally *tally = &findings->tallies.items[count - age];
 
-		if (tally->grid == warp->grid && tally->kernel == warp->kernel) {
-			tally->warps++;
-			tally->threads += warp->threads;
-			tally->number_sum += warp->number;
+		if (tally->grid == ended.grid && tally->kernel == ended.kernel &&
+		    !tally->warps == !ended.warps) {
+			tally->warps += ended.warps;
+			tally->threads += ended.threads;
+			tally->number_sum += ended.number_sum;
 			return;
 		}
 	}
-	if (!ARRAY_PUSH(&findings->tallies, (struct warp_tally){warp->kernel, warp->grid, 1, warp->threads,
-	                                                        warp->number, ring_of_warp(warp->number)}))
+	if (!ARRAY_PUSH(&findings->tallies, ended))
 		note_broken(replay, "the verifier ran out of memory");
+}
+
+static void take_tally(struct replay *replay, const struct trace_record *record)
+{
+	(void)route_of(replay, number_of(record));
+	if (record->ticket)
+		tally(replay, (struct warp_tally){number_of(record), record->value, .threads = record->ticket,
+		                                  .ring = replay->ring});
+}
+
+static void end_warp(struct replay *replay, uint32_t *link)
+{
+	const struct warp *warp = &replay->warps.items[*link];
+
+	if (!warp->is_counted && warp->is_partial)
+		note_broken(replay, "a warp began with lanes that no launch gives");
+	else if (!warp->is_counted)
+		tally(replay, (struct warp_tally){warp->kernel, warp->grid, 1, warp->threads, warp->number,
+		                                  ring_of_warp(warp->number)});
+	remove_warp(replay, link);
 }
 
 static bool came_before(const struct replay *replay, unsigned age, enum trace_kind kind,
@@ -249,62 +277,62 @@ static bool complete(const struct replay *replay, const struct kernel_graph *gra
 {
 	bool exits = record->tag >> TRACE_KIND_SHIFT == TRACE_EXIT;
 
-	if (taken->step->point == NO_POINT)
+	if (taken->step->point == NO_POINT || taken->stays)
 		return true;
 	const struct graph_point *point = &graph->points.items[taken->step->point];
 	if (!point->absolute && !point->records_address)
 		return exits == (point->kind == POINT_EXIT);
+	bool is_named = came_before(replay, 1, TRACE_CALLEE, record);
+
 	taken->value |= (uint64_t)replay->before[0].value << 32;
-	taken->callee = replay->before[1].value;
+	taken->form = is_named && point->absolute ? TARGET_NAMED : TARGET_IN_FULL;
+	taken->named = replay->before[1].value;
 	return !exits && came_before(replay, 0, TRACE_HIGH, record) &&
-	       (point->kind != POINT_INDIRECT_CALL || came_before(replay, 1, TRACE_CALLEE, record));
+	       (point->kind != POINT_INDIRECT_CALL || is_named);
 }
 
-static void take_slowly(struct replay *replay, struct warp *warp, const struct trace_record *record)
+static void judge(struct replay *replay, struct warp *warp, const struct trace_record *record,
+                  struct taken taken)
 {
-	struct taken taken = {.place = number_of(record), .lanes = record->lanes, .value = record->value};
 	uint64_t diversions = replay->findings.diversion_count + replay->findings.excused_count;
 
-	if (!warp->route)
-		return;
-	taken.step = route_step(warp->route, taken.place);
+	taken.step = route_step(warp->route, number_of(record));
 	if (complete(replay, warp->route->graph, record, &taken)) {
-		warp_take(warp, &taken, &replay->pool, &replay->findings);
+		warp_take(warp, &taken, &replay->trail, &replay->findings);
 	} else {
 		note_broken(replay, "a record does not have the form that its instruction writes");
-		warp_abandon(warp, &replay->pool);
+		warp_abandon(warp, &replay->trail.pool);
 	}
 	if (replay->findings.diversion_count + replay->findings.excused_count != diversions)
 		replay->strays[replay->stray_count++ % RECENT_STRAYS] = warp->ticket;
 	replay->before[0].tag = replay->before[1].tag = 0;
+	/* Stray lanes may lose their ticket, and never say that they exit. The device still counts them. */
+	if (warp->is_counted && !warp->party_count)
+		warp->route = NULL;
 }
 
-/* Takes a record whose point is usually of that kind, and gives its warp's route or NULL. */
-__attribute__((always_inline)) static inline const struct replay_route *
-take(struct replay *replay, const struct trace_record *record, enum point_kind usual)
+/* Takes a POINT, a STRETCH or an EXIT. */
+static void take(struct replay *replay, const struct trace_record *record, enum trace_kind kind)
 {
 	uint32_t *link = find_link(replay, record->ticket);
 	struct warp *warp = &replay->warps.items[*link];
+	bool has_history = kind == TRACE_STRETCH || (kind == TRACE_EXIT && record->value);
 
-	if (!record->lanes || (record->lanes & ~warp->running)) {
+	if (!record->lanes || (record->lanes & ~warp->running) || !warp->threads) {
 		note_broken(replay, "a record names a warp or lanes that are not running");
-		return NULL;
+		return;
 	}
-	const struct step *step = warp->party_count ? route_step(warp->route, number_of(record)) : NULL;
-	bool plain = step && step->kind == usual;
-	if (plain && usual == POINT_EXIT && warp->party_count == 1 && warp->few[0].lanes == record->lanes &&
-	    warp->few[0].call == NO_CALL && step_follows(step, warp->few[0].position))
-		warp->party_count = 0;
-	else if (!plain || !warp_take_plainly(warp, step, record->lanes))
-		take_slowly(replay, warp, record);
-	if (warp->many || !warp->party_count)
-		warp->few[0].lanes = 0;
-	warp->running &= usual == POINT_EXIT ? ~record->lanes : UINT32_MAX;
-	if (!warp->running) {
-		tally(replay, warp);
-		remove_warp(replay, link);
-	}
-	return warp->route;
+	warp->is_counted |= has_history;
+	if (warp->route)
+		judge(replay, warp, record,
+		      (struct taken){.lanes = record->lanes,
+		                     .value = has_history ? 0 : record->value,
+		                     .history = record->value,
+		                     .has_history = has_history,
+		                     .stays = kind == TRACE_STRETCH});
+	warp->running &= kind == TRACE_EXIT ? ~record->lanes : UINT32_MAX;
+	if (!warp->running)
+		end_warp(replay, link);
 }
 
 static void read_sizes(uint32_t *sizes, const struct trace_record *record)
@@ -312,6 +340,24 @@ static void read_sizes(uint32_t *sizes, const struct trace_record *record)
 	sizes[0] = record->ticket;
 	sizes[1] = record->lanes & UINT16_MAX;
 	sizes[2] = record->lanes >> HALF_WORD;
+}
+
+/* Whether a grid's first warp has strayed to its kernel's entry, and so tells of the grid again. */
+static bool is_repeated(struct replay *replay, const struct grid_notice *notice)
+{
+	if (replay->expects_repeat && replay->repeated.kernel == notice->kernel &&
+	    replay->repeated.grid == notice->grid) {
+		replay->expects_repeat = false;
+		return true;
+	}
+	for (size_t i = 0; i < replay->stray_count && i < RECENT_STRAYS; i++) {
+		struct warp *stray = find_warp(replay, replay->strays[i]);
+
+		if (stray->threads && stray->is_counted && !stray->began_again && stray->number == 0 &&
+		    stray->kernel == notice->kernel && stray->grid == notice->grid)
+			return stray->began_again = true;
+	}
+	return false;
 }
 
 static void announce(struct replay *replay, const struct trace_record *record)
@@ -322,10 +368,7 @@ static void announce(struct replay *replay, const struct trace_record *record)
 	read_sizes(&notice.shape.of[SHAPE_BLOCK], record);
 	if (!came_before(replay, 0, TRACE_GRID, record))
 		note_broken(replay, "a grid's size is missing from its records");
-	else if (replay->expects_repeat && replay->repeated.kernel == notice.kernel &&
-	         replay->repeated.grid == notice.grid)
-		replay->expects_repeat = false;
-	else if (!ARRAY_PUSH(&replay->findings.grids, notice))
+	else if (!is_repeated(replay, &notice) && !ARRAY_PUSH(&replay->findings.grids, notice))
 		note_broken(replay, "the verifier ran out of memory");
 	replay->before[0].tag = 0;
 }
@@ -348,47 +391,20 @@ static void take_rare(struct replay *replay, const struct trace_record *record)
 	}
 }
 
-/* Takes branches for as long as each is by a whole first party on this route, and both are found at once.
- * That is most records, so nothing here waits for the warp that need not. */
-static const struct trace_record *take_branches(struct replay *replay, const struct replay_route *route,
-                                                const struct trace_record *record,
-                                                const struct trace_record *end)
-{
-	const struct step *steps = route->steps;
-	struct warp *warps = replay->warps.items;
-
-	for (unsigned bits = route->step_bits; record < end; record++) {
-		uint32_t place = record->tag ^ (uint32_t)TRACE_POINT << TRACE_KIND_SHIFT;
-		const struct step *step = &steps[hash_to_bits(place, bits)];
-		struct warp *warp = &warps[replay->buckets[record->ticket % BUCKETS]];
-
-		if (step->place != place || place > TRACE_NUMBER_MASK || step->kind != POINT_BRANCH ||
-		    warp->ticket != record->ticket || warp->few[0].lanes != record->lanes || !record->lanes ||
-		    warp->route != route || !step_follows(step, warp->few[0].position))
-			break;
-		warp->few[0].position = step->next;
-	}
-	return record;
-}
-
 void replay_feed(struct replay *replay, const struct trace_record *records, size_t count)
 {
-	const struct trace_record *end = records + count;
-
 	replay->last_kernel = NO_KERNEL;
-	for (const struct trace_record *record = records; record < end;) {
+	for (const struct trace_record *record = records; record < records + count; record++) {
 		uint32_t kind = record->tag >> TRACE_KIND_SHIFT;
-		const struct replay_route *route = NULL;
 
-		if (kind == TRACE_POINT)
-			route = take(replay, record, POINT_BRANCH);
-		else if (kind == TRACE_EXIT)
-			route = take(replay, record, POINT_EXIT);
+		if (kind == TRACE_POINT || kind == TRACE_EXIT || (kind == TRACE_STRETCH && number_of(record)))
+			take(replay, record, (enum trace_kind)kind);
+		else if (kind == TRACE_ENTER && record->lanes)
+			enter(replay, record, replay->next_ticket + (uint32_t)(record - records));
 		else if (kind == TRACE_ENTER)
-			route = enter(replay, record, replay->next_ticket + (uint32_t)(record - records));
+			take_tally(replay, record);
 		else
 			take_rare(replay, record);
-		record = route ? take_branches(replay, route, record + 1, end) : record + 1;
 	}
 	replay->next_ticket += (uint32_t)count;
 }

@@ -13,7 +13,8 @@ struct grid_notice {
 	struct shape shape; /* the grid and the block alone */
 };
 
-/* Warps that have exited. A warp's number is block * 32 + its index in the block, modulo 2^32. */
+/* Threads that have exited. Where the device has counted them, `warps` and `number_sum` are 0. A warp's
+ * number is block * 32 + its index in the block, modulo 2^32. */
 struct warp_tally {
 	uint32_t kernel;
 	uint32_t grid;
@@ -38,7 +39,7 @@ struct diversion {
 	uint32_t grid;
 	uint32_t warp; /* its number */
 	uint32_t lanes;
-	uint64_t earlier;    /* the ring's warps of this grid id that had ended, of those in `tallies` */
+	uint64_t earlier;    /* the ring's threads of this grid id that had ended, of those in `tallies` */
 	const char *kind;    /* "return", "indirect_call", "indirect_jump", or "path": by no recorded edge */
 	const char *section; /* with `site_offset`, the instruction; NULL if it is not in the graph */
 	uint32_t site_offset;
@@ -71,7 +72,9 @@ struct route_finder {
 
 struct replay;
 
-struct replay *replay_new(struct route_finder finder);
+struct replay *replay_new(struct route_finder finder, uint32_t ring);
+/* From now on every stretch is replayed anew, so that the watcher hears of all. */
+void replay_watch(struct replay *replay, struct path_watcher watcher);
 void replay_free(struct replay *replay);
 
 /* Takes the ring's next records. Those of a replay start at the ring's first, and leave none out. */
@@ -80,7 +83,7 @@ struct replay_findings *replay_findings(struct replay *replay);
 /* Gives roughly how many bytes the replay holds. */
 size_t replay_weight(const struct replay *replay);
 
-/* Counts the warps that have entered and not exited: of one kernel, or with NULL of all. */
+/* Counts the warps that have entered and are still followed: of one kernel, or with NULL of all. */
 size_t replay_open_warps(const struct replay *replay, const struct replay_route *route);
 
 #endif

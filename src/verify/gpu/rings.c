@@ -27,7 +27,8 @@ static const struct replay_route *find_route(void *context, uint32_t number)
 static bool enlist(struct ring_batch *batch, struct seen_process *process, struct seen_ring *ring)
 {
 	if (!ring->replay)
-		ring->replay = replay_new((struct route_finder){find_route, process});
+		ring->replay = replay_new((struct route_finder){find_route, process},
+		                          (uint32_t)(ring - process->rings.of));
 	/* NOLINTNEXTLINE(bugprone-sizeof-expression): an array of pointers */
 	if (!ring->replay || (!process->rings.replaying && !ARRAY_PUSH(&batch->processes, process)))
 		return false;

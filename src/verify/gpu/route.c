@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "gpu/sass/instruction.h"
+#include "base/cursor.h"
 
 enum { STEP_SLOTS = 8 }; /* for each point: a collision costs a mispredicted branch */
 
@@ -71,8 +71,7 @@ static bool add_steps(struct replay_route *route, const uint32_t *sizes, struct 
 		route->steps[i].point = NO_POINT;
 	for (uint32_t i = 0; i < graph->points.count; i++) {
 		const struct graph_point *point = &graph->points.items[i];
-		uint32_t place = route->places[graph->functions.items[point->function].section] +
-		                 point->offset / INSTRUCTION_SIZE;
+		uint32_t place = route_place(route, point->function, point->offset);
 		struct step *step = route_step(route, place);
 
 		if (step->point != NO_POINT)
@@ -88,6 +87,54 @@ static bool add_steps(struct replay_route *route, const uint32_t *sizes, struct 
 	return true;
 }
 
+static bool list_choices(struct replay_route *route)
+{
+	const struct kernel_graph *graph = route->graph;
+	const struct graph_point *points = graph->points.items;
+	uint32_t *firsts = route->first_choices = array_new(graph->functions.count + 2, sizeof(uint32_t));
+
+	route->choices = array_new(graph->points.count, sizeof(uint32_t));
+	if (!route->choices || !firsts)
+		return false;
+	if (route->level == LEVEL_BLOCK) {
+		for (uint32_t i = 0; i < graph->points.count; i++)
+			route->choices[route->positions[i]] = i;
+		return true;
+	}
+	for (size_t i = 0; i < graph->points.count; i++)
+		firsts[points[i].function + 2] += point_is_choice(&points[i]);
+	for (size_t i = 0; i < graph->functions.count; i++)
+		firsts[i + 2] += firsts[i + 1];
+	for (uint32_t i = 0; i < graph->points.count; i++)
+		if (point_is_choice(&points[i]))
+			route->choices[firsts[points[i].function + 1]++] = i;
+	return true;
+}
+
+/* A list may be for a point that only other kernels reach. */
+bool route_add_ways(struct replay_route *route, struct slice lists, struct error *err)
+{
+	struct cursor reader = {.bytes = lists};
+	uint32_t way_count = 0;
+
+	if (!lists.size)
+		return true;
+	route->lists = array_new(route->graph->points.count, sizeof(*route->lists));
+	route->ways = array_new(lists.size / sizeof(uint32_t), sizeof(uint32_t));
+	if (!route->lists || !route->ways)
+		return FAIL_NO_MEMORY(err);
+	while (!reader.failed && !cursor_is_done(&reader)) {
+		uint32_t point = route_step(route, (uint32_t)cursor_fixed(&reader, sizeof(uint32_t)))->point;
+		struct way_list list = {true, way_count, (uint32_t)cursor_fixed(&reader, sizeof(uint32_t))};
+
+		for (uint32_t i = 0; !reader.failed && i < list.count; i++)
+			route->ways[way_count++] = (uint32_t)cursor_fixed(&reader, sizeof(uint32_t));
+		if (point != NO_POINT)
+			route->lists[point] = list;
+	}
+	return !reader.failed || FAIL(err, "the prover's lists of its targets are malformed");
+}
+
 struct replay_route *route_new(const struct kernel_graph *graph, enum level level,
                                const struct section_place *places, size_t place_count, struct error *err)
 {
@@ -99,13 +146,13 @@ struct replay_route *route_new(const struct kernel_graph *graph, enum level leve
 		bits++;
 	if (route)
 		*route = (struct replay_route){graph,
-		                               level,
-		                               array_new(graph->sections.count, sizeof(uint32_t)),
-		                               array_new(graph->points.count, sizeof(uint32_t)),
-		                               array_new((size_t)1 << bits, sizeof(struct step)),
+		                               .level = level,
+		                               .places = array_new(graph->sections.count, sizeof(uint32_t)),
+		                               .positions = array_new(graph->points.count, sizeof(uint32_t)),
+		                               .steps = array_new((size_t)1 << bits, sizeof(struct step)),
 		                               .step_bits = bits};
 	bool done = (route && sizes && route->places && route->positions && route->steps &&
-	             number_points(route, sizes)) ||
+	             number_points(route, sizes) && list_choices(route)) ||
 	            FAIL_NO_MEMORY(err);
 	done = done && place_sections(route, places, place_count, err) && add_steps(route, sizes, err);
 	free(sizes);
@@ -122,6 +169,10 @@ void route_free(struct replay_route *route)
 	free(route->places);
 	free(route->positions);
 	free(route->steps);
+	free(route->choices);
+	free(route->first_choices);
+	free(route->lists);
+	free(route->ways);
 	free(route->taken);
 	free(route);
 }

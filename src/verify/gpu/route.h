@@ -9,6 +9,7 @@
 #include <stdatomic.h>
 
 #include "gpu/analysis/graph.h"
+#include "gpu/sass/instruction.h"
 #include "wire/trace.h"
 
 /* All that replay needs of a branch or an exit. */
@@ -21,21 +22,44 @@ struct step {
 	enum point_kind kind;
 };
 
+/* The targets that a history can name at a point, as places. */
+struct way_list {
+	bool is_given;
+	uint32_t first;
+	uint32_t count;
+};
+
 struct replay_route {
 	const struct kernel_graph *graph;
+	uint64_t serial; /* with the route's address, it tells the route from all that were before it */
 	enum level level;
 	uint32_t *places;    /* by section */
 	uint32_t *positions; /* by point */
 	struct step *steps;  /* a hash table */
 	unsigned step_bits;
+	/* The points that a history's next choice can name. At block level, the one for each position. At
+	 * function level they are in order, and each function's begin at its `first_choices`. */
+	uint32_t *choices;
+	uint32_t *first_choices;
+	struct way_list *lists; /* by point; NULL if none is given */
+	uint32_t *ways;
 	atomic_bool *taken; /* by target, if they are learned: any ring's replay may set them */
 	bool is_excluded;   /* the user left the kernel out, and it is traced only for the code that it shares
 	                     */
 };
 
+/* Hears of each point that was taken, in each lane's order. */
+struct path_watcher {
+	void (*taken)(void *context, uint32_t place, uint32_t lanes);
+	void *context;
+};
+
 /* Borrows the graph. Fails if the places do not fit it. */
 struct replay_route *route_new(const struct kernel_graph *graph, enum level level,
                                const struct section_place *places, size_t place_count, struct error *err);
+/* Takes the prover's lists of ways, as in wire/trace.h. They only say what a history's bits stand for: each
+ * target is still judged by the graph. */
+bool route_add_ways(struct replay_route *route, struct slice lists, struct error *err);
 void route_free(struct replay_route *route);
 
 /* `point` lies in `function`, or is NO_POINT: from there no point can be taken. */
@@ -44,6 +68,11 @@ static inline uint32_t route_position(const struct replay_route *route, uint32_t
 	if (route->level != LEVEL_BLOCK)
 		return function;
 	return point == NO_POINT ? NO_POINT : route->positions[point];
+}
+
+static inline uint32_t route_place(const struct replay_route *route, uint32_t function, uint32_t offset)
+{
+	return route->places[route->graph->functions.items[function].section] + offset / INSTRUCTION_SIZE;
 }
 
 static inline uint32_t hash_to_bits(uint32_t number, unsigned bits)

@@ -66,7 +66,8 @@ def test_a_trace_shows_the_call_alone_and_keeps_the_result(tools, casts, level):
         run = traced.launch(kernel)
         found = [row[:2] for row in traced.replay(run.finish())]
         assert output(run.warp) == output(casts.native(kernel)), kernel
-        assert found == [["tally", kernel]] + [["diversion", "indirect_call"]] * (kernel != "honest")
+        assert found == [["diversion", "indirect_call"]] * (kernel != "honest")
+        assert run.counted() == 32, kernel
 
 
 def test_a_call_whose_check_does_not_fit_counts_on_no_set(tools, casts):

@@ -8,28 +8,28 @@ from itertools import product
 import pytest
 
 from support.harness.faults import FORWARD_FAULTS, first_diversion, overwrite_return, returns_into_kernel
-from support.harness.hand_edits import BRA, displacement, opcode
-from support.harness.sass import ALL_LANES, IO, Program, finish, mask_of, output
+from support.harness.sass import IO, Program, finish, mask_of, output
 from support.harness.trace import (
     BEAT,
-    BLOCK_NUMBER,
+    CALLEE,
     BLOCK_SIZES,
-    EXIT,
+    ENTER,
     LEVELS,
     OWN_RING,
     POINT,
     RING_SIZE,
     STRIDE,
     TRACE,
+    Run,
     Traced,
+    kinds_of,
 )
-from support.interpreter.cubin import WORD, field
 from support.interpreter.image import Image
-from support.interpreter.warp import BLOCK_SIZE, GRID_ID, GRID_SIZE, WARP_IN_BLOCK
+from support.interpreter.warp import BLOCK_SIZE, GRID_ID, GRID_SIZE
 
 GRID = GRID_ID & 0x7FFF_FFFF
-WARP_NUMBER = BLOCK_NUMBER * 32 + WARP_IN_BLOCK
 SOME_KERNELS = ["mutual", "crowded_table", "uniform_jump"]
+DEPTHS = [lane * 3 // 4 for lane in range(32)]
 WAIT_STEPS = 5000  # more than a waiting warp takes between two questions to the host
 
 
@@ -58,33 +58,6 @@ def test_the_benchmarks_empty_probes_change_no_result_and_record_nothing(tools, 
         assert warp.steps > program.native(kernel).steps
 
 
-def is_recorded(program, address):
-    """All but a branch that always goes forward."""
-    word = program.image.code[address].word
-    plain = opcode(word) == BRA and field(word, 12, 4) == field(word, 87, 4) == 7
-    return not (plain and not field(word, 32, 2) | field(word, 91, 1) and displacement(word, program.sm) >= 0)
-
-
-def place_of(program, address):
-    section, offset = Image.locate(address)
-    return (program.cubin.sections[section].offset + offset) // WORD
-
-
-def expect_exact_paths(program, kernel, records):
-    taken = [
-        (place_of(program, at), lanes)
-        for at, lanes in program.native(kernel).taken
-        if is_recorded(program, at)
-    ]
-    for lane in ALL_LANES:
-        recorded = [
-            tag & 0xFFF_FFFF
-            for tag, _, lanes, _ in records
-            if tag >> 28 in (POINT, EXIT) and lanes >> lane & 1
-        ]
-        assert recorded == [place for place, lanes in taken if lane in lanes], (kernel, lane)
-
-
 def expect_clean(traced, kernel):
     program, run = traced.program, traced.launch(kernel)
     records, native = run.finish(), program.native(kernel)
@@ -95,10 +68,9 @@ def expect_clean(traced, kernel):
     if traced.kernels[kernel].reason != "traced":
         assert (traced.options[0], traced.kernels[kernel].outcome, records) == ("function", "proven", [])
         return
-    assert traced.replay(records) == [["tally", kernel, GRID, 1, 32, WARP_NUMBER]], kernel
-    assert traced.replay(records[:-1])[-1] == ["open"], kernel
-    if traced.options[0] == "block":
-        expect_exact_paths(program, kernel, records)
+    assert (traced.replay(records), run.counted()) == ([], 32), kernel
+    assert traced.replay(records[:-1]) == [["open"]], kernel
+    assert traced.paths(records) == traced.true_paths(native), kernel
 
 
 def test_clean_runs(tools, program):
@@ -117,10 +89,7 @@ def test_the_first_warp_announces_its_grid(tools, program):
     hint = 0
     for word in struct.unpack("<3I", struct.pack("<QI", IO, 2)):
         hint = (hint * 0x9E3779B1 + word) % 2**32
-    assert traced.replay(run.records[0]) == [
-        ["grid", "leaves", GRID, hint, *GRID_SIZE, *BLOCK_SIZE],
-        ["tally", "leaves", GRID, 1, 32, 0],
-    ]
+    assert traced.replay(run.records[0]) == [["grid", "leaves", GRID, hint, *GRID_SIZE, *BLOCK_SIZE]]
 
 
 def test_a_stray_call_to_the_entry_begins_no_second_grid(whole):
@@ -128,7 +97,7 @@ def test_a_stray_call_to_the_entry_begins_no_second_grid(whole):
     run.warp.block, run.warp.warp_in_block = (0, 0, 0), 0
     FORWARD_FAULTS["vtable"][1](whole.program, run.warp)
     assert run.run(until=lambda _: sum(record[0] >> 28 == BLOCK_SIZES for record in run.records[0]) == 2)
-    assert [row[0] for row in whole.replay(run.records[0])] == ["grid", "diversion", "open"]
+    assert [row[0] for row in whole.replay(run.records[0])] == ["grid", "diversion"]
 
 
 def expect_diversion(traced, run, kind, diversion):
@@ -159,7 +128,8 @@ def test_a_return_to_another_call(traced, kernel):
         places = expect_diversion(traced, run, "return", first_diversion(program, kernel, native))
         assert places == [program.place(first), program.place(second)]
         # What the lanes do once astray is no second violation, and the warp still ends.
-        assert [row[0] for row in traced.replay(run.finish())] == ["tally", "diversion"]
+        assert [row[0] for row in traced.replay(run.finish())] == ["diversion"]
+        assert run.counted() == 32
 
 
 @pytest.mark.parametrize("fault", FORWARD_FAULTS)
@@ -174,36 +144,60 @@ def test_a_forward_edge(traced, fault):
     expect_diversion(traced, run, kind, first_diversion(program, kernel, native))
 
 
-def test_no_change_to_a_transfer_s_record_passes(traced):
-    records = traced.launch("relayed").finish()
-    clean = traced.replay(records)
-    for i, (tag, ticket, lanes, value) in enumerate(records):
-        assert traced.replay([*records[:i], (tag + 1, ticket, lanes, value), *records[i + 1 :]]) != clean
-        assert traced.replay([*records[:i], (tag, ticket + 1, lanes, value), *records[i + 1 :]]) != clean
-        if value:
-            assert traced.replay([*records[:i], (tag, ticket, lanes, value + 16), *records[i + 1 :]]) != clean
+def test_no_change_to_a_record_s_place_or_ticket_passes(traced):
+    records = traced.launch("mutual").finish()
+    assert traced.replay(records) == []
+    for i, (tag, ticket, *rest) in enumerate(records):
+        if tag >> 28 != ENTER:
+            assert traced.replay([*records[:i], (tag + 1, ticket, *rest), *records[i + 1 :]])
+            assert traced.replay([*records[:i], (tag, ticket + 99, *rest), *records[i + 1 :]])
+
+
+def test_no_change_to_a_history_gives_the_same_path(traced):
+    *before, (tag, ticket, lanes, history) = records = traced.launch("relayed").finish()
+    clean = traced.replay(records, "--steps")
+    for bit in range(32):
+        assert traced.replay([*before, (tag, ticket, lanes, history ^ 1 << bit)], "--steps") != clean
+
+
+def deep_launch(traced, first_slot=0):
+    """Each lane recurses to a depth of its own, and some deeper than their pending calls are kept."""
+    return Run(traced.program.launch_image(traced.image, "recursion", DEPTHS), first_slot)
+
+
+def test_returns_from_deeper_than_is_kept_are_sent_and_pass(traced):
+    native = finish(traced.program.launch("recursion", choices=DEPTHS))
+    run = deep_launch(traced)
+    records = run.finish()
+    assert POINT in kinds_of(records)
+    assert (CALLEE in kinds_of(records)) == (traced.program.build == "linked")
+    assert output(run.warp) == output(native)
+    assert traced.paths(records) == traced.true_paths(native)
 
 
 def test_a_full_ring_makes_the_warp_wait_and_loses_nothing(whole):
     """The ring's count also wraps meanwhile."""
     first_slot = 2**32 - 5
-    run = whole.launch("table", first_slot)
+    run, unhindered = deep_launch(whole, first_slot), deep_launch(whole)
     run.drains = False
-    assert run.run_for(2 * WAIT_STEPS)
+    assert run.run_for(4 * WAIT_STEPS)
     run.drain()
     assert len(run.records[OWN_RING]) == RING_SIZE
     run.drains = True
-    records, unhindered = run.finish(), whole.launch("table").finish()
+    records = run.finish()
     assert len(records) > RING_SIZE
-    assert records[1:] == [(tag, first_slot, *rest) for tag, _, *rest in unhindered[1:]]
-    assert output(run.warp) == output(whole.program.native("table"))
+    assert records == [
+        (tag, ticket if tag >> 28 == ENTER else (ticket + first_slot) % 2**32, *rest)
+        for tag, ticket, *rest in unhindered.finish()
+    ]
+    assert output(run.warp) == output(unhindered.warp)
 
 
 @pytest.mark.limit
 def test_a_waiting_warp_traps_only_when_the_heartbeat_stops(whole):
-    run = whole.launch("table")
+    run = deep_launch(whole)
     run.drains = False
-    assert run.run_for(2 * WAIT_STEPS)
+    assert run.run_for(4 * WAIT_STEPS)
     for beats, ticks in ((1, 5), (0, 1), (1, 1), (0, 1)):
         run.words[TRACE + OWN_RING * STRIDE + 4] = (
             run.words.get(TRACE + OWN_RING * STRIDE + 4, 0) + beats * BEAT

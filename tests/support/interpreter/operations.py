@@ -279,10 +279,21 @@ def match(op, to, source):
 
 @instruction("SHFL", "IDX")
 def shuffle(op, in_range, to, source, lane, last):
-    if (in_range, lane, last) != ("PT", "RZ", "0x1f"):
-        raise Fault("SHFL is known only as a broadcast from lane 0")
-    get, put = op.source(source), op.destination(to)
-    return lambda warp: put(warp, [get(warp)[warp.active.index(0)]] * LANES)
+    if (in_range, last) != ("PT", "0x1f"):
+        raise Fault("SHFL is known only across the whole warp")
+    get, lanes, put = op.source(source), op.source(lane), op.destination(to)
+
+    def run(warp):
+        if any(lanes(warp)[own] not in warp.active for own in warp.active):
+            raise Fault("SHFL reads a lane that is not active")
+        put(warp, [get(warp)[other % LANES] for other in lanes(warp)])
+
+    return run
+
+
+@instruction("POPC")
+def count_ones(op, to, source):
+    return op.compute(int.bit_count, op.sources(source), op.destination(to))
 
 
 @instruction("LEPC")
@@ -322,16 +333,27 @@ def store(op, address, source):
     return run
 
 
-@instruction("ATOMG RED REDG", "E ADD 64 STRONG SYS")
-def atomic_add(op, *operands):
-    to, address, amount = ("RZ", *operands)[-3:]
-    addresses, get, put = op.address(address, 2), op.source(amount, op.words), op.destination(to, op.words)
+ATOMICS = {
+    "ADD": operator.add,
+    "OR": operator.or_,
+    "EXCH": lambda old, new: new,
+    "CAS": lambda old, expected, new: new if old == expected else old,
+}
+
+
+@instruction("ATOMG RED REDG", "E ADD OR EXCH CAS 64 STRONG SYS")
+def atomic(op, *operands):
+    to, address, *given = operands[1:] if op.name == "ATOMG" else ("RZ", *operands)
+    (change,) = (ATOMICS[m] for m in op.modifiers & ATOMICS.keys())
+    addresses, put = op.address(address, 2), op.destination(to, op.words)
+    sources = [op.source(text, op.words) for text in given]
 
     def run(warp):
-        at, amounts, old = addresses(warp), get(warp), [0] * LANES
+        at, old = addresses(warp), [0] * LANES
         for lane in warp.active:
             old[lane] = warp.memory.load("global", lane, at[lane], op.words)
-            warp.memory.store("global", lane, at[lane], op.words, old[lane] + amounts[lane])
+            new = change(old[lane], *(get(warp)[lane] for get in sources))
+            warp.memory.store("global", lane, at[lane], op.words, new)
         put(warp, old)
 
     return run

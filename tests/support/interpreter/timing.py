@@ -12,7 +12,7 @@ from . import Fault
 RESULT_DELAY, GUARD_DELAY, BARRIER_DELAY = 6, 13, 2
 NO_BARRIER = 7
 MEMORY = {"LD", "LDG", "LDL", "ST", "STG", "STL", "ATOMG", "RED", "REDG"}
-QUEUED = MEMORY | {"LDC", "LDCU", "S2R", "S2UR", "MATCH", "SHFL"}
+QUEUED = MEMORY | {"LDC", "LDCU", "S2R", "S2UR", "MATCH", "SHFL", "POPC"}
 
 Claim = namedtuple("Claim", "registers writes barriers ours name text")
 

@@ -63,6 +63,7 @@ class Warp:
             self.memory.map(image.base(section.index), section.size, image.contents[section.index])
         self.timing = Timing()
         self.pending = [()] * LANES  # each lane's return addresses
+        self.in_routine = frozenset()  # the lanes that a stub has sent to a routine of the rewriter's
         self.groups = {}
         self.join(image.address_of(self.kernel), tuple(range(LANES)), 0)
         self.trapped = False
@@ -153,16 +154,24 @@ class Warp:
     def transfer(self, op, targets):
         """Takes the target of each lane that goes; None for one that exits."""
         self.staying = tuple(lane for lane in self.staying if lane not in targets)
+        if op.name == "CALL" and not op.target and not self.original.keys() & targets.values():
+            self.in_routine = self.in_routine.union(targets)
+        elif op.name == "RET" and self.in_routine & targets.keys():
+            self.in_routine = self.in_routine.difference(targets)
+        else:
+            self.note_transfer(op, targets)
+        for target in set(targets.values()) - {None}:
+            if target in self.original:
+                self.timing.leave()
+            self.join(target, tuple(lane for lane in targets if targets[lane] == target), self.site)
+
+    def note_transfer(self, op, targets):
         self.taken.append((self.pc, tuple(targets)))
         if op.name != "EXIT" and op.target and targets:
             self.transfers.append(Transfer(self.site, op.name, targets))
         for lane in targets if op.name in ("CALL", "RET") else ():
             pending = self.pending[lane]
             self.pending[lane] = (*pending, self.site + WORD) if op.name == "CALL" else pending[:-1]
-        for target in set(targets.values()) - {None}:
-            if target in self.original:
-                self.timing.leave()
-            self.join(target, tuple(lane for lane in targets if targets[lane] == target), self.site)
 
     def trap(self):
         self.trapped = True

@@ -1,6 +1,7 @@
 /* Rewrites a cubin as `attest` would, with a fixed binding, and prints each kernel: its name, identity,
- * outcome and reason. Given the records of one ring, it prints instead what their replay finds.
- * usage: trace_cubin check|function|block|empty RING_SIZE INPUT OUTPUT [RECORDS | --exclude KERNEL]
+ * outcome and reason. Given the records of one ring, it prints instead what their replay finds, and
+ * with --steps first each point that lanes took.
+ * usage: trace_cubin check|function|block|empty RING_SIZE INPUT OUTPUT [RECORDS [--steps] | --exclude KERNEL]
  * `empty` is block level with probes that record nothing. */
 #include <inttypes.h>
 #include <stdio.h>
@@ -93,11 +94,18 @@ static void print_findings(const struct replay_findings *findings, const struct 
 		printf("broken\t%s\n", findings->broken);
 }
 
-static bool replay_file(const struct kernel_list *list, enum level level, const char *path, struct error *err)
+static void print_step(void *context, uint32_t place, uint32_t lanes)
+{
+	(void)context;
+	printf("step\t%" PRIu32 "\t%" PRIu32 "\n", place, lanes);
+}
+
+static bool replay_file(const struct kernel_list *list, enum level level, const char *path, bool prints_steps,
+                        struct error *err)
 {
 	static struct kernel_graph graphs[MOST_KERNELS];
 	static struct replay_route *routes[MOST_KERNELS];
-	struct replay *replay = replay_new((struct route_finder){find_route, routes});
+	struct replay *replay = replay_new((struct route_finder){find_route, routes}, 0);
 	struct slice records = {NULL, 0};
 	bool done = replay && list->kernels.count <= MOST_KERNELS && file_map(path, &records, err);
 
@@ -107,8 +115,10 @@ static bool replay_file(const struct kernel_list *list, enum level level, const 
 		if (kernel_graph_decode(&graphs[i], buffer_slice(&kernel->graph), err))
 			routes[i] =
 				route_new(&graphs[i], level, kernel->places.items, kernel->places.count, err);
-		done = routes[i];
+		done = routes[i] && route_add_ways(routes[i], buffer_slice(&kernel->ways), err);
 	}
+	if (done && prints_steps)
+		replay_watch(replay, (struct path_watcher){print_step, NULL});
 	if (done) {
 		replay_feed(replay, (const void *)records.data, records.size / sizeof(struct trace_record));
 		print_findings(replay_findings(replay), list);
@@ -138,9 +148,10 @@ int main(int argc, char **argv)
 
 	if (argc <= OUTPUT)
 		return 2;
+	bool excludes = argc > EXCLUDED && strcmp(argv[RECORDS], "--exclude") == 0;
 	const struct rewrite_options options = {.keeps_graphs = true,
 	                                        .treatment = treatment_of(argv[LEVEL]),
-	                                        .excludes_kernel = argc > EXCLUDED ? is_named : NULL,
+	                                        .excludes_kernel = excludes ? is_named : NULL,
 	                                        .context = argv[argc - 1],
 	                                        .empty_probes = strcmp(argv[LEVEL], "empty") == 0,
 	                                        .ring_size = (uint32_t)strtoul(argv[RING_SIZE], NULL, 0)};
@@ -148,8 +159,9 @@ int main(int argc, char **argv)
 		file_map(argv[INPUT], &file, &err) ? rewrite_new(file, &options, &err) : NULL;
 	bool done = rewrite && write_cubin(rewrite, file, argv[OUTPUT]);
 
-	if (done && argc == RECORDS + 1)
-		done = replay_file(rewrite_kernels(rewrite), options.treatment.trace, argv[RECORDS], &err);
+	if (done && argc > RECORDS && !excludes)
+		done = replay_file(rewrite_kernels(rewrite), options.treatment.trace, argv[RECORDS],
+		                   argc > EXCLUDED, &err);
 	else if (done)
 		print_kernels(rewrite);
 	if (!done)

@@ -2,7 +2,7 @@
  * is added to a finished plan, and the checks stay exactly those that `run` makes. */
 #include "gpu/rewrite/probes/children.h"
 
-#include "gpu/rewrite/probes/probes.h"
+#include "gpu/rewrite/probes/entry.h"
 #include "gpu/rewrite/probes/tracing.h"
 
 static const char *plan_probe(struct rewrite_plan *plan, const struct function *kernel)

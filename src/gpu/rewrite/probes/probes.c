@@ -1,370 +1,345 @@
-/* A probe writes one to three records of 16 bytes (see wire/trace.h) for the lanes that take a point
- * together. Each record carries the warp's ticket, by which the verifier tells warps apart: the entry probe
- * gets it as the number of the warp's first slot, and each thread keeps it at the bottom of its stack.
+/* The probe of a point adds the point's bits to each lane's history (see wire/trace.h), and then makes the
+ * transfer. That is all that it does, nearly each time. Three things send it on a detour, which borrows the
+ * sender and calls a routine:
  *
- * A linked image transfers by address, and the verifier does not know where functions were loaded. So there a
- * call records its own return address in two halves, and an indirect call also names the function at its
- * target. */
-#include "gpu/rewrite/probes/probes.h"
+ *   a lane's history has no room     all active lanes send theirs, so that they stay in step
+ *   a target is none of the ways     they send their histories, and then their targets, before the transfer
+ *   a lane exits                     it is counted
+ *
+ * A probe parts no lanes that the program would not. Each branch to a detour is taken by all the active lanes
+ * or by none, and the program's own condition, of whatever kind, is the hardware's to decide. A detour first
+ * gives back what the probe has borrowed, and most end by starting the probe again. */
+#include <stdlib.h>
 
-#include "gpu/analysis/describe.h"
-#include "gpu/rewrite/checks/set_check.h"
-#include "gpu/rewrite/checks/token.h"
+#include "gpu/rewrite/patcher.h"
+#include "gpu/rewrite/probes/state.h"
+#include "gpu/rewrite/probes/targets.h"
+#include "gpu/rewrite/probes/tracing.h"
 
-enum { WORD = 4, WARP_SHIFT = 5, WARP_SIZE = 32, HALF_WORD = 1 << 16 };
+enum detour_kind { DETOUR_FULL, DETOUR_STRAY, DETOUR_EXIT };
 
-struct prober {
-	struct assembler *as;
-	const struct program *program;
-	const struct graph_point *point;
-	const struct site *site; /* NULL for a branch or an exit */
-	struct claim *claim;
-	unsigned quad;
-	uint32_t place;
+struct detour {
+	enum detour_kind kind;
+	uint32_t point;
+	struct label label;
+	uint32_t resume; /* the index at which it goes on */
 };
 
-static uint32_t tag_of(enum trace_kind kind, uint32_t number)
+struct prober {
+	struct patcher *patcher;
+	struct assembler *as;
+	const struct rewrite_plan *plan;
+	const struct lane_state *state;
+	ARRAY_OF(struct detour) detours;
+	/* The rest is for the point at hand. */
+	uint32_t index;
+	const struct graph_point *point;
+	const struct probe *probe;
+	uint32_t at;
+	struct instruction word;
+	uint32_t start;
+};
+
+static void take_up(struct prober *prober, uint32_t index)
 {
-	return (uint32_t)kind << TRACE_KIND_SHIFT | number;
+	prober->index = index;
+	prober->point = &prober->plan->points->all.items[index];
+	prober->probe = &prober->plan->probes[index];
+	prober->at = prober->point->offset / INSTRUCTION_SIZE;
+	prober->word = point_word(prober->plan->program, prober->point);
 }
 
-static struct instruction word_of(const struct program *program, const struct graph_point *point)
+static unsigned flag_of(const struct prober *prober)
 {
-	return program_word(program, &program->functions.items[point->function],
-	                    point->offset / INSTRUCTION_SIZE);
+	return prober->probe->scratch.predicates[0];
 }
 
-static const struct site *site_of(const struct program *program, const struct graph_point *point)
+/* A probe that borrows no register waits for nothing. */
+static void open_probe(struct prober *prober)
 {
-	return program_site_at(program, &program->functions.items[point->function],
-	                       point->offset / INSTRUCTION_SIZE);
+	const struct scratch *scratch = &prober->probe->scratch;
+
+	prober->start = registers_extent(&scratch->used) ? patcher_open_stub(prober->patcher)
+	                                                 : assembler_quick_entry(prober->as);
+	emit_borrow(prober->as, scratch);
 }
 
-static bool has_target(const struct graph_point *point)
+/* All lanes take the detour if the flag is set in any. */
+static void emit_detour_if(struct prober *prober, enum detour_kind kind)
 {
-	return point->kind == POINT_INDIRECT_CALL || point->kind == POINT_JUMP || point->kind == POINT_RETURN;
+	struct detour detour = {kind, prober->index, assembler_label(prober->as), prober->start};
+
+	emit_any_lane(prober->as, flag_of(prober), flag_of(prober));
+	assembler_add_branch(prober->as, flag_of(prober), detour.label);
+	prober->as->failed |= !ARRAY_PUSH(&prober->detours, detour);
 }
 
-void probe_request(const struct program *program, const struct graph_point *point,
-                   struct scratch_request *request)
+/* Gives the register in which to change a word of the state: its home, or one of the scratch's first pair. */
+static unsigned emit_take_out(const struct prober *prober, unsigned home, enum state_slot slot)
 {
-	struct instruction word = word_of(program, point);
+	unsigned bottom = prober->probe->scratch.pairs[0];
 
-	request->quad = true;
-	request->pairs = 2;
-	request->predicates = has_target(point) ? 3 : 2;
-	if (has_target(point))
-		registers_add(&request->forbidden, site_of(program, point)->transfer.reg, 2);
-	if (probe_takes_all_lanes(point)) {
-		registers_add_predicate(&request->live, get_field(word, FIELD_GUARD));
-		registers_add_predicate(&request->live, get_field(word, FIELD_PREDICATE_IN));
+	if (home != RZ)
+		return home;
+	emit_get_state(prober->as, bottom + 1, RZ, slot, bottom);
+	return bottom + 1;
+}
+
+static void emit_put_back(const struct prober *prober, unsigned home, enum state_slot slot)
+{
+	unsigned bottom = prober->probe->scratch.pairs[0];
+
+	if (home == RZ)
+		emit_store_slot(prober->as, bottom, slot, bottom + 1);
+}
+
+/* Gives the register of a history that has room for so many bits. */
+static unsigned emit_open_history(struct prober *prober, unsigned bits)
+{
+	unsigned history = emit_take_out(prober, prober->state->history, SLOT_HISTORY);
+
+	emit_compare(prober->as, flag_of(prober), history, COMPARE_GREATER, NUMBER(UINT32_MAX >> bits),
+	             COMBINE_AND, PT);
+	emit_detour_if(prober, DETOUR_FULL);
+	return history;
+}
+
+static void emit_shift_in(struct assembler *as, unsigned reg, unsigned bits, uint32_t value)
+{
+	if (bits == 1) {
+		emit_double_add(as, reg, reg, (int32_t)value);
+		return;
 	}
+	emit_multiply_add(as, reg, reg, NUMBER(1U << bits), RZ);
+	if (value)
+		emit_add(as, reg, reg, (int32_t)value);
 }
 
-/* The lowest of the record's lanes is to write it. */
-static void emit_elect(struct assembler *as, const struct claim *claim)
+static void emit_append(struct prober *prober, unsigned bits, uint32_t value)
 {
-	unsigned lanes = claim->scratch->quad + RECORD_LANES;
-	unsigned work = claim_work(claim);
-
-	emit_read_special(as, work + 1, SPECIAL_OWN_LANE);
-	emit_subtract(as, work, RZ, lanes);
-	emit_test_logic(as, claim_pending(claim), LOGIC_AND_ALL, lanes, REGISTER(work), work + 1);
+	emit_shift_in(prober->as, emit_open_history(prober, bits), bits, value);
+	emit_put_back(prober, prober->state->history, SLOT_HISTORY);
 }
 
-/* Lanes with the same target share a record. */
-static void emit_lanes(const struct prober *prober)
+/* The oldest number drops out whole. Its return then finds 0, which is no call's, and is sent. */
+static void emit_push(struct assembler *as, unsigned calls, unsigned bits, uint32_t call)
 {
-	struct instruction word = word_of(prober->program, prober->point);
-	unsigned lanes = prober->quad + RECORD_LANES;
-	unsigned more = prober->quad + RECORD_VALUE;
+	enum { WORD_BITS = 32 };
 
-	if (has_target(prober->point) && prober->site->transfer.reg < RZ) {
-		emit_match_pair(prober->as, lanes, prober->site->transfer.reg);
-	} else if (!probe_takes_all_lanes(prober->point)) {
-		emit_lanes_with(prober->as, lanes, PT);
-	} else {
-		emit_lanes_with(prober->as, lanes, get_field(word, FIELD_GUARD));
-		if (get_field(word, FIELD_PREDICATE_IN) == PT)
-			return;
-		emit_lanes_with(prober->as, more, get_field(word, FIELD_PREDICATE_IN));
-		emit_logic(prober->as, lanes, LOGIC_AND, lanes, REGISTER(more), RZ);
-	}
+	if (WORD_BITS % bits)
+		emit_logic(as, calls, LOGIC_AND, calls, NUMBER(UINT32_MAX >> (WORD_BITS % bits + bits)), RZ);
+	emit_shift_in(as, calls, bits, call);
 }
 
-static struct sass_source target_half(const struct prober *prober, unsigned half)
+static void emit_pending_calls(const struct prober *prober)
 {
-	unsigned reg = prober->site->transfer.reg;
-
-	return REGISTER(reg == RZ ? RZ : reg + half);
-}
-
-static void emit_point_record(const struct prober *prober, unsigned slot, enum trace_kind kind)
-{
-	emit_record(prober->as, prober->claim, slot, NUMBER(tag_of(kind, prober->place)));
-}
-
-static void emit_offset_record(const struct prober *prober)
-{
-	unsigned value = prober->quad + RECORD_VALUE;
-	unsigned far = prober->claim->scratch->predicates[2];
-
-	emit_compare(prober->as, far, RZ, COMPARE_DIFFERS, target_half(prober, 1), COMBINE_AND, PT);
-	emit_move(prober->as, value, target_half(prober, 0));
-	emit_move_if(prober->as, far, value, NUMBER(TRACE_FAR_TARGET));
-	emit_point_record(prober, prober->claim->slots - 1, TRACE_POINT);
-}
-
-/* The verifier does not know where functions were loaded, so this names the one at the target. Leaves the
- * third predicate set where there is one. */
-static void emit_callee_record(const struct prober *prober)
-{
-	const struct program *program = prober->program;
+	const struct probe *probe = prober->probe;
 	struct assembler *as = prober->as;
-	unsigned value = prober->quad + RECORD_VALUE;
-	unsigned differs = prober->claim->scratch->predicates[2];
-	unsigned work = claim_work(prober->claim);
+	unsigned bits = prober->state->call_bits;
+	bool pops = prober->point->kind == POINT_RETURN && probe->has_ways;
 
-	emit_move(as, value, REGISTER(RZ));
-	FOR_RUN (t, prober->site->targets) {
-		uint32_t callee = program->targets.items[t];
-		struct sass_source halves[2];
+	if (!bits || (!pops && !probe->call))
+		return;
+	unsigned calls = emit_take_out(prober, prober->state->calls, SLOT_CALLS);
+	unsigned found = probe->scratch.pairs[1];
 
-		emit_callee_address(as, program, prober->site, callee, work, halves);
-		for (unsigned half = 0; half < 2; half++)
-			if (halves[half].kind != SOURCE_REGISTER)
-				emit_move(as, work + half, halves[half]);
-		emit_compare(as, differs, work, COMPARE_DIFFERS, target_half(prober, 0), COMBINE_AND, PT);
-		emit_compare_high(as, differs, work + 1, target_half(prober, 1), differs, PT);
-		emit_move_if(
-			as, differs | NOT, value,
-			NUMBER(section_place_of(program, callee) + program->functions.items[callee].begin));
-	}
-	emit_test_logic(as, differs, LOGIC_LACKS_OR, RZ, REGISTER(value), RZ);
-	emit_point_record(prober, 0, TRACE_CALLEE);
-}
-
-/* Puts the address after the call in the work pair. */
-static void emit_return_address(const struct prober *prober)
-{
-	unsigned work = claim_work(prober->claim);
-	unsigned distance = prober->quad + RECORD_VALUE;
-	int64_t here = assembler_here(prober->as);
-
-	emit_own_address(prober->as, work);
-	emit_move(prober->as, distance, NUMBER(prober->site->index + 1 - here));
-	emit_multiply_add_signed(prober->as, work, distance, NUMBER(INSTRUCTION_SIZE), work);
-}
-
-/* A return's target; a call's return address, or its target if that is no function that it may call. */
-static void emit_address_records(const struct prober *prober, unsigned first_slot)
-{
-	const struct graph_point *point = prober->point;
-	unsigned value = prober->quad + RECORD_VALUE;
-	unsigned named = prober->claim->scratch->predicates[2];
-
-	for (unsigned half = 2; half-- > 0;) {
-		if (point->kind != POINT_RETURN) {
-			emit_return_address(prober);
-			emit_move(prober->as, value, REGISTER(claim_work(prober->claim) + half));
-		}
-		if (point->absolute)
-			emit_move_if(prober->as, point->kind == POINT_RETURN ? PT : named | NOT, value,
-			             target_half(prober, half));
-		emit_point_record(prober, first_slot + 1 - half, half ? TRACE_HIGH : TRACE_POINT);
-	}
-}
-
-static unsigned slots_of(const struct graph_point *point)
-{
-	if (point->kind == POINT_INDIRECT_CALL && point->records_address)
-		return 3;
-	return point->absolute || point->records_address ? 2 : 1;
-}
-
-static void emit_records(const struct prober *prober)
-{
-	const struct graph_point *point = prober->point;
-
-	if (prober->claim->slots == 3)
-		emit_callee_record(prober);
-	if (prober->claim->slots > 1) {
-		emit_address_records(prober, prober->claim->slots - 2);
-	} else if (has_target(point)) {
-		emit_offset_record(prober);
+	if (pops) {
+		emit_shift_right(as, calls, calls, bits);
+	} else if (!probe->has_ways || probe->pushing_ways == probe->ways.count) {
+		emit_push(as, calls, bits, probe->call);
 	} else {
-		emit_move(prober->as, prober->quad + RECORD_VALUE, REGISTER(RZ));
-		emit_point_record(prober, 0, point->kind == POINT_EXIT ? TRACE_EXIT : TRACE_POINT);
+		emit_compare(
+			as, flag_of(prober), found, COMPARE_AT_LEAST,
+			NUMBER((probe->choice << trace_bits_for(probe->ways.count)) + probe->pushing_ways),
+			COMBINE_AND, PT);
+		emit_move(as, found + 1, REGISTER(calls));
+		emit_push(as, calls, bits, probe->call);
+		emit_select(as, calls, flag_of(prober) | NOT, calls, REGISTER(found + 1));
+	}
+	emit_put_back(prober, prober->state->calls, SLOT_CALLS);
+}
+
+static void emit_original(const struct prober *prober, struct instruction word)
+{
+	patcher_note_move(prober->patcher, prober->at, assembler_add_moved(prober->as, word, prober->at));
+}
+
+/* The probe of a point that all its lanes take. */
+static void emit_taken(struct prober *prober)
+{
+	const struct probe *probe = prober->probe;
+	unsigned bits = probe->choice_bits + trace_bits_for(probe->ways.count);
+	size_t stray = prober->detours.count;
+
+	open_probe(prober);
+	if (probe->has_ways) {
+		emit_find_way(prober->as, prober->plan, prober->index);
+		emit_detour_if(prober, DETOUR_STRAY);
+		unsigned history = emit_open_history(prober, bits);
+
+		emit_multiply_add(prober->as, history, history, NUMBER(1U << bits), probe->scratch.pairs[1]);
+		emit_put_back(prober, prober->state->history, SLOT_HISTORY);
+	} else {
+		emit_append(prober, bits, probe->choice);
+	}
+	emit_pending_calls(prober);
+	emit_give_back(prober->as, &probe->scratch);
+	if (probe->has_ways && !prober->as->failed)
+		prober->detours.items[stray].resume = assembler_here(prober->as);
+	emit_original(prober, unconditional(prober->word));
+}
+
+static void emit_go_past(const struct prober *prober)
+{
+	emit_give_back(prober->as, &prober->probe->scratch);
+	assembler_add_jump(prober->as, prober->at + 1);
+}
+
+/* The history first says that the branch is taken, and lanes that it leaves behind put that right. */
+static void emit_branch(struct prober *prober, struct transfer transfer)
+{
+	struct assembler *as = prober->as;
+	struct label taken = assembler_label(as);
+	unsigned home = prober->state->history;
+	bool is_direct = home != RZ && !scratch_needs_restoring(&prober->probe->scratch);
+
+	open_probe(prober);
+	unsigned history = emit_open_history(prober, 1);
+
+	emit_shift_in(as, history, 1, 1);
+	if (is_direct) {
+		emit_original(prober, prober->word);
+	} else {
+		patcher_note_move(prober->patcher, prober->at, assembler_here(as));
+		assembler_add_aimed(as, prober->word, taken);
+	}
+	emit_add(as, history, history, -1);
+	emit_put_back(prober, home, SLOT_HISTORY);
+	emit_go_past(prober);
+	if (is_direct)
+		return;
+	assembler_bind(as, taken);
+	emit_put_back(prober, home, SLOT_HISTORY);
+	emit_give_back(as, &prober->probe->scratch);
+	assembler_add_jump(as, (uint32_t)(transfer.base / INSTRUCTION_SIZE));
+}
+
+/* A call, a jump or a return with a condition, at block level. */
+static void emit_either(struct prober *prober)
+{
+	struct assembler *as = prober->as;
+	struct label taken = assembler_label(as);
+
+	(void)assembler_quick_entry(as);
+	assembler_add_aimed(as, assembler_detour(as->generation, prober->word, true, prober->at, prober->at),
+	                    taken);
+	open_probe(prober);
+	emit_append(prober, 1, 0);
+	emit_go_past(prober);
+	assembler_bind(as, taken);
+	emit_taken(prober);
+}
+
+static void emit_condition(const struct prober *prober, unsigned to)
+{
+	emit_both(prober->as, to, get_field(prober->word, FIELD_GUARD),
+	          get_field(prober->word, FIELD_PREDICATE_IN));
+}
+
+/* Lanes that leave an exit behind must not be parted from those that take it, which the code after it does
+ * not expect. So all of them take the detour, and those that are left come here again. */
+static void emit_conditional_exit(struct prober *prober)
+{
+	open_probe(prober);
+	emit_condition(prober, flag_of(prober));
+	emit_detour_if(prober, DETOUR_EXIT);
+	if (prober->plan->treatment.trace == LEVEL_BLOCK)
+		emit_append(prober, 1, 0);
+	emit_go_past(prober);
+}
+
+static void emit_exit(const struct prober *prober, bool is_certain)
+{
+	const struct scratch *sender = &prober->probe->sender;
+
+	if (!is_certain)
+		emit_borrow(prober->as, sender);
+	emit_condition(prober, sender_ending(sender));
+	emit_send(prober->as, prober->plan, &prober->patcher->tails, prober->index, TRACE_EXIT);
+	if (!is_certain)
+		emit_give_back(prober->as, sender);
+	emit_original(prober, prober->word);
+}
+
+/* After a stray target the pending calls are in doubt, so they are forgotten, and their returns are sent. */
+static void emit_sending(const struct prober *prober, bool strays)
+{
+	const struct scratch *sender = &prober->probe->sender;
+	struct probe_tails *tails = &prober->patcher->tails;
+	struct assembler *as = prober->as;
+	struct claim claim;
+
+	emit_borrow(as, sender);
+	emit_send(as, prober->plan, tails, prober->index, TRACE_STRETCH);
+	if (strays) {
+		emit_target_records(as, prober->plan, prober->index, &claim);
+		keep_claim(as, tails, claim);
+	}
+	if (strays && prober->state->call_bits)
+		emit_set_state(as, prober->state->calls, SLOT_CALLS, 0, sender->pairs[0]);
+	emit_give_back(as, sender);
+}
+
+static void emit_detour(struct prober *prober, const struct detour *detour)
+{
+	take_up(prober, detour->point);
+	assembler_bind(prober->as, detour->label);
+	(void)patcher_open_stub(prober->patcher);
+	emit_give_back(prober->as, &prober->probe->scratch);
+	if (detour->kind == DETOUR_EXIT)
+		emit_exit(prober, false);
+	else
+		emit_sending(prober, detour->kind == DETOUR_STRAY);
+	assembler_add_jump(prober->as, detour->resume);
+}
+
+static void patch_point(struct prober *prober)
+{
+	const struct graph_point *point = prober->point;
+	struct transfer transfer = transfer_decode(prober->as->generation, prober->word, prober->at);
+	bool takes_all_lanes = transfer.conditional &&
+	                       (point->kind == POINT_EXIT || prober->plan->treatment.trace == LEVEL_BLOCK);
+
+	patcher_divert(prober->patcher, prober->at, !takes_all_lanes, assembler_here(prober->as));
+	if (prober->plan->empty_probes) {
+		(void)assembler_quick_entry(prober->as);
+		emit_original(prober, prober->word);
+		assembler_add_jump(prober->as, prober->at + 1);
+	} else if (point->kind == POINT_EXIT && !transfer.conditional) {
+		(void)patcher_open_stub(prober->patcher);
+		emit_exit(prober, true);
+	} else if (point->kind == POINT_EXIT) {
+		emit_conditional_exit(prober);
+	} else if (!takes_all_lanes) {
+		emit_taken(prober);
+	} else if (point->kind == POINT_BRANCH) {
+		emit_branch(prober, transfer);
+	} else {
+		emit_either(prober);
 	}
 }
 
-void emit_probe(struct assembler *as, const struct rewrite_plan *plan, uint32_t point, struct claim *claim)
+void patch_points(struct patcher *patcher, uint32_t function)
 {
-	const struct graph_point *probed = &plan->points->all.items[point];
-	const struct scratch *scratch = &plan->probes[point].scratch;
-	const struct prober prober = {as,
-	                              plan->program,
-	                              probed,
-	                              site_of(plan->program, probed),
-	                              claim,
-	                              scratch->quad,
-	                              section_place_of(plan->program, probed->function) +
-	                                      probed->offset / INSTRUCTION_SIZE};
-	struct label done = assembler_label(as);
+	const struct rewrite_plan *plan = patcher->plan;
+	struct prober prober = {patcher, &patcher->as, plan, .state = &clan_of(plan, function)->state};
 
-	*claim = (struct claim){scratch, plan->ring_size, .slots = slots_of(probed)};
-	emit_borrow(as, scratch);
-	emit_read_special(as, scratch->quad, SPECIAL_STACK_BOTTOM);
-	emit_lanes(&prober);
-	if (probe_takes_all_lanes(probed)) {
-		emit_compare(as, claim_pending(claim), scratch->quad + RECORD_LANES, COMPARE_DIFFERS,
-		             REGISTER(RZ), COMBINE_AND, PT);
-		assembler_add_branch(as, claim_pending(claim) | NOT, done);
+	FOR_RUN (p, plan->points->functions[function].points) {
+		take_up(&prober, p);
+		if (prober.probe->present)
+			patch_point(&prober);
 	}
-	emit_load_local_pair(as, scratch->quad, scratch->quad);
-	emit_elect(as, claim);
-	emit_logic(as, scratch->quad, LOGIC_AND, scratch->quad, NUMBER(TRACE_RINGS - 1), RZ);
-	emit_claim(as, claim);
-	emit_records(&prober);
-	emit_claim_end(as, claim);
-	assembler_bind(as, done);
-	emit_give_back(as, scratch);
-}
-
-static const struct scratch entry_scratch = {.quad = 4, .pairs = {2, 8}, .predicates = {0, 1}};
-
-enum { LATER_WARP = 10, ENTRY_WORK = 11 };
-
-/* to = x + size.x * (y + size.y * z). ORs the coordinates into `any`. */
-static void emit_linear(struct assembler *as, unsigned to, enum special_register x, unsigned sizes,
-                        unsigned any)
-{
-	unsigned work = entry_scratch.pairs[0];
-
-	emit_read_special(as, to, x + 2);
-	emit_logic(as, any, LOGIC_DIFFERS_OR, to, REGISTER(RZ), any);
-	for (unsigned i = 2; i-- > 0;) {
-		emit_read_special(as, work, x + i);
-		emit_read_constant(as, work + 1, BANK_LAUNCH, sizes + WORD * i);
-		emit_logic(as, any, LOGIC_DIFFERS_OR, work, REGISTER(RZ), any);
-		emit_multiply_add(as, to, to, REGISTER(work + 1), work);
-	}
-}
-
-/* The id's sign tells a child from a grid that the host launched, however many of those there were. */
-static void emit_grid_id(struct assembler *as)
-{
-	unsigned value = entry_scratch.quad + RECORD_VALUE;
-
-	emit_read_constant(as, value, BANK_LAUNCH, as->generation->grid_id);
-	emit_read_constant(as, ENTRY_WORK, BANK_LAUNCH, as->generation->grid_id + WORD);
-	emit_logic(as, value, LOGIC_SELECT, value, NUMBER(INT32_MAX), ENTRY_WORK);
-}
-
-static void emit_sizes(struct assembler *as, unsigned sizes)
-{
-	unsigned quad = entry_scratch.quad;
-
-	emit_read_constant(as, quad + RECORD_TICKET, BANK_LAUNCH, sizes);
-	emit_read_constant(as, quad + RECORD_LANES, BANK_LAUNCH, sizes + WORD);
-	emit_read_constant(as, ENTRY_WORK, BANK_LAUNCH, sizes + 2 * WORD);
-	emit_multiply_add(as, quad + RECORD_LANES, ENTRY_WORK, NUMBER(HALF_WORD), quad + RECORD_LANES);
-}
-
-static uint32_t bytes_in_word(const struct hint_layout *layout, uint32_t word)
-{
-	uint32_t mask = 0;
-
-	for (uint32_t byte = 0; byte < WORD; byte++)
-		for (uint32_t i = 0; i < layout->count; i++)
-			if (word * WORD + byte - layout->parameters[i].offset < layout->parameters[i].size)
-				mask |= UINT32_C(0xff) << 8 * byte;
-	return mask;
-}
-
-static void emit_hint(struct assembler *as, const struct hint_layout *layout, uint32_t parameters)
-{
-	unsigned value = entry_scratch.quad + RECORD_VALUE;
-
-	emit_move(as, value, REGISTER(RZ));
-	for (uint32_t word = 0; word < hint_words(layout); word++) {
-		emit_read_constant(as, ENTRY_WORK, BANK_LAUNCH, parameters + WORD * word);
-		if (bytes_in_word(layout, word) != UINT32_MAX)
-			emit_logic(as, ENTRY_WORK, LOGIC_AND, ENTRY_WORK, NUMBER(bytes_in_word(layout, word)),
-			           RZ);
-		emit_multiply_add(as, value, value, NUMBER(HINT_MULTIPLIER), ENTRY_WORK);
-	}
-}
-
-static void emit_grid_records(struct assembler *as, const struct rewrite_plan *plan, uint32_t ordinal,
-                              struct claim *claim)
-{
-	const struct kernel_description *kernel = &plan->kernels->kernels.items[ordinal];
-	uint32_t section = plan->program->functions.items[kernel->function].section;
-
-	*claim = (struct claim){&entry_scratch, plan->ring_size, .slots = 2};
-	emit_move(as, entry_scratch.quad, REGISTER(RZ));
-	emit_lanes_with(as, entry_scratch.quad + RECORD_LANES, PT);
-	emit_elect(as, claim);
-	emit_claim(as, claim);
-	emit_sizes(as, as->generation->grid_size);
-	emit_grid_id(as);
-	emit_record(as, claim, 0, HOLE(HOLE_KERNEL, tag_of(TRACE_GRID, ordinal)));
-	emit_sizes(as, as->generation->block_size);
-	emit_hint(as, &kernel->hint, parameters_offset(plan->program->cubin, section));
-	emit_record(as, claim, 1, HOLE(HOLE_KERNEL, tag_of(TRACE_BLOCK, ordinal)));
-	emit_claim_end(as, claim);
-}
-
-void emit_entry_probe(struct assembler *as, const struct rewrite_plan *plan, uint32_t ordinal,
-                      struct claim claims[ENTRY_CLAIMS])
-{
-	struct label done = assembler_label(as);
-	unsigned quad = entry_scratch.quad;
-	unsigned result = entry_scratch.pairs[1];
-	unsigned later = entry_scratch.predicates[1];
-
-	claims[0] = (struct claim){&entry_scratch, plan->ring_size, .slots = 1};
-	emit_linear(as, LATER_WARP, SPECIAL_THREAD_X, as->generation->block_size, RZ);
-	emit_shift_right(as, LATER_WARP, LATER_WARP, WARP_SHIFT);
-	emit_move(as, ENTRY_WORK, REGISTER(LATER_WARP));
-	emit_linear(as, quad + RECORD_TICKET, SPECIAL_BLOCK_X, as->generation->grid_size, LATER_WARP);
-	emit_logic(as, quad, LOGIC_AND, quad + RECORD_TICKET, NUMBER(TRACE_RINGS - 1), RZ);
-	emit_multiply_add(as, quad + RECORD_TICKET, quad + RECORD_TICKET, NUMBER(WARP_SIZE), ENTRY_WORK);
-	emit_lanes_with(as, quad + RECORD_LANES, PT);
-	emit_elect(as, &claims[0]);
-	emit_claim(as, &claims[0]);
-	emit_grid_id(as);
-	emit_record(as, &claims[0], 0, HOLE(HOLE_KERNEL, tag_of(TRACE_ENTER, ordinal)));
-	emit_claim_end(as, &claims[0]);
-	emit_read_special(as, ENTRY_WORK, SPECIAL_STACK_BOTTOM);
-	emit_broadcast_first(as, result + 1, result + 1);
-	emit_store_local_pair(as, ENTRY_WORK, result);
-	emit_compare(as, later, LATER_WARP, COMPARE_DIFFERS, REGISTER(RZ), COMBINE_AND, PT);
-	assembler_add_branch(as, later, done);
-	emit_grid_records(as, plan, ordinal, &claims[1]);
-	assembler_bind(as, done);
-}
-
-/* A whole warp takes each branch, or none of it. */
-void emit_child_probe(struct assembler *as, const struct rewrite_plan *plan, uint32_t ordinal,
-                      struct claim *claim)
-{
-	struct label done = assembler_label(as);
-	unsigned flag = entry_scratch.predicates[1];
-	unsigned work = entry_scratch.pairs[0];
-
-	emit_read_constant(as, work, BANK_LAUNCH, as->generation->grid_id + WORD);
-	emit_compare(as, flag, work, COMPARE_AT_MOST, NUMBER(INT32_MAX), COMBINE_AND, PT);
-	assembler_add_branch(as, flag, done);
-	for (unsigned i = 0; i < 3; i++) {
-		emit_read_special(as, work, (enum special_register)(SPECIAL_THREAD_X + i));
-		emit_read_special(as, work + 1, (enum special_register)(SPECIAL_BLOCK_X + i));
-		emit_logic(as, ENTRY_WORK, LOGIC_OR, work, REGISTER(work + 1), i ? ENTRY_WORK : RZ);
-	}
-	emit_compare(as, flag, ENTRY_WORK, COMPARE_AT_MOST, REGISTER(RZ), COMBINE_AND, PT);
-	emit_any_lane(as, flag, flag);
-	assembler_add_branch(as, flag | NOT, done);
-	emit_grid_records(as, plan, ordinal, claim);
-	assembler_bind(as, done);
+	for (size_t i = 0; i < prober.detours.count; i++)
+		emit_detour(&prober, &prober.detours.items[i]);
+	free(prober.detours.items);
 }

@@ -19,13 +19,29 @@ static unsigned spare_predicate(const struct claim *claim)
 
 /* Puts the address of the warp's part of an array in the work pair. The ring's number is in the quad's first
  * register. */
-static void emit_address(struct assembler *as, const struct claim *claim, enum hole_kind low, uint32_t stride)
+static void emit_address(struct assembler *as, const struct scratch *scratch, enum hole_kind low,
+                         uint32_t stride)
 {
-	unsigned address = claim_work(claim);
+	unsigned address = scratch->pairs[0];
 
 	emit_move(as, address, HOLE(low, 0));
 	emit_move(as, address + 1, HOLE(low + 1, 0));
-	emit_multiply_add_wide(as, address, claim->scratch->quad, NUMBER(stride), address);
+	emit_multiply_add_wide(as, address, scratch->quad, NUMBER(stride), address);
+}
+
+void emit_counters_address(struct assembler *as, const struct scratch *scratch, uint32_t stride)
+{
+	emit_address(as, scratch, HOLE_COUNTERS_LOW, stride);
+}
+
+void emit_elect(struct assembler *as, const struct scratch *scratch)
+{
+	unsigned lanes = scratch->quad + RECORD_LANES;
+	unsigned work = scratch->pairs[0];
+
+	emit_read_special(as, work + 1, SPECIAL_OWN_LANE);
+	emit_subtract(as, work, RZ, lanes);
+	emit_test_logic(as, scratch->predicates[0], LOGIC_AND_ALL, lanes, REGISTER(work), work + 1);
 }
 
 /* Leaves in `to` a number that is negative unless all the lane's slots lie below the limit. */
@@ -45,7 +61,7 @@ void emit_claim(struct assembler *as, struct claim *claim)
 	claim->wait = assembler_label(as);
 	emit_move(as, result, REGISTER(RZ));
 	emit_move(as, result + 1, NUMBER(claim->slots));
-	emit_address(as, claim, HOLE_COUNTERS_LOW, TRACE_COUNTER_STRIDE);
+	emit_counters_address(as, claim->scratch, TRACE_COUNTER_STRIDE);
 	emit_fetch_add_system(as, claim_pending(claim), claim_work(claim), result);
 	assembler_bind(as, claim->retry);
 	emit_room(as, claim, result, result);
@@ -65,7 +81,7 @@ void emit_record(struct assembler *as, const struct claim *claim, unsigned slot,
 		emit_add(as, quad, first, (int32_t)slot);
 	emit_logic(as, quad, LOGIC_AND, slot ? quad : first, NUMBER(claim->ring_size - 1), RZ);
 	emit_multiply_add(as, quad, ring, NUMBER(claim->ring_size), quad);
-	emit_address(as, claim, HOLE_TRACE_LOW, sizeof(struct trace_record));
+	emit_address(as, claim->scratch, HOLE_TRACE_LOW, sizeof(struct trace_record));
 	emit_multiply_add(as, quad, first, NUMBER(lap_factor), RZ);
 	if (slot)
 		emit_add(as, quad, quad, (int32_t)(slot * lap_factor));
@@ -113,15 +129,15 @@ void emit_claim_wait(struct assembler *as, const struct claim *claim)
 	emit_move(as, claim->scratch->quad, REGISTER(result));
 	emit_move(as, claim->scratch->quad + RECORD_VALUE, NUMBER(1));
 	assembler_bind(as, ask);
-	emit_address(as, claim, HOLE_TRACE_LOW, sizeof(struct trace_control));
+	emit_address(as, claim->scratch, HOLE_TRACE_LOW, sizeof(struct trace_control));
 	emit_load_system_pair(as, work, work, 0);
 	emit_watch(as, claim, work + 1, trap);
 	emit_move(as, result, REGISTER(work));
-	emit_address(as, claim, HOLE_COUNTERS_LOW, TRACE_COUNTER_STRIDE);
+	emit_counters_address(as, claim->scratch, TRACE_COUNTER_STRIDE);
 	emit_store_system(as, claim_pending(claim), work, 0, result);
 	emit_move(as, result, NUMBER(LOOKS_PER_QUESTION));
 	assembler_bind(as, look);
-	emit_address(as, claim, HOLE_COUNTERS_LOW, TRACE_COUNTER_STRIDE);
+	emit_counters_address(as, claim->scratch, TRACE_COUNTER_STRIDE);
 	emit_load_system_pair(as, work, work, 0);
 	emit_room(as, claim, work + 1, work);
 	emit_any_lane(as, flag, flag);

@@ -4,6 +4,7 @@
 
 #include "gpu/rewrite/scratch.h"
 #include "gpu/sass/emit.h"
+#include "wire/trace.h"
 
 /* A record is made in the scratch's quad. */
 enum { RECORD_TAG, RECORD_TICKET, RECORD_LANES, RECORD_VALUE };
@@ -16,6 +17,11 @@ struct claim {
 	struct label retry;
 	struct label wait;
 };
+
+static inline uint32_t trace_tag(enum trace_kind kind, uint32_t number)
+{
+	return (uint32_t)kind << TRACE_KIND_SHIFT | number;
+}
 
 /* The lanes that still have to write. */
 static inline unsigned claim_pending(const struct claim *claim)
@@ -34,6 +40,12 @@ static inline unsigned claim_result(const struct claim *claim)
 {
 	return claim->scratch->pairs[1];
 }
+
+/* Sets the pending predicate in the lowest of the record's lanes. Uses the work pair. */
+void emit_elect(struct assembler *as, const struct scratch *scratch);
+/* Puts in the work pair the address of the counters' memory, plus `stride` times the quad's first register.
+ */
+void emit_counters_address(struct assembler *as, const struct scratch *scratch, uint32_t stride);
 
 /* The quad's first register holds the ring, and the pending predicate is set. Each pending lane gets slots
  * of its own. What lies between this and the end may run several times, and must not branch. */

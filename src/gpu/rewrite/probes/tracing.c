@@ -1,4 +1,4 @@
-/* A probe needs the ticket that its kernel's entry left, and a replay needs every probe under a kernel. So
+/* A probe needs the state that its kernel's entry left, and a replay needs every probe under a kernel. So
  * functions that calls join, a clan, are traced together or not at all. No probe stops a call, so every call
  * joins all that it may reach. A function that no kernel is allowed to reach gets no probes, but those of its
  * callees must still suit it. */
@@ -7,9 +7,11 @@
 #include <stdlib.h>
 
 #include "gpu/analysis/reach.h"
-#include "gpu/rewrite/probes/probes.h"
+#include "gpu/rewrite/probes/entry.h"
+#include "gpu/rewrite/probes/state.h"
+#include "gpu/rewrite/probes/ways.h"
 
-static uint32_t head_of(const struct rewrite_plan *plan, uint32_t function)
+uint32_t clan_head(const struct rewrite_plan *plan, uint32_t function)
 {
 	struct tracing *tracings = plan->tracings;
 
@@ -18,15 +20,10 @@ static uint32_t head_of(const struct rewrite_plan *plan, uint32_t function)
 	return function;
 }
 
-static struct tracing *clan_of(const struct rewrite_plan *plan, uint32_t function)
-{
-	return &plan->tracings[head_of(plan, function)];
-}
-
 static void join(struct rewrite_plan *plan, uint32_t a, uint32_t b)
 {
 	if (plan->program->functions.items[b].section)
-		clan_of(plan, b)->head = head_of(plan, a);
+		clan_of(plan, b)->head = clan_head(plan, a);
 }
 
 static void find_reached(const struct program *program, bool *groups)
@@ -88,7 +85,7 @@ static void choose_kernels(struct rewrite_plan *plan, const struct rewrite_optio
 	}
 }
 
-static void give_up(const struct rewrite_plan *plan, uint32_t function, const char *failure)
+void clan_give_up(const struct rewrite_plan *plan, uint32_t function, const char *failure)
 {
 	if (!clan_of(plan, function)->failure)
 		clan_of(plan, function)->failure = failure;
@@ -124,9 +121,11 @@ bool tracing_select(struct rewrite_plan *plan, const struct rewrite_options *opt
 		choose_kernels(plan, options);
 		for (uint32_t i = 0; i < program->own_function_count; i++)
 			if (plan->tracings[i].reached)
-				give_up(plan, i,
-				        fits ? plan->points->functions[i].uncovered : TOO_MANY_CALL_EDGES);
+				clan_give_up(plan, i,
+				             fits ? plan->points->functions[i].uncovered
+				                  : TOO_MANY_CALL_EDGES);
 		mark_traced(plan);
+		done = ways_plan(plan);
 		/* The driver's have no probes, but their callers must know that they use the stack. */
 		for (uint32_t i = 0; i < program->functions.count; i++)
 			involved[i] = i >= program->own_function_count || clan_is_traced(plan, i);
@@ -155,7 +154,7 @@ static const char *plan_entry(struct planner *planner, const struct function *ke
 		return "no register can be had for the trace";
 	demand_registers(&planner->plan->demands[planner->group], ENTRY_REGISTERS);
 	planner->plan->demands[planner->group].uses_stack = true;
-	planner->plan->demands[planner->group].fixed_slots = TICKET_SLOTS;
+	planner->plan->demands[planner->group].fixed_slots = STATE_SLOTS;
 	return NULL;
 }
 
@@ -163,22 +162,13 @@ static const char *plan_point(struct planner *planner, uint32_t index)
 {
 	const struct program *program = planner->program;
 	const struct graph_point *point = &planner->plan->points->all.items[index];
-	const struct function *function = &program->functions.items[point->function];
-	uint32_t at = point->offset / INSTRUCTION_SIZE;
-	const struct site *site = program_site_at(program, function, at);
-	struct point use = site ? planner->liveness.before_site[site - program->sites.items]
-	                        : liveness_after(&planner->liveness, point->function, at);
-	struct scratch_request request = planner_request(planner, point->function, &use);
 
-	if (point->kind == POINT_EXIT && !exit_is_plain(program_word(program, function, at)))
+	if (point->kind == POINT_EXIT && !exit_is_plain(point_word(program, point)))
 		return "it has a form of exit that we do not know";
 	if (point->kind == POINT_INDIRECT_CALL && point->records_address && !point->absolute)
 		return "it calls by offset a function that returns by address";
-	probe_request(program, point, &request);
 	planner->plan->probes[index].present = true;
-	return planner_grant(planner, point->function, &request, &planner->plan->probes[index].scratch, true)
-	               ? NULL
-	               : "no register can be had for the trace";
+	return plan_scratch(planner, index) ? NULL : "no register can be had for the trace";
 }
 
 void plan_probes(struct planner *planner)
@@ -192,18 +182,19 @@ void plan_probes(struct planner *planner)
 		if (!plan->traced[index])
 			continue;
 		if (program->functions.items[index].is_kernel)
-			give_up(plan, index, plan_entry(planner, &program->functions.items[index]));
+			clan_give_up(plan, index, plan_entry(planner, &program->functions.items[index]));
 		FOR_RUN (p, plan->points->functions[index].points)
 			if (plan->treatment.trace == LEVEL_BLOCK ||
 			    plan->points->all.items[p].kind != POINT_BRANCH)
-				give_up(plan, index, plan_point(planner, p));
+				clan_give_up(plan, index, plan_point(planner, p));
 	}
 }
 
-void tracing_settle(struct rewrite_plan *plan)
+bool tracing_settle(struct rewrite_plan *plan)
 {
 	mark_traced(plan);
 	plan->changes_code = memchr(plan->traced, true, plan->program->own_function_count);
+	return ways_publish(plan);
 }
 
 void tracing_report(const struct rewrite_plan *plan, const struct rewrite_options *options,

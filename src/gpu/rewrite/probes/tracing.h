@@ -18,8 +18,19 @@ bool tracing_select(struct rewrite_plan *plan, const struct rewrite_options *opt
 /* Gives each point of the planner's current group a probe, or gives up the clan in which one does not fit. */
 void plan_probes(struct planner *planner);
 
-/* Once all groups are planned, clears `traced` for each clan that was given up. */
-void tracing_settle(struct rewrite_plan *plan);
+/* The function that stands for this one's clan. */
+uint32_t clan_head(const struct rewrite_plan *plan, uint32_t function);
+/* Leaves the function's clan untraced, unless `failure` is NULL. */
+void clan_give_up(const struct rewrite_plan *plan, uint32_t function, const char *failure);
+
+static inline struct tracing *clan_of(const struct rewrite_plan *plan, uint32_t function)
+{
+	return &plan->tracings[clan_head(plan, function)];
+}
+
+/* Once all groups are planned, clears `traced` for each clan that was given up, and gives each kernel that is
+ * left its lists of ways. False when memory ran out. */
+bool tracing_settle(struct rewrite_plan *plan);
 
 /* Puts what became of each kernel in the list and in the coverage. */
 void tracing_report(const struct rewrite_plan *plan, const struct rewrite_options *options,

@@ -1,0 +1,236 @@
+/* A target is compared with each way in turn, with no branch. In a linked image it is an address. A device
+ * function's comes from a relocation. A kernel's cannot, so its entry leaves that in slots, which the program
+ * can write to: only the keyed seal of that address decides, and the address itself serves for reports. */
+#include "gpu/rewrite/probes/targets.h"
+
+#include "gpu/rewrite/checks/set_check.h"
+#include "gpu/rewrite/checks/token.h"
+#include "gpu/rewrite/probes/grid.h"
+#include "gpu/rewrite/probes/state.h"
+#include "gpu/rewrite/probes/tracing.h"
+#include "gpu/rewrite/probes/ways.h"
+
+/* It uses the first pair and the first predicate of its scratch, and the quad unless the target is an offset
+ * in a lane's own registers. */
+struct matcher {
+	struct assembler *as;
+	const struct program *program;
+	const struct graph_point *point;
+	const struct site *site;
+	const struct scratch *scratch;
+};
+
+static struct matcher matcher_for(struct assembler *as, const struct rewrite_plan *plan, uint32_t index,
+                                  const struct scratch *scratch)
+{
+	const struct graph_point *point = &plan->points->all.items[index];
+
+	return (struct matcher){as, plan->program, point, point_site(plan->program, point), scratch};
+}
+
+static struct sass_source target_half(const struct matcher *matcher, unsigned half)
+{
+	unsigned reg = matcher->site->transfer.reg;
+
+	return REGISTER(reg == RZ ? RZ : reg + half);
+}
+
+/* Gives a pair of the lane's own that holds the target. */
+static unsigned emit_target_pair(const struct matcher *matcher)
+{
+	if (matcher->site->transfer.reg < RZ)
+		return matcher->site->transfer.reg;
+	for (unsigned half = 0; half < 2; half++)
+		emit_move(matcher->as, matcher->scratch->quad + half, target_half(matcher, half));
+	return matcher->scratch->quad;
+}
+
+static void emit_pair_differs(const struct matcher *matcher, unsigned pair,
+                              const struct sass_source halves[2])
+{
+	unsigned differs = matcher->scratch->predicates[0];
+
+	emit_compare(matcher->as, differs, pair, COMPARE_DIFFERS, halves[0], COMBINE_AND, PT);
+	emit_compare_high(matcher->as, differs, pair + 1, halves[1], differs, PT);
+}
+
+/* The target, less the way's offset, must be the address of the way's section. */
+static void emit_return_differs(const struct matcher *matcher, const struct way *way)
+{
+	const struct program *program = matcher->program;
+	struct assembler *as = matcher->as;
+	uint32_t first = program_function_at(program, program->functions.items[way->function].section, 0);
+	uint32_t symbol = program->functions.items[first].symbol;
+	unsigned base = matcher->scratch->quad;
+	unsigned work = base + 2;
+	unsigned seals = matcher->scratch->pairs[0];
+	unsigned target = emit_target_pair(matcher);
+
+	emit_move(as, work, NUMBER(matcher->point->base - (int64_t)way->index * INSTRUCTION_SIZE));
+	emit_multiply_add_signed(as, base, work, NUMBER(1), target);
+	if (!program->functions.items[first].is_kernel) {
+		emit_pair_differs(matcher, base,
+		                  (struct sass_source[]){HOLE(HOLE_SYMBOL_LOW, symbol),
+		                                         HOLE(HOLE_SYMBOL_HIGH, symbol)});
+		return;
+	}
+	emit_get_state(as, seals, RZ, SLOT_SEAL, seals);
+	emit_base_seal(as, seals + 1, work, base, section_place_of(program, first));
+	emit_compare(as, matcher->scratch->predicates[0], seals, COMPARE_DIFFERS, REGISTER(seals + 1),
+	             COMBINE_AND, PT);
+}
+
+static void emit_address_differs(const struct matcher *matcher, const struct way *way)
+{
+	struct sass_source halves[2];
+
+	if (matcher->point->kind == POINT_RETURN) {
+		emit_return_differs(matcher, way);
+		return;
+	}
+	emit_callee_address(matcher->as, matcher->program, matcher->site, way->function,
+	                    matcher->scratch->quad + 2, halves);
+	emit_pair_differs(matcher, emit_target_pair(matcher), halves);
+}
+
+static bool is_in_reach(const struct matcher *matcher, const struct way *way)
+{
+	const struct function *functions = matcher->program->functions.items;
+
+	if (matcher->point->absolute)
+		return matcher->point->kind != POINT_RETURN ||
+		       program_function_at(matcher->program, functions[way->function].section, 0) !=
+		               NO_FUNCTION;
+	return functions[way->function].section == functions[matcher->point->function].section;
+}
+
+void emit_find_way(struct assembler *as, const struct rewrite_plan *plan, uint32_t index)
+{
+	const struct probe *probe = &plan->probes[index];
+	const struct matcher matcher = matcher_for(as, plan, index, &probe->scratch);
+	const struct graph_point *point = matcher.point;
+	const struct lane_state *state = &clan_of(plan, point->function)->state;
+	unsigned differs = probe->scratch.predicates[0];
+	unsigned found = probe->scratch.pairs[1];
+	unsigned pending = found + 1;
+	unsigned target = point->absolute ? RZ : emit_target_pair(&matcher);
+	uint32_t first_bits = probe->choice << trace_bits_for(probe->ways.count);
+
+	emit_move(as, found, NUMBER(UINT32_MAX));
+	if (point->kind == POINT_RETURN) {
+		emit_get_state(as, pending, state->calls, SLOT_CALLS, pending);
+		emit_logic(as, pending, LOGIC_AND, pending, NUMBER((1U << state->call_bits) - 1), RZ);
+	}
+	FOR_RUN (w, probe->ways) {
+		const struct way *way = &plan->ways.items[w];
+
+		if (!is_in_reach(&matcher, way))
+			continue;
+		if (point->absolute)
+			emit_address_differs(&matcher, way);
+		else
+			emit_compare(as, differs, target, COMPARE_DIFFERS,
+			             NUMBER((int64_t)way->index * INSTRUCTION_SIZE - point->base),
+			             COMBINE_AND, PT);
+		if (point->kind == POINT_RETURN)
+			emit_compare(as, differs, pending, COMPARE_DIFFERS, NUMBER(way->call), COMBINE_OR,
+			             differs);
+		emit_select(as, found, differs, found, NUMBER(first_bits + w - probe->ways.first));
+	}
+	emit_compare(as, differs, found, COMPARE_GREATER, NUMBER(INT32_MAX), COMBINE_AND, PT);
+	if (!point->absolute)
+		emit_compare(as, differs, target + 1, COMPARE_DIFFERS, REGISTER(RZ), COMBINE_OR, differs);
+}
+
+static void emit_guess(const struct matcher *matcher, unsigned name)
+{
+	struct assembler *as = matcher->as;
+	unsigned base = matcher->scratch->pairs[0];
+	unsigned far = matcher->scratch->predicates[0];
+	unsigned target = emit_target_pair(matcher);
+
+	emit_get_state(as, base, RZ, SLOT_BASE_LOW, base);
+	emit_get_state(as, base + 1, RZ, SLOT_BASE_HIGH, base + 1);
+	emit_subtract(as, name, target, base);
+	emit_compare(as, far, name, COMPARE_GREATER, NUMBER(INT32_MAX), COMBINE_AND, PT);
+	emit_compare(as, far, target + 1, COMPARE_DIFFERS, REGISTER(base + 1), COMBINE_OR, far);
+	emit_logic(as, name, LOGIC_OR, name, NUMBER(TRACE_GUESS_BIT), RZ);
+	emit_select(as, name, far | NOT, name, NUMBER(0));
+}
+
+static void emit_name_if_same(const struct matcher *matcher, const struct way *way, unsigned name)
+{
+	if (!is_in_reach(matcher, way))
+		return;
+	emit_address_differs(matcher, way);
+	emit_select(matcher->as, name, matcher->scratch->predicates[0], name,
+	            NUMBER(way_place(matcher->program, way)));
+}
+
+/* The verifier does not know where functions were loaded, so this names the place at the target. A call's may
+ * be legal and unseen, and so not among its ways. */
+static void emit_name(const struct matcher *matcher, const struct rewrite_plan *plan,
+                      const struct probe *probe, unsigned name)
+{
+	const struct graph_point *point = matcher->point;
+
+	emit_guess(matcher, name);
+	if (point->kind == POINT_RETURN)
+		FOR_RUN (w, probe->ways)
+			emit_name_if_same(matcher, &plan->ways.items[w], name);
+	for (uint32_t t = point->first_target; t < point->first_target + point->target_count; t++) {
+		const struct graph_target *target = &plan->points->targets.items[t];
+
+		emit_name_if_same(
+			matcher, &(struct way){target->function, target->offset / INSTRUCTION_SIZE, 0}, name);
+	}
+}
+
+/* Lanes with the same ticket and the same target share their records. */
+static void emit_sharing_lanes(const struct matcher *matcher)
+{
+	struct assembler *as = matcher->as;
+	unsigned quad = matcher->scratch->quad;
+	unsigned lanes = quad + RECORD_LANES;
+
+	emit_move(as, quad, REGISTER(RZ));
+	emit_get_state(as, quad + RECORD_TICKET, RZ, SLOT_TICKET, quad + RECORD_TICKET);
+	emit_match_pair(as, lanes, quad);
+	if (matcher->site->transfer.reg >= RZ)
+		return;
+	emit_match_pair(as, quad + RECORD_VALUE, matcher->site->transfer.reg);
+	emit_logic(as, lanes, LOGIC_AND, lanes, REGISTER(quad + RECORD_VALUE), RZ);
+}
+
+void emit_target_records(struct assembler *as, const struct rewrite_plan *plan, uint32_t index,
+                         struct claim *claim)
+{
+	const struct probe *probe = &plan->probes[index];
+	const struct matcher matcher = matcher_for(as, plan, index, &probe->sender);
+	const struct graph_point *point = matcher.point;
+	uint32_t place = point_place(plan->program, point);
+	unsigned value = probe->sender.quad + RECORD_VALUE;
+	unsigned name = probe->sender.pairs[2];
+	unsigned far = probe->sender.predicates[2];
+
+	*claim = (struct claim){&probe->sender, plan->ring_size, .slots = point->absolute ? 3 : 1};
+	if (point->absolute)
+		emit_name(&matcher, plan, probe, name);
+	emit_sharing_lanes(&matcher);
+	emit_elect(as, &probe->sender);
+	emit_ring(as, &probe->sender);
+	emit_claim(as, claim);
+	if (point->absolute) {
+		emit_move(as, value, REGISTER(name));
+		emit_record(as, claim, 0, NUMBER(trace_tag(TRACE_CALLEE, place)));
+		emit_move(as, value, target_half(&matcher, 1));
+		emit_record(as, claim, 1, NUMBER(trace_tag(TRACE_HIGH, place)));
+	}
+	emit_move(as, value, target_half(&matcher, 0));
+	if (!point->absolute) {
+		emit_compare(as, far, RZ, COMPARE_DIFFERS, target_half(&matcher, 1), COMBINE_AND, PT);
+		emit_select(as, value, far | NOT, value, NUMBER(TRACE_FAR_TARGET));
+	}
+	emit_record(as, claim, claim->slots - 1, NUMBER(trace_tag(TRACE_POINT, place)));
+	emit_claim_end(as, claim);
+}

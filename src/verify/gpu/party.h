@@ -1,0 +1,70 @@
+/* Takes a party, lanes that agree in position and in pending calls, through one point of a route. */
+#ifndef WARPGUARD_VERIFY_GPU_PARTY_H
+#define WARPGUARD_VERIFY_GPU_PARTY_H
+
+#include "verify/gpu/route.h"
+
+enum { NO_CALL = 0, MOST_CALLS = 1 << 22, RECENT_CALL_BITS = 10 };
+
+/* A pending call. Stacks share the calls that they have in common. */
+struct call {
+	uint32_t below; /* or the next free one */
+	uint32_t users;
+	uint32_t point;
+	uint64_t return_address; /* if its record has it, as only the first encoding's do */
+};
+
+struct call_pool {
+	ARRAY_OF(struct call) calls; /* NO_CALL is never used */
+	uint32_t free;
+	uint32_t recent[1 << RECENT_CALL_BITS]; /* by a hash; some have been freed since */
+};
+
+struct party {
+	uint32_t lanes;
+	uint32_t position;
+	uint32_t call;
+};
+
+enum target_form {
+	TARGET_IN_FULL, /* an offset or an address, in `value` */
+	TARGET_NAMED,   /* a place, in `named` */
+	TARGET_PROVEN,  /* a return that can only go to the pending call */
+};
+
+/* A record, with those that went before it; or one step of its history. */
+struct taken {
+	const struct step *step;
+	uint32_t lanes;
+	enum target_form form;
+	uint64_t value;
+	uint32_t named;
+	uint32_t history;
+	bool has_history;
+	bool stays;  /* the lanes have come to the step, and not yet taken it */
+	bool astray; /* their history does not lead there */
+};
+
+enum party_fate { GOES_ON, EXITS, DIVERTED, TOO_DEEP, UNNAMED };
+
+static inline bool calls_are_same(const struct call *a, const struct call *b)
+{
+	return a->below == b->below && a->point == b->point && a->return_address == b->return_address;
+}
+
+static inline void calls_hold(struct call_pool *pool, uint32_t call)
+{
+	if (call != NO_CALL)
+		pool->calls.items[call].users++;
+}
+
+void calls_release(struct call_pool *pool, uint32_t call);
+
+/* Gives the one of `count` targets of the graph, from `first` on, to which the lanes went; or NULL. */
+const struct graph_target *taken_target(const struct replay_route *route, const struct taken *taken,
+                                        uint32_t first, uint32_t count);
+/* Leaves the party as it was, unless it goes on. */
+enum party_fate party_follow(const struct replay_route *route, const struct taken *taken,
+                             struct call_pool *pool, struct party *party);
+
+#endif
