@@ -35,7 +35,10 @@ TARGETS = {
     ("calls and recursion", "attest"): 1.15,
     ("rendering", "attest"): 1.10,
     ("libraries", "function"): 1.05,
-    ("libraries", "block"): 10.0,
+    ("calls and recursion", "function"): 10.0,
+    ("rendering", "function"): 3.0,
+    ("libraries", "block"): 3.0,
+    ("simulations", "block"): 4.0,
 }
 SIDES = ["run", "attest", "full", "function", "block", "empty", "sanitizer"]
 TRACING = ["function", "block"]
@@ -43,13 +46,12 @@ NEED_A_MODEL = {"attest", *TRACING}
 MICRO = ["work", "loops", "launches"]
 # Elsewhere they take minutes, and on the kernels that only call they show nothing that `work-4` does not.
 ONLY_ON = {
-    **dict.fromkeys(TRACING, ("networks", "libraries", "simulations", *MICRO)),
     "full": ("networks", "libraries", "simulations"),
     "sanitizer": ("networks", "simulations", *MICRO),
     "empty": tuple(MICRO),
 }
 # These run only a share of a round's steps, and differ from native by far more than processes do.
-SLOW = {"block": 0.1, "sanitizer": 0.0}
+SLOW = {"sanitizer": 0.0}
 
 
 @dataclass(frozen=True)

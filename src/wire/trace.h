@@ -51,8 +51,8 @@ enum { TRACE_KIND_SHIFT = 28, TRACE_NUMBER_MASK = (1 << TRACE_KIND_SHIFT) - 1 };
 #define TRACE_LAP_BIT UINT32_C(0x80000000)
 /* This value stands for a relative target whose high half is not 0. */
 #define TRACE_FAR_TARGET UINT32_MAX
-/* With this bit, a CALLEE names no legal target. The rest is the target's offset from the kernel's section.
- */
+/* With this bit, a return's CALLEE names none of its ways. The rest is the target's offset in the function
+ * that made the pending call. */
 #define TRACE_GUESS_BIT UINT32_C(0x80000000)
 
 /* A history is a 1, and below it the bits of each point that a lane has met, oldest first. A point's bits are

@@ -112,9 +112,11 @@ def test_verify_agrees_with_attest(saved, mode, status):
 
 
 @each_tracing_level
-def test_a_tiny_ring_loses_no_record(attestation, model, binary, saved, level):
-    usual = saved("clean")[0].report.get("gpu_records", 0)
-    outcome = attestation.attest(model, level, [binary, "clean", *CASES], "--ring-size", 16)
-    expect_pass(outcome, clean_output(CASES))
+def test_a_tiny_ring_loses_no_record(attestation, model, binary, level):
+    """Which short paths are sent twice depends on timing, and this case has none."""
+    command = [binary, "clean", "repeats"]
+    usual = attestation.attest(model, level, command).report.get("gpu_records", 0)
+    outcome = attestation.attest(model, level, command, "--ring-size", 16)
+    expect_pass(outcome, clean_output(["repeats"]))
     expect(usual > 32 * 16, f"{usual} records are too few to fill the rings", outcome)
     expect(outcome.report["gpu_records"] == usual, f"the default ring gave {usual} records", outcome)

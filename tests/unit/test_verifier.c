@@ -348,7 +348,7 @@ static void a_crash_never_passes(void **state __attribute__((unused)))
 	(void)scene_launch(&scene, launch);
 	scene_notice(&scene, launch, 1);
 	scene_warp(&scene, (struct scene_warp){UNPROVEN, 1, 0, UINT32_MAX, .crashes = true});
-	expect("incomplete", "did not finish launch 0: 0 of 4 warps");
+	expect("incomplete", "did not finish launch 0: 0 of 128 threads");
 	expect_text("began and never ended");
 
 	(void)scene_launch(&scene, begin(PROVEN));

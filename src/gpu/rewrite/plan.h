@@ -82,10 +82,9 @@ struct probe {
 /* What a thread of one clan keeps. A register is RZ if a slot takes its place. */
 struct lane_state {
 	uint8_t history;
-	uint8_t calls;      /* the numbers of its pending calls, the latest lowest */
-	uint8_t call_bits;  /* of each number; 0 if no return has ways */
-	uint8_t unsettled;  /* a mask of the predicates that a queued instruction may write */
-	bool has_addresses; /* a way is an address, so the thread keeps its kernel's */
+	uint8_t calls;     /* the numbers of its pending calls, the latest lowest */
+	uint8_t call_bits; /* of each number; 0 if no return has ways */
+	uint8_t unsettled; /* a mask of the predicates that a queued instruction may write */
 };
 
 /* One function's part in tracing: see gpu/rewrite/probes/tracing.c. */

@@ -84,6 +84,23 @@ static bool find_place(const struct replay_route *route, uint32_t place, struct 
 	return false;
 }
 
+/* A history has no target in full, so what it names is all that is known. */
+static bool find_named(const struct replay_route *route, const struct party *party, const struct taken *taken,
+                       const struct call_pool *pool, struct named_place *found)
+{
+	const struct kernel_graph *graph = route->graph;
+
+	if (!(taken->named & TRACE_GUESS_BIT))
+		return taken->named && (find_place(route, taken->named, found) || !taken->value);
+	if (party->call == NO_CALL)
+		return false;
+	uint32_t caller = graph->points.items[pool->calls.items[party->call].point].function;
+
+	return find_in_section(
+		graph, caller,
+		(uint64_t)graph->functions.items[caller].begin + (taken->named & ~TRACE_GUESS_BIT), found);
+}
+
 static struct named_place name_target(const struct replay_route *route, const struct party *party,
                                       const struct taken *taken, const struct call_pool *pool)
 {
@@ -93,10 +110,7 @@ static struct named_place name_target(const struct replay_route *route, const st
 
 	if (taken->form == TARGET_PROVEN)
 		return in_words("a return");
-	if (taken->form == TARGET_NAMED && taken->named &&
-	    (taken->named & TRACE_GUESS_BIT
-	             ? find_in_section(graph, 0, taken->named & ~TRACE_GUESS_BIT, &place)
-	             : find_place(route, taken->named, &place) || !taken->value))
+	if (taken->form == TARGET_NAMED && find_named(route, party, taken, pool, &place))
 		return place;
 	return point->absolute ? name_address(graph, pool, party->call, taken->value)
 	                       : name_offset(graph, point, taken->value);

@@ -45,10 +45,12 @@ FEWER_BUILDS = {
     "device_sort": ["rdc"],
     "endings": ["whole"],
     "five_classes": ["whole"],
+    "last_words": ["whole"],
     "launch_faults": ["whole", "rdc"],
     "plain_code_fault": ["whole"],
     "loose_calls": ["rdc"],
     "ring_faults": ["whole", "rdc"],
+    "tallies": ["whole", "rdc"],
 }
 PROGRAMS = sorted(source.stem for source in FIXTURES.glob("*.cu"))
 

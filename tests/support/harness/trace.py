@@ -17,6 +17,7 @@ TABLE_SIZE, TALLIES = 2048, COUNTERS + RINGS * STRIDE
 PATHS = TALLIES + RINGS * TABLE_SIZE * 8
 COUNTERS_END = PATHS + RINGS * TABLE_SIZE * 16
 RING_SIZE = 16
+TRACE_END = TRACE + RINGS * (STRIDE + 16 * RING_SIZE)
 BLOCK_NUMBER = (BLOCK[2] * GRID_SIZE[1] + BLOCK[1]) * GRID_SIZE[0] + BLOCK[0]
 OWN_RING = BLOCK_NUMBER % RINGS
 ENTER, POINT, EXIT, CALLEE, BLOCK_SIZES, STRETCH = 0, 1, 2, 4, 6, 7
@@ -78,12 +79,33 @@ def kernels_of(tools, cubin, level="block", *options):
     return {name: Kernel(*rest) for name, *rest in rows}
 
 
+def is_tracing_memory(key):
+    return isinstance(key, int) and (COUNTERS <= key < COUNTERS_END or TRACE <= key < TRACE_END)
+
+
+class DeviceWords(dict):
+    """A warp's own words, and those of tracing that another warp holds."""
+
+    def __init__(self, own, shared):
+        super().__init__(own)
+        self.shared = shared
+
+    def get(self, key, default=None):
+        return self.shared.get(key, default) if is_tracing_memory(key) else super().get(key, default)
+
+    def __setitem__(self, key, word):
+        if is_tracing_memory(key):
+            self.shared[key] = word
+        else:
+            super().__setitem__(key, word)
+
+
 class Run:
     def __init__(self, warp, first_slot):
         self.warp, self.words, self.first_slot = warp, warp.memory.words, first_slot
         self.records = {0: [], OWN_RING: []}
         self.drains, self.stores_seen = True, 0
-        warp.memory.map(TRACE, RINGS * (STRIDE + 16 * RING_SIZE))
+        warp.memory.map(TRACE, TRACE_END - TRACE)
         warp.memory.map(COUNTERS, COUNTERS_END - COUNTERS)
         for ring in self.records:
             self.words[COUNTERS + ring * STRIDE] = self.words[COUNTERS + ring * STRIDE + 4] = first_slot
@@ -119,6 +141,12 @@ class Run:
         stopped = self.warp.run(until=watch)
         watch(self.warp)
         return stopped
+
+    def share_device(self, other):
+        """Takes over the other's rings and counters, and keeps its own stack and data."""
+        own = {key: word for key, word in self.words.items() if not is_tracing_memory(key)}
+        self.words = self.warp.memory.words = DeviceWords(own, other.words)
+        self.records = other.records
 
     def tally_address(self, grid_id=GRID_ID):
         return TALLIES + 8 * (OWN_RING * TABLE_SIZE + grid_id % TABLE_SIZE)

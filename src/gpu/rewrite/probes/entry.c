@@ -86,23 +86,6 @@ static void emit_announcement(struct assembler *as, const struct rewrite_plan *p
 	assembler_bind(as, done);
 }
 
-/* The driver gives no kernel's address to a relocation, so the kernel finds its own. */
-static void emit_own_base(struct assembler *as, uint32_t place, unsigned bottom)
-{
-	unsigned base = entry_scratch.quad;
-	unsigned work = entry_scratch.pairs[0];
-	unsigned seal = entry_scratch.pairs[1];
-	int64_t here = assembler_here(as);
-
-	emit_own_address(as, base);
-	emit_move(as, work, NUMBER(-here));
-	emit_multiply_add_signed(as, base, work, NUMBER(INSTRUCTION_SIZE), base);
-	emit_base_seal(as, seal, work, base, place);
-	emit_store_slot(as, bottom, SLOT_BASE_LOW, base);
-	emit_store_slot(as, bottom, SLOT_BASE_HIGH, base + 1);
-	emit_store_slot(as, bottom, SLOT_SEAL, seal);
-}
-
 /* The state's registers may be among the entry's, so they are set last. */
 void emit_entry_probe(struct assembler *as, const struct rewrite_plan *plan, uint32_t kernel,
                       struct claim *claim)
@@ -113,8 +96,6 @@ void emit_entry_probe(struct assembler *as, const struct rewrite_plan *plan, uin
 
 	emit_announcement(as, plan, kernel, claim, assembler_label(as));
 	emit_read_special(as, bottom, SPECIAL_STACK_BOTTOM);
-	if (state->has_addresses)
-		emit_own_base(as, section_place_of(plan->program, kernel), bottom);
 	emit_move(as, number, HOLE(HOLE_KERNEL, trace_tag(TRACE_ENTER, plan->tracings[kernel].ordinal)));
 	emit_store_slot(as, bottom, SLOT_KERNEL, number);
 	if (state->history == RZ) {

@@ -9,7 +9,6 @@
 
 #include <stdlib.h>
 
-#include "gpu/rewrite/checks/token.h"
 #include "gpu/rewrite/probes/tracing.h"
 
 #define FIELD_SECOND_PREDICATE_OUT FIELD(84, 3)
@@ -175,10 +174,4 @@ void emit_set_state(struct assembler *as, unsigned home, enum state_slot slot, u
 		return;
 	emit_read_special(as, work, SPECIAL_STACK_BOTTOM);
 	emit_store_slot(as, work, slot, work + 1);
-}
-
-void emit_base_seal(struct assembler *as, unsigned to, unsigned work, unsigned base, uint32_t place)
-{
-	emit_move(as, to, NUMBER(place));
-	emit_token(as, to, work, to, REGISTER(base), base + 1);
 }

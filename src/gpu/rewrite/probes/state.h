@@ -11,10 +11,7 @@ enum state_slot {
 	SLOT_TICKET,
 	SLOT_HISTORY, /* these two where no register is free for them */
 	SLOT_CALLS,
-	SLOT_TAG,      /* of the record that it is about to send */
-	SLOT_BASE_LOW, /* the address of its kernel's section */
-	SLOT_BASE_HIGH,
-	SLOT_SEAL, /* a keyed token over that address */
+	SLOT_TAG, /* of the record that it is about to send */
 	STATE_SLOTS
 };
 
@@ -40,9 +37,5 @@ static inline void emit_store_slot(struct assembler *as, unsigned bottom, enum s
  * `work` may be `to`, and the second's is a pair. */
 void emit_get_state(struct assembler *as, unsigned to, unsigned home, enum state_slot slot, unsigned work);
 void emit_set_state(struct assembler *as, unsigned home, enum state_slot slot, uint32_t value, unsigned work);
-
-/* The seal of the address in the pair `base`, as that of the section at `place`. Uses the pair `work`, and
- * `to` must lie in neither. */
-void emit_base_seal(struct assembler *as, unsigned to, unsigned work, unsigned base, uint32_t place);
 
 #endif

@@ -1,6 +1,5 @@
-/* A target is compared with each way in turn, with no branch. In a linked image it is an address. A device
- * function's comes from a relocation. A kernel's cannot, so its entry leaves that in slots, which the program
- * can write to: only the keyed seal of that address decides, and the address itself serves for reports. */
+/* A target is compared with each way in turn, with no branch. In a linked image it is an address, and
+ * relocations give those of the ways' functions. */
 #include "gpu/rewrite/probes/targets.h"
 
 #include "gpu/rewrite/checks/set_check.h"
@@ -10,8 +9,8 @@
 #include "gpu/rewrite/probes/tracing.h"
 #include "gpu/rewrite/probes/ways.h"
 
-/* It uses the first pair and the first predicate of its scratch, and the quad unless the target is an offset
- * in a lane's own registers. */
+/* It uses the first predicate of its scratch, and the quad unless the target is an offset in a lane's own
+ * registers. */
 struct matcher {
 	struct assembler *as;
 	const struct program *program;
@@ -54,30 +53,25 @@ static void emit_pair_differs(const struct matcher *matcher, unsigned pair,
 	emit_compare_high(matcher->as, differs, pair + 1, halves[1], differs, PT);
 }
 
-/* The target, less the way's offset, must be the address of the way's section. */
+static struct sass_source address_half(const struct matcher *matcher, const struct way *way, unsigned half)
+{
+	return HOLE(half ? HOLE_SYMBOL_HIGH : HOLE_SYMBOL_LOW,
+	            matcher->program->functions.items[way->function].symbol);
+}
+
+/* The target, less the way's offset, must be the address of the way's function. */
 static void emit_return_differs(const struct matcher *matcher, const struct way *way)
 {
-	const struct program *program = matcher->program;
-	struct assembler *as = matcher->as;
-	uint32_t first = program_function_at(program, program->functions.items[way->function].section, 0);
-	uint32_t symbol = program->functions.items[first].symbol;
-	unsigned base = matcher->scratch->quad;
-	unsigned work = base + 2;
-	unsigned seals = matcher->scratch->pairs[0];
+	int64_t offset = way->index - matcher->program->functions.items[way->function].begin;
+	unsigned start = matcher->scratch->quad;
+	unsigned work = start + 2;
 	unsigned target = emit_target_pair(matcher);
 
-	emit_move(as, work, NUMBER(matcher->point->base - (int64_t)way->index * INSTRUCTION_SIZE));
-	emit_multiply_add_signed(as, base, work, NUMBER(1), target);
-	if (!program->functions.items[first].is_kernel) {
-		emit_pair_differs(matcher, base,
-		                  (struct sass_source[]){HOLE(HOLE_SYMBOL_LOW, symbol),
-		                                         HOLE(HOLE_SYMBOL_HIGH, symbol)});
-		return;
-	}
-	emit_get_state(as, seals, RZ, SLOT_SEAL, seals);
-	emit_base_seal(as, seals + 1, work, base, section_place_of(program, first));
-	emit_compare(as, matcher->scratch->predicates[0], seals, COMPARE_DIFFERS, REGISTER(seals + 1),
-	             COMBINE_AND, PT);
+	emit_move(matcher->as, work, NUMBER(matcher->point->base - offset * INSTRUCTION_SIZE));
+	emit_multiply_add_signed(matcher->as, start, work, NUMBER(1), target);
+	emit_pair_differs(
+		matcher, start,
+		(struct sass_source[]){address_half(matcher, way, 0), address_half(matcher, way, 1)});
 }
 
 static void emit_address_differs(const struct matcher *matcher, const struct way *way)
@@ -98,10 +92,14 @@ static bool is_in_reach(const struct matcher *matcher, const struct way *way)
 	const struct function *functions = matcher->program->functions.items;
 
 	if (matcher->point->absolute)
-		return matcher->point->kind != POINT_RETURN ||
-		       program_function_at(matcher->program, functions[way->function].section, 0) !=
-		               NO_FUNCTION;
+		return matcher->point->kind != POINT_RETURN || functions[way->function].symbol;
 	return functions[way->function].section == functions[matcher->point->function].section;
+}
+
+static void emit_pending_call(struct assembler *as, unsigned to, const struct lane_state *state)
+{
+	emit_get_state(as, to, state->calls, SLOT_CALLS, to);
+	emit_logic(as, to, LOGIC_AND, to, NUMBER((1U << state->call_bits) - 1), RZ);
 }
 
 void emit_find_way(struct assembler *as, const struct rewrite_plan *plan, uint32_t index)
@@ -117,10 +115,8 @@ void emit_find_way(struct assembler *as, const struct rewrite_plan *plan, uint32
 	uint32_t first_bits = probe->choice << trace_bits_for(probe->ways.count);
 
 	emit_move(as, found, NUMBER(UINT32_MAX));
-	if (point->kind == POINT_RETURN) {
-		emit_get_state(as, pending, state->calls, SLOT_CALLS, pending);
-		emit_logic(as, pending, LOGIC_AND, pending, NUMBER((1U << state->call_bits) - 1), RZ);
-	}
+	if (point->kind == POINT_RETURN)
+		emit_pending_call(as, pending, state);
 	FOR_RUN (w, probe->ways) {
 		const struct way *way = &plan->ways.items[w];
 
@@ -142,20 +138,30 @@ void emit_find_way(struct assembler *as, const struct rewrite_plan *plan, uint32
 		emit_compare(as, differs, target + 1, COMPARE_DIFFERS, REGISTER(RZ), COMBINE_OR, differs);
 }
 
-static void emit_guess(const struct matcher *matcher, unsigned name)
+/* A stray return mostly stays in the function that made the pending call. */
+static void emit_guess(const struct matcher *matcher, const struct rewrite_plan *plan,
+                       const struct probe *probe, unsigned name)
 {
 	struct assembler *as = matcher->as;
-	unsigned base = matcher->scratch->pairs[0];
-	unsigned far = matcher->scratch->predicates[0];
+	unsigned start = matcher->scratch->pairs[0];
+	unsigned flag = matcher->scratch->predicates[0];
 	unsigned target = emit_target_pair(matcher);
 
-	emit_get_state(as, base, RZ, SLOT_BASE_LOW, base);
-	emit_get_state(as, base + 1, RZ, SLOT_BASE_HIGH, base + 1);
-	emit_subtract(as, name, target, base);
-	emit_compare(as, far, name, COMPARE_GREATER, NUMBER(INT32_MAX), COMBINE_AND, PT);
-	emit_compare(as, far, target + 1, COMPARE_DIFFERS, REGISTER(base + 1), COMBINE_OR, far);
+	emit_pending_call(as, name, &clan_of(plan, matcher->point->function)->state);
+	emit_move(as, start, REGISTER(RZ));
+	emit_move(as, start + 1, NUMBER(UINT32_MAX));
+	FOR_RUN (w, probe->ways) {
+		const struct way *way = &plan->ways.items[w];
+
+		emit_compare(as, flag, name, COMPARE_DIFFERS, NUMBER(way->call), COMBINE_AND, PT);
+		for (unsigned half = 0; is_in_reach(matcher, way) && half < 2; half++)
+			emit_move_if(as, flag | NOT, start + half, address_half(matcher, way, half));
+	}
+	emit_subtract(as, name, target, start);
+	emit_compare(as, flag, name, COMPARE_GREATER, NUMBER(INT32_MAX), COMBINE_AND, PT);
+	emit_compare(as, flag, target + 1, COMPARE_DIFFERS, REGISTER(start + 1), COMBINE_OR, flag);
 	emit_logic(as, name, LOGIC_OR, name, NUMBER(TRACE_GUESS_BIT), RZ);
-	emit_select(as, name, far | NOT, name, NUMBER(0));
+	emit_select(as, name, flag | NOT, name, NUMBER(0));
 }
 
 static void emit_name_if_same(const struct matcher *matcher, const struct way *way, unsigned name)
@@ -174,10 +180,13 @@ static void emit_name(const struct matcher *matcher, const struct rewrite_plan *
 {
 	const struct graph_point *point = matcher->point;
 
-	emit_guess(matcher, name);
-	if (point->kind == POINT_RETURN)
+	if (point->kind == POINT_RETURN) {
+		emit_guess(matcher, plan, probe, name);
 		FOR_RUN (w, probe->ways)
 			emit_name_if_same(matcher, &plan->ways.items[w], name);
+		return;
+	}
+	emit_move(matcher->as, name, REGISTER(RZ));
 	for (uint32_t t = point->first_target; t < point->first_target + point->target_count; t++) {
 		const struct graph_target *target = &plan->points->targets.items[t];
 

@@ -138,7 +138,6 @@ static void plan_returns(struct way_planner *planner, uint32_t function, size_t 
 	}
 }
 
-/* An address is found from the symbol at the start of its section. */
 static const char *check_point(const struct way_planner *planner, uint32_t index)
 {
 	const struct program *program = planner->program;
@@ -148,16 +147,11 @@ static const char *check_point(const struct way_planner *planner, uint32_t index
 
 	if (probe->choice_bits + trace_bits_for(probe->ways.count) > TRACE_HISTORY_BITS)
 		return "it has a site with too many targets to trace";
-	state->has_addresses |= probe->has_ways && point->absolute;
 	state->call_bits =
 		(uint8_t)trace_bits_for(planner->calls[clan_head(planner->plan, point->function)] + 1);
-	if (!probe->call || !point->records_address)
-		return NULL;
-	uint32_t first = program_function_at(program, program->functions.items[point->function].section, 0);
-
-	return first == NO_FUNCTION || !program->functions.items[first].symbol
-	               ? "a call's address cannot be found"
-	               : NULL;
+	if (probe->call && point->records_address && !program->functions.items[point->function].symbol)
+		return "a call's address cannot be found";
+	return NULL;
 }
 
 static void plan_all(struct way_planner *planner)
