@@ -253,7 +253,7 @@ def restore_predicates(op, _, source, mask):
     return run
 
 
-@instruction("VOTE", "ANY ALL")
+@instruction("VOTE VOTEU", "ANY ALL")
 def vote(op, *operands):
     ballot, result, asked = ("RZ", *operands)[-3:]
     get, put_ballot, put_result = op.source(asked), op.destination(ballot), op.destination(result)

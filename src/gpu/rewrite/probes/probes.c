@@ -54,6 +54,14 @@ static unsigned flag_of(const struct prober *prober)
 	return prober->probe->scratch.predicates[0];
 }
 
+/* The program may have written a predicate just before, and that takes longer to be saved than a branch does. */
+static void emit_take_over(struct assembler *as, const struct scratch *scratch)
+{
+	if (scratch->saved_predicates)
+		assembler_pause(as, 1);
+	emit_borrow(as, scratch);
+}
+
 /* A probe that borrows no register waits for nothing. */
 static void open_probe(struct prober *prober)
 {
@@ -61,7 +69,7 @@ static void open_probe(struct prober *prober)
 
 	prober->start = registers_extent(&scratch->used) ? patcher_open_stub(prober->patcher)
 	                                                 : assembler_quick_entry(prober->as);
-	emit_borrow(prober->as, scratch);
+	emit_take_over(prober->as, scratch);
 }
 
 /* All lanes take the detour if the flag is set in any. */
@@ -263,7 +271,7 @@ static void emit_exit(const struct prober *prober, bool is_certain)
 	const struct scratch *sender = &prober->probe->sender;
 
 	if (!is_certain)
-		emit_borrow(prober->as, sender);
+		emit_take_over(prober->as, sender);
 	emit_condition(prober, sender_ending(sender));
 	emit_send(prober->as, prober->plan, &prober->patcher->tails, prober->index, TRACE_EXIT);
 	if (!is_certain)
@@ -279,7 +287,7 @@ static void emit_sending(const struct prober *prober, bool strays)
 	struct assembler *as = prober->as;
 	struct claim claim;
 
-	emit_borrow(as, sender);
+	emit_take_over(as, sender);
 	emit_send(as, prober->plan, tails, prober->index, TRACE_STRETCH);
 	if (strays) {
 		emit_target_records(as, prober->plan, prober->index, &claim);
