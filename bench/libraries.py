@@ -64,6 +64,21 @@ def on_matrix(function: Callable[[Tensor], Tensor], size: int, dtype: torch.dtyp
     return lambda: function(matrix)
 
 
+def integer_division() -> Step:
+    over, under = (torch.randint(1, 1 << bits, (4096, 4096), device="cuda") for bits in (40, 20))
+    return lambda: over // under
+
+
+def cholesky() -> Step:
+    root = random(2048, 2048, dtype=torch.float64)
+    matrix = root @ root.T + torch.eye(2048, device="cuda")
+    return lambda: torch.linalg.cholesky(matrix)
+
+
+def enlarged(image: Tensor) -> Tensor:
+    return nn.functional.interpolate(image[None, None], scale_factor=2, mode="bicubic")
+
+
 # Each workload, and how many steps make a round of about a tenth of a second on an H100.
 WORKLOADS: dict[str, tuple[Callable[[], Step], int]] = {
     "resnet50-batch-64": (lambda: resnet(64), 8),
@@ -77,6 +92,14 @@ WORKLOADS: dict[str, tuple[Callable[[], Step], int]] = {
     "fft": (lambda: on_matrix(lambda m: torch.fft.rfft2(m)[:64].real, 4096, torch.float32), 800),
     "eigh": (lambda: on_matrix(torch.linalg.eigvalsh, 1024, torch.float64), 8),
     "float64-math": (lambda: on_matrix(lambda m: m.abs().pow(m) / m.cos(), 4096, torch.float64), 150),
+    "sort": (lambda: on_matrix(lambda m: m.flatten().sort()[0], 2048, torch.float32), 200),
+    "integer-division": (integer_division, 400),
+    "softmax": (lambda: on_matrix(lambda m: m.softmax(1), 4096, torch.float32), 800),
+    "top-k": (lambda: on_matrix(lambda m: m.topk(64)[0], 4096, torch.float32), 150),
+    "cholesky": (cholesky, 40),
+    "prefix-sum": (lambda: on_matrix(lambda m: (m > 0).cumsum(1), 4096, torch.float32), 250),
+    "bicubic": (lambda: on_matrix(enlarged, 2048, torch.float32), 300),
+    "log-gamma": (lambda: on_matrix(torch.lgamma, 4096, torch.float32), 400),
     **{name: (partial(inference, name), 20) for name in NETWORKS},
 }
 

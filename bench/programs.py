@@ -14,6 +14,8 @@ GROUPS = {
     "networks": "resnet-50 inception-v3 vgg-19 ssd-mobilenet yolo-tiny pose super-resolution u-net",
     "libraries": "resnet50-batch-64 resnet50-batch-1 transformer transformer-short transformer-training "
     "graph-replay tiny-launches matmul fft eigh float64-math",
+    "branching": "sort integer-division",
+    "operations": "softmax top-k cholesky prefix-sum bicubic log-gamma",
     "calls": "direct nested pointer virtual",
     "recursion": "chain tree",
     "rendering": "list hierarchy",
@@ -38,6 +40,7 @@ TARGETS = {
     ("calls and recursion", "function"): 10.0,
     ("rendering", "function"): 3.0,
     ("libraries", "block"): 3.0,
+    ("operations", "block"): 4.0,
     ("simulations", "block"): 4.0,
 }
 SIDES = ["run", "attest", "full", "function", "block", "empty", "sanitizer"]
@@ -68,7 +71,7 @@ PROGRAMS = [
     Program("rdc", ("calls", "recursion"), "kernels.cu", ("-rdc=true",), " -rdc"),
     Program("path-tracer", ("rendering",), "path_tracer.cu"),
     Program("path-tracer-rdc", ("rendering",), "path_tracer.cu", ("-rdc=true",), " -rdc"),
-    Program("pytorch", ("networks", "libraries")),
+    Program("pytorch", ("networks", "libraries", "branching", "operations")),
     Program("simulations", ("simulations",), "simulations.cu"),
     Program("micro", tuple(MICRO), "micro.cu"),
 ]

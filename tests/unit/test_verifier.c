@@ -348,7 +348,7 @@ static void a_crash_never_passes(void **state __attribute__((unused)))
 	(void)scene_launch(&scene, launch);
 	scene_notice(&scene, launch, 1);
 	scene_warp(&scene, (struct scene_warp){UNPROVEN, 1, 0, UINT32_MAX, .crashes = true});
-	expect("incomplete", "did not finish launch 0: 0 of 128 threads");
+	expect("incomplete", "did not finish launch 0: 0 of 80 threads");
 	expect_text("began and never ended");
 
 	(void)scene_launch(&scene, begin(PROVEN));
@@ -632,6 +632,82 @@ static void a_failed_check_counts_once_whether_its_record_or_its_count_comes_fir
 	expect("violation", "1 violation");
 }
 
+/* A launch of two blocks of 40 threads, in whose rings some lanes have sent this history. */
+static void play_counted(uint32_t kernel, uint32_t grid, uint32_t history, const uint32_t threads[2])
+{
+	struct launch launch = scene_launch_of(kernel, 2, 40);
+
+	(void)scene_launch(&scene, launch);
+	scene_notice(&scene, launch, grid);
+	for (uint32_t ring = 0; ring < 2; ring++) {
+		scene_path(&scene, (struct scene_warp){kernel, grid, 32 * ring, .lanes = 0xf0}, history);
+		scene_tally(&scene, ring, kernel, grid, threads[ring]);
+	}
+}
+
+static void begin_counted(void)
+{
+	scene_begin(&scene, LEVEL_FUNCTION);
+	scene_kernel_with_ways(&scene, UNPROVEN, RIGHT_RETURN, WRONG_RETURN);
+}
+
+static const uint32_t all_threads[] = {40, 40};
+
+static void a_grid_closes_only_with_each_rings_own_count(void **state __attribute__((unused)))
+{
+	begin_counted();
+	play_counted(UNPROVEN, 1, FIRST_WAY_HISTORY, (uint32_t[]){40, 39});
+	scene_tally(&scene, 1, UNPROVEN, 1, 1);
+	expect("pass", "");
+
+	begin_counted();
+	play_counted(UNPROVEN, 1, FIRST_WAY_HISTORY, (uint32_t[]){40, 39});
+	expect("incomplete", "79 of 80 threads");
+
+	begin_counted();
+	play_counted(UNPROVEN, 1, FIRST_WAY_HISTORY, (uint32_t[]){41, 39});
+	expect("incomplete", "did not finish launch 0");
+
+	begin_counted();
+	play_counted(UNPROVEN, 1, FIRST_WAY_HISTORY, (uint32_t[]){41, 40});
+	expect("incomplete", "do not fit its grid");
+}
+
+static void a_history_is_judged_by_the_graph_and_not_by_its_list(void **state __attribute__((unused)))
+{
+	begin_counted();
+	play_counted(UNPROVEN, 1, SECOND_WAY_HISTORY, all_threads);
+	expect("violation", "outer+0x60");
+
+	/* The same history was good for the kernel before. */
+	begin_counted();
+	scene_kernel_with_ways(&scene, UNPROVEN + ROLES, WRONG_RETURN, RIGHT_RETURN);
+	play_counted(UNPROVEN, 1, FIRST_WAY_HISTORY, all_threads);
+	play_counted(UNPROVEN + ROLES, 2, FIRST_WAY_HISTORY, all_threads);
+	expect("violation", "outer+0x60");
+
+	for (uint32_t history = TRACE_EMPTY_HISTORY + 1; history < FIRST_WAY_HISTORY; history++) {
+		begin_counted();
+		play_counted(UNPROVEN, 1, history, all_threads);
+		expect("violation", "class B");
+	}
+}
+
+static void a_return_that_the_model_does_not_prove_needs_its_ways(void **state __attribute__((unused)))
+{
+	struct kernel_event kernel = scene_kernel_event(UNPROVEN, true);
+
+	(void)begin(UNPROVEN);
+	play_counted(UNPROVEN, 1, FIRST_WAY_HISTORY >> 1, all_threads);
+	expect("incomplete", "a target that the model does not prove");
+
+	scene_begin(&scene, LEVEL_FUNCTION);
+	kernel.checks = (struct slice){(const uint8_t *)(uint32_t[]){SECTION_PLACE, 9, 0}, 12};
+	scene_define(&scene, kernel, UNPROVEN);
+	play_counted(UNPROVEN, 1, FIRST_WAY_HISTORY, all_threads);
+	expect("incomplete", "lists of its targets are malformed");
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -649,6 +725,9 @@ int main(void)
 		cmocka_unit_test(a_grid_and_its_launch_need_each_other),
 		cmocka_unit_test(warps_of_no_kernel_never_pass),
 		cmocka_unit_test(a_crash_never_passes),
+		cmocka_unit_test(a_grid_closes_only_with_each_rings_own_count),
+		cmocka_unit_test(a_history_is_judged_by_the_graph_and_not_by_its_list),
+		cmocka_unit_test(a_return_that_the_model_does_not_prove_needs_its_ways),
 		cmocka_unit_test(the_model_decides_what_must_be_traced),
 		cmocka_unit_test(the_model_decides_what_must_be_checked),
 		cmocka_unit_test(a_failed_check_counts_once_whether_its_record_or_its_count_comes_first),

@@ -258,6 +258,36 @@ static inline void scene_warp(struct scene *scene, struct scene_warp warp)
 	scene_records(scene, ring, records, warp.crashes ? 2 : 4);
 }
 
+/* The function-level histories of a call and then its return, by the first or the second way of its list. */
+enum { FIRST_WAY_HISTORY = 0x8, SECOND_WAY_HISTORY = 0x9 };
+
+/* A traced kernel whose return has these two offsets as its ways. */
+static inline void scene_kernel_with_ways(struct scene *scene, uint32_t number, uint32_t first, uint32_t second)
+{
+	const uint32_t list[] = {SECTION_PLACE + RETURN_AT / 16, 2, SECTION_PLACE + first / 16,
+	                         SECTION_PLACE + second / 16};
+	struct kernel_event kernel = scene_kernel_event(number, true);
+
+	kernel.checks = (struct slice){(const uint8_t *)list, sizeof(list)};
+	scene_define(scene, kernel, number % ROLES);
+}
+
+/* The lanes send their whole path as one history. */
+static inline void scene_path(struct scene *scene, struct scene_warp warp, uint32_t history)
+{
+	uint32_t ring = ring_of_warp(warp.number);
+	struct trace_record records[] = {{scene_tag(TRACE_ENTER, warp.kernel), warp.number, warp.lanes, warp.grid},
+	                                 {scene_tag(TRACE_EXIT, SECTION_PLACE + EXIT_AT / 16),
+	                                  (uint32_t)scene->records[ring], warp.lanes, history}};
+
+	scene_records(scene, ring, records, COUNT_OF(records));
+}
+
+static inline void scene_tally(struct scene *scene, uint32_t ring, uint32_t kernel, uint32_t grid, uint32_t threads)
+{
+	scene_records(scene, ring, &(struct trace_record){scene_tag(TRACE_ENTER, kernel), threads, 0, grid}, 1);
+}
+
 #define NO_WARP UINT32_MAX
 
 static inline void scene_warps(struct scene *scene, struct launch launch, uint32_t grid, uint32_t diverted)
