@@ -98,8 +98,8 @@ WORKLOADS: dict[str, tuple[Callable[[], Step], int]] = {
     "top-k": (lambda: on_matrix(lambda m: m.topk(64)[0], 4096, torch.float32), 150),
     "cholesky": (cholesky, 40),
     "prefix-sum": (lambda: on_matrix(lambda m: (m > 0).cumsum(1), 4096, torch.float32), 250),
-    "bicubic": (lambda: on_matrix(enlarged, 2048, torch.float32), 300),
-    "log-gamma": (lambda: on_matrix(torch.lgamma, 4096, torch.float32), 400),
+    "bicubic": (lambda: on_matrix(enlarged, 2048, torch.float32), 100),
+    "log-gamma": (lambda: on_matrix(torch.lgamma, 4096, torch.float32), 40),
     **{name: (partial(inference, name), 20) for name in NETWORKS},
 }
 

@@ -49,6 +49,7 @@ NEED_A_MODEL = {"attest", *TRACING}
 MICRO = ["work", "loops", "launches"]
 # Elsewhere they take minutes, and on the kernels that only call they show nothing that `work-4` does not.
 ONLY_ON = {
+    "block": ("networks", "libraries", "branching", "operations", "simulations", *MICRO),
     "full": ("networks", "libraries", "simulations"),
     "sanitizer": ("networks", "simulations", *MICRO),
     "empty": tuple(MICRO),

@@ -24,6 +24,8 @@ add_layer(evidence model)
 add_layer(result model)
 add_layer(report result)
 add_layer(verify evidence result)
+# Vector copies of a party that was just written would stall replay too.
+target_compile_options(verify PRIVATE -fno-tree-slp-vectorize)
 
 add_layer(prepare model)
 add_layer(scan result)

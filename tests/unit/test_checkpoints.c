@@ -172,6 +172,23 @@ static void an_early_finish_waits_for_the_last_warp(void **state __attribute__((
 	expect("+1");
 }
 
+static void an_early_finish_waits_for_the_last_rings_tally(void **state __attribute__((unused)))
+{
+	struct launch launch;
+
+	scene_kernel_with_ways(&scene, UNPROVEN + ROLES, RIGHT_RETURN, WRONG_RETURN);
+	launch = launch_in(STREAM, UNPROVEN + ROLES);
+	check(1);
+	scene_notice(&scene, launch, 1);
+	for (uint32_t ring = 0; ring < 2; ring++) {
+		scene_path(&scene, (struct scene_warp){launch.kernel, 1, 32 * ring, .lanes = UINT32_MAX},
+		           FIRST_WAY_HISTORY);
+		expect("");
+		scene_tally(&scene, ring, launch.kernel, 1, 40);
+	}
+	expect("+1");
+}
+
 static void an_early_finish_does_not_hide_a_diversion(void **state __attribute__((unused)))
 {
 	struct launch launch = launch_in(STREAM, UNPROVEN);
@@ -354,6 +371,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		TEST(a_mark_is_allowed_once_it_has_finished),
 		TEST(an_early_finish_waits_for_the_last_warp),
+		TEST(an_early_finish_waits_for_the_last_rings_tally),
 		TEST(an_early_finish_does_not_hide_a_diversion),
 		TEST(later_and_other_streams_work_is_not_waited_for),
 		TEST(all_that_is_said_to_be_settled_must_have_closed),

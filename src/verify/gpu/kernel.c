@@ -168,7 +168,6 @@ static void judge_trace(struct verify_context *context, struct seen_kernel *kern
 			set_uncovered(context, kernel, "cannot be replayed", err.cause);
 			return;
 		}
-		kernel->route->serial = kernel->serial;
 		kernel->route->is_excluded = is_excused(context, kernel);
 		if (context->options.learns && model_learns_targets(context->options.model) &&
 		    !(kernel->route->taken = array_new(graph->targets.count, sizeof(atomic_bool))))

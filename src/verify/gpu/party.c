@@ -1,43 +1,5 @@
 #include "verify/gpu/party.h"
 
-void calls_release(struct call_pool *pool, uint32_t call)
-{
-	while (call != NO_CALL && --pool->calls.items[call].users == 0) {
-		uint32_t below = pool->calls.items[call].below;
-
-		pool->calls.items[call].below = pool->free;
-		pool->free = call;
-		call = below;
-	}
-}
-
-/* The new call takes over the party's hold on the old one. A call that was made lately, on the same stack, is
- * shared, so that equal stacks mostly have one number. */
-static bool push(struct call_pool *pool, struct party *party, const struct taken *taken)
-{
-	const struct call call = {party->call, 1, taken->step->point, taken->value};
-	uint32_t *recent =
-		&pool->recent[hash_to_bits(call.below * HINT_MULTIPLIER + call.point, RECENT_CALL_BITS)];
-	uint32_t index = pool->free;
-
-	if (*recent != NO_CALL && pool->calls.items[*recent].users &&
-	    calls_are_same(&pool->calls.items[*recent], &call)) {
-		index = *recent;
-		calls_hold(pool, index);
-		calls_release(pool, party->call);
-	} else if (index != NO_CALL) {
-		pool->free = pool->calls.items[index].below;
-		pool->calls.items[index] = call;
-	} else if (pool->calls.count < MOST_CALLS && (pool->calls.count || ARRAY_PUSH(&pool->calls, call)) &&
-	           ARRAY_PUSH(&pool->calls, call)) {
-		index = (uint32_t)pool->calls.count - 1;
-	} else {
-		return false;
-	}
-	party->call = *recent = index;
-	return true;
-}
-
 static bool is_aimed_at(const struct replay_route *route, const struct graph_point *point,
                         const struct taken *taken, const struct graph_target *target)
 {
@@ -79,7 +41,7 @@ static bool returns_to(const struct replay_route *route, const struct taken *tak
 	       (int64_t)value + ret->base == (int64_t)made->offset + INSTRUCTION_SIZE;
 }
 
-static bool follow_return(const struct replay_route *route, const struct taken *taken, struct call_pool *pool,
+static bool follow_return(const struct replay_route *route, const struct taken *taken, const struct call_pool *pool,
                           struct party *party)
 {
 	const struct kernel_graph *graph = route->graph;
@@ -91,8 +53,6 @@ static bool follow_return(const struct replay_route *route, const struct taken *
 		return false;
 	party->position = route_position(route, graph->points.items[call.point].function,
 	                                 graph->points.items[call.point].next);
-	calls_hold(pool, call.below);
-	calls_release(pool, party->call);
 	party->call = call.below;
 	return true;
 }
@@ -120,13 +80,15 @@ enum party_fate party_follow(const struct replay_route *route, const struct take
 	if (route->taken && !route->taken[target - route->graph->targets.items])
 		route->taken[target - route->graph->targets.items] = true;
 	const struct graph_function *function = &route->graph->functions.items[target->function];
-	if (step->kind == POINT_JUMP)
-		party->position = route_position(route, target->function, target->point);
-	else if (function->is_driver)
-		party->position = step->next;
-	else if (push(pool, party, taken))
-		party->position = route_position(route, target->function, function->entry);
-	else
+	if (step->kind == POINT_JUMP || function->is_driver) {
+		party->position =
+			step->kind == POINT_JUMP ? route_position(route, target->function, target->point) : step->next;
+		return GOES_ON;
+	}
+	uint32_t call = calls_push(pool, (struct call){party->call, step->point, taken->value});
+
+	if (call == NO_CALL)
 		return TOO_DEEP;
+	*party = (struct party){party->lanes, route_position(route, target->function, function->entry), call};
 	return GOES_ON;
 }

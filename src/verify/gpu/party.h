@@ -2,23 +2,8 @@
 #ifndef WARPGUARD_VERIFY_GPU_PARTY_H
 #define WARPGUARD_VERIFY_GPU_PARTY_H
 
+#include "verify/gpu/calls.h"
 #include "verify/gpu/route.h"
-
-enum { NO_CALL = 0, MOST_CALLS = 1 << 22, RECENT_CALL_BITS = 10 };
-
-/* A pending call. Stacks share the calls that they have in common. */
-struct call {
-	uint32_t below; /* or the next free one */
-	uint32_t users;
-	uint32_t point;
-	uint64_t return_address; /* if its record has it, as only the first encoding's do */
-};
-
-struct call_pool {
-	ARRAY_OF(struct call) calls; /* NO_CALL is never used */
-	uint32_t free;
-	uint32_t recent[1 << RECENT_CALL_BITS]; /* by a hash; some have been freed since */
-};
 
 struct party {
 	uint32_t lanes;
@@ -46,19 +31,6 @@ struct taken {
 };
 
 enum party_fate { GOES_ON, EXITS, DIVERTED, TOO_DEEP, UNNAMED };
-
-static inline bool calls_are_same(const struct call *a, const struct call *b)
-{
-	return a->below == b->below && a->point == b->point && a->return_address == b->return_address;
-}
-
-static inline void calls_hold(struct call_pool *pool, uint32_t call)
-{
-	if (call != NO_CALL)
-		pool->calls.items[call].users++;
-}
-
-void calls_release(struct call_pool *pool, uint32_t call);
 
 /* Gives the one of `count` targets of the graph, from `first` on, to which the lanes went; or NULL. */
 const struct graph_target *taken_target(const struct replay_route *route, const struct taken *taken,

@@ -63,7 +63,7 @@ void replay_free(struct replay *replay)
 	if (!replay)
 		return;
 	for (size_t i = 0; i < replay->warps.count; i++)
-		warp_abandon(&replay->warps.items[i], &replay->trail.pool);
+		warp_abandon(&replay->warps.items[i]);
 	free(replay->warps.items);
 	trail_free(&replay->trail);
 	free(replay->findings.grids.items);
@@ -147,7 +147,7 @@ static void remove_warp(struct replay *replay, uint32_t *link)
 	struct warp *warp = &replay->warps.items[index];
 
 	if (warp->party_count || warp->many)
-		warp_abandon(warp, &replay->trail.pool);
+		warp_abandon(warp);
 	*link = warp->next;
 	warp->next = replay->free_warp;
 	warp->threads = 0;
@@ -301,7 +301,7 @@ static void judge(struct replay *replay, struct warp *warp, const struct trace_r
 		warp_take(warp, &taken, &replay->trail, &replay->findings);
 	} else {
 		note_broken(replay, "a record does not have the form that its instruction writes");
-		warp_abandon(warp, &replay->trail.pool);
+		warp_abandon(warp);
 	}
 	if (replay->findings.diversion_count + replay->findings.excused_count != diversions)
 		replay->strays[replay->stray_count++ % RECENT_STRAYS] = warp->ticket;
@@ -323,6 +323,8 @@ static void take(struct replay *replay, const struct trace_record *record, enum 
 		return;
 	}
 	warp->is_counted |= has_history;
+	if (kind == TRACE_STRETCH && warp_take_known(warp, record, &replay->trail))
+		return;
 	if (warp->route)
 		judge(replay, warp, record,
 		      (struct taken){.lanes = record->lanes,
@@ -391,6 +393,24 @@ static void take_rare(struct replay *replay, const struct trace_record *record)
 	}
 }
 
+static void sweep_calls(struct replay *replay)
+{
+	uint32_t *numbers = array_new(replay->trail.pool.calls.count, sizeof(*numbers));
+
+	for (size_t i = 0; numbers && i < replay->warps.count; i++)
+		for (uint32_t p = 0; p < replay->warps.items[i].party_count; p++)
+			numbers[parties_of(&replay->warps.items[i])[p].call] = true;
+	if (numbers)
+		trail_sweep(&replay->trail, numbers);
+	for (size_t i = 0; numbers && i < replay->warps.count; i++) {
+		struct party *parties = parties_of(&replay->warps.items[i]);
+
+		for (uint32_t p = 0; p < replay->warps.items[i].party_count; p++)
+			parties[p].call = numbers[parties[p].call];
+	}
+	free(numbers);
+}
+
 void replay_feed(struct replay *replay, const struct trace_record *records, size_t count)
 {
 	replay->last_kernel = NO_KERNEL;
@@ -405,6 +425,8 @@ void replay_feed(struct replay *replay, const struct trace_record *records, size
 			take_tally(replay, record);
 		else
 			take_rare(replay, record);
+		if (calls_need_sweeping(&replay->trail.pool))
+			sweep_calls(replay);
 	}
 	replay->next_ticket += (uint32_t)count;
 }

@@ -73,7 +73,7 @@ struct route_finder {
 struct replay;
 
 struct replay *replay_new(struct route_finder finder, uint32_t ring);
-/* From now on every stretch is replayed anew, so that the watcher hears of all. */
+/* Comes before any record. Every stretch is then replayed anew, so that the watcher hears of all. */
 void replay_watch(struct replay *replay, struct path_watcher watcher);
 void replay_free(struct replay *replay);
 

@@ -138,6 +138,7 @@ bool route_add_ways(struct replay_route *route, struct slice lists, struct error
 struct replay_route *route_new(const struct kernel_graph *graph, enum level level,
                                const struct section_place *places, size_t place_count, struct error *err)
 {
+	static _Atomic uint64_t last_serial;
 	struct replay_route *route = calloc(1, sizeof(*route));
 	uint32_t *sizes = array_new(graph->points.count, sizeof(*sizes));
 	unsigned bits = 2;
@@ -146,7 +147,8 @@ struct replay_route *route_new(const struct kernel_graph *graph, enum level leve
 		bits++;
 	if (route)
 		*route = (struct replay_route){graph,
-		                               .level = level,
+		                               .serial = ++last_serial,
+.level = level,
 		                               .places = array_new(graph->sections.count, sizeof(uint32_t)),
 		                               .positions = array_new(graph->points.count, sizeof(uint32_t)),
 		                               .steps = array_new((size_t)1 << bits, sizeof(struct step)),

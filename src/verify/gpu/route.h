@@ -31,7 +31,7 @@ struct way_list {
 
 struct replay_route {
 	const struct kernel_graph *graph;
-	uint64_t serial; /* with the route's address, it tells the route from all that were before it */
+	uint64_t serial; /* no other route has had it, and it is not 0 */
 	enum level level;
 	uint32_t *places;    /* by section */
 	uint32_t *positions; /* by point */

@@ -1,10 +1,11 @@
-/* The same history, from the same position with the same calls pending, always leads to the same place. So a
- * ring keeps the stretches that it has lately replayed, and one that comes again costs one look. */
+/* The same bits, from the same position with the same calls pending, always lead to the same place. So a ring
+ * keeps the histories that it has lately replayed, and one that comes again costs one look. Where each lane goes
+ * its own way, few do. So a new history is taken in pieces of a few bits, which are kept too. */
 #include "verify/gpu/stretches.h"
 
 #include <stdlib.h>
 
-enum { WORD_BITS = 32 };
+enum { WORD_BITS = 32, PIECE_BITS = 8, LEAST_CACHE_BITS = 6, HISTORY_CACHE_BITS = 11, PIECE_CACHE_BITS = 14 };
 
 struct history_reader {
 	uint32_t history;
@@ -76,99 +77,134 @@ enum party_fate trail_follow(const struct replay_route *route, const struct take
 	return fate;
 }
 
-static enum party_fate replay(const struct replay_route *route, struct taken *taken, struct trail *trail,
-                              struct party *party)
+/* Leaves the party as it was, unless it goes on. `step` says why not. */
+static enum party_fate replay_step(const struct replay_route *route, struct history_reader *reader,
+                                   struct trail *trail, struct party *party, struct taken *step)
 {
-	struct history_reader reader = {taken->history, .failed = !taken->history};
+	uint32_t index = read_choice(route, reader, party);
 
-	reader.left = reader.failed ? 0 : WORD_BITS - 1 - (unsigned)__builtin_clz(taken->history);
-	while (reader.left && !reader.failed) {
-		uint32_t index = read_choice(route, &reader, party);
+	if (index == NO_POINT)
+		return reader->failed ? DIVERTED : GOES_ON;
+	const struct graph_point *point = &route->graph->points.items[index];
 
-		if (index == NO_POINT)
-			continue;
-		const struct graph_point *point = &route->graph->points.items[index];
-		struct taken step = {route_step(route, route_place(route, point->function, point->offset)),
-		                     .lanes = party->lanes};
+	*step = (struct taken){route_step(route, route_place(route, point->function, point->offset)),
+	                       .lanes = party->lanes};
+	if (!read_way(route, reader, step))
+		return UNNAMED;
+	return reader->failed ? DIVERTED : trail_follow(route, step, trail, party);
+}
 
-		if (!read_way(route, &reader, &step))
-			return UNNAMED;
-		enum party_fate fate = reader.failed ? GOES_ON : trail_follow(route, &step, trail, party);
+static void forget(struct stretch_cache *cache)
+{
+	free(cache->entries);
+	cache->entries = NULL;
+	cache->misses = 0;
+}
 
-		if (fate != GOES_ON) {
-			*taken = step;
-			return fate;
-		}
+/* Gives the slot for a stretch that was not known, or NULL. */
+static struct known_stretch *make_room(struct stretch_cache *cache, unsigned most_bits,
+                                       const struct replay_route *route, uint32_t history,
+                                       const struct party *from)
+{
+	if (cache->bits < most_bits && (!cache->bits || ++cache->misses >> cache->bits)) {
+		forget(cache);
+		cache->bits = cache->bits ? cache->bits + 1 : LEAST_CACHE_BITS;
 	}
-	taken->astray = reader.failed;
-	return reader.failed ? DIVERTED : GOES_ON;
+	if (!cache->entries)
+		cache->entries = array_new((size_t)1 << cache->bits, sizeof(*cache->entries));
+	return cache->entries ? stretch_slot(cache, route, history, from) : NULL;
 }
 
-/* NULL if stretches are not to be kept. The calls that they hold must leave room for those of warps. */
-static struct known_stretch *find_slot(struct trail *trail, const struct replay_route *route,
-                                       uint32_t history, const struct party *party)
+static void remember(struct known_stretch *slot, const struct replay_route *route, uint32_t history,
+                     const struct party *from, const struct party *to, unsigned used)
 {
-	uint32_t hash =
-		((uint32_t)route->serial * HINT_MULTIPLIER + party->position) * HINT_MULTIPLIER + party->call;
-
-	if (trail->watcher.taken || trail->pool.calls.count > MOST_CALLS / 4)
-		return NULL;
-	if (!trail->known)
-		trail->known = array_new((size_t)1 << KNOWN_STRETCH_BITS, sizeof(*trail->known));
-	return trail->known
-	               ? &trail->known[hash_to_bits(hash * HINT_MULTIPLIER + history, KNOWN_STRETCH_BITS)]
-	               : NULL;
+	if (slot)
+		*slot = (struct known_stretch){route->serial, history,  from->position, from->call,
+		                               to->position,  to->call, used};
 }
 
-static enum party_fate replay_once(const struct replay_route *route, struct taken *taken, struct trail *trail,
-                                   struct party *party)
+/* Takes the party through the good steps that lie whole in the reader's next piece, and gives their bits. */
+static unsigned replay_piece(const struct replay_route *route, struct history_reader reader, struct trail *trail,
+                             struct party *party)
 {
-	struct known_stretch *known = find_slot(trail, route, taken->history, party);
-	struct call_pool *pool = &trail->pool;
+	unsigned bits = reader.left < PIECE_BITS ? reader.left : PIECE_BITS;
+	struct history_reader piece = {1U << bits | read_bits(&reader, bits), .left = bits};
+	const struct known_stretch *known = stretch_recall(&trail->pieces, route, piece.history, party);
+	const struct party from = *party;
+	unsigned used = 0;
+	struct taken step;
+
+	if (known) {
+		*party = (struct party){party->lanes, known->position, known->call};
+		return known->used;
+	}
+	while (piece.left && replay_step(route, &piece, trail, party, &step) == GOES_ON)
+		used = bits - piece.left;
+	remember(make_room(&trail->pieces, PIECE_CACHE_BITS, route, piece.history, &from), route, piece.history,
+	         &from, party, used);
+	return used;
+}
+
+/* `failed` is left alone if the bits name no step. */
+static enum party_fate replay(const struct replay_route *route, uint32_t history, struct trail *trail,
+                              struct party *party, struct taken *failed)
+{
+	if (!history)
+		return DIVERTED;
+	struct history_reader reader = {history, .left = WORD_BITS - 1 - (unsigned)__builtin_clz(history)};
 	const struct party from = *party;
 
-	if (known && known->route == route && known->serial == route->serial &&
-	    known->history == taken->history && known->from_position == from.position &&
-	    known->from_call == from.call) {
-		calls_hold(pool, known->call);
-		calls_release(pool, from.call);
-		*party = (struct party){from.lanes, known->position, known->call};
-		return GOES_ON;
-	}
-	calls_hold(pool, from.call);
-	enum party_fate fate = replay(route, taken, trail, party);
+	while (reader.left) {
+		unsigned used = trail->watcher.taken ? 0 : replay_piece(route, reader, trail, party);
+		struct taken step;
+		enum party_fate fate = used ? GOES_ON : replay_step(route, &reader, trail, party, &step);
 
-	if (!known || fate != GOES_ON) {
-		calls_release(pool, from.call);
-		return fate;
+		if (fate != GOES_ON && !reader.failed)
+			*failed = step;
+		if (fate != GOES_ON)
+			return fate;
+		reader.left -= used;
 	}
-	calls_hold(pool, party->call);
-	calls_release(pool, known->from_call);
-	calls_release(pool, known->call);
-	*known = (struct known_stretch){route,     route->serial,   taken->history, from.position,
-	                                from.call, party->position, party->call};
+	if (!trail->watcher.taken)
+		remember(make_room(&trail->histories, HISTORY_CACHE_BITS, route, history, &from), route, history, &from,
+		         party, 0);
 	return GOES_ON;
 }
 
-enum party_fate stretch_follow(const struct replay_route *route, struct taken *taken, struct trail *trail,
-                               struct party *party)
+enum party_fate stretch_follow(const struct replay_route *route, const struct taken *taken, struct trail *trail,
+                               struct party *party, struct taken *failed)
 {
-	enum party_fate fate = replay_once(route, taken, trail, party);
+	const struct known_stretch *known = stretch_recall(&trail->histories, route, taken->history, party);
+	enum party_fate fate = GOES_ON;
 
-	if (fate != GOES_ON)
-		return fate;
-	taken->astray = taken->step->point == NO_POINT || party->position != taken->step->first_position;
-	return taken->astray ? DIVERTED : GOES_ON;
+	*failed = (struct taken){taken->step, .astray = true};
+	if (known)
+		*party = (struct party){party->lanes, known->position, known->call};
+	else
+		fate = replay(route, taken->history, trail, party, failed);
+	return fate == GOES_ON && !stands_at(taken->step, party->position) ? DIVERTED : fate;
+}
+
+void trail_sweep(struct trail *trail, uint32_t *numbers)
+{
+	calls_sweep(&trail->pool, numbers);
+	forget(&trail->histories);
+	forget(&trail->pieces);
+}
+
+static size_t weight_of(const struct stretch_cache *cache)
+{
+	return cache->entries ? sizeof(*cache->entries) << cache->bits : 0;
 }
 
 size_t trail_weight(const struct trail *trail)
 {
-	return trail->pool.calls.capacity * sizeof(struct call) +
-	       (trail->known ? sizeof(*trail->known) << KNOWN_STRETCH_BITS : 0);
+	return calls_weight(&trail->pool) + weight_of(&trail->histories) + weight_of(&trail->pieces);
 }
 
 void trail_free(struct trail *trail)
 {
-	free(trail->pool.calls.items);
-	free(trail->known);
+	calls_free(&trail->pool);
+	forget(&trail->histories);
+	forget(&trail->pieces);
 }
