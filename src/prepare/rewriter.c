@@ -99,6 +99,7 @@ struct rewrite *rewriter_make(const struct rewriter *rewriter, struct rewrite_la
 {
 	const struct cache_recipe *recipe = &label->recipe;
 	struct subject subject = {rewriter, &label->image};
+	bool traces_only_known = rewriter->model && !recipe_treatment(recipe).checks && !recipe->keeps_graphs;
 	const struct rewrite_options options = {
 		.profile = recipe->profile,
 		.treatment = recipe_treatment(recipe),
@@ -108,7 +109,7 @@ struct rewrite *rewriter_make(const struct rewriter *rewriter, struct rewrite_la
 		.identifies_kernels = recipe->identifies_kernels,
 		.keeps_graphs = recipe->keeps_graphs,
 		.ring_size = recipe->ring_size,
-		.knows_kernel = rewriter->model && !recipe_treatment(recipe).checks ? knows_kernel : NULL,
+		.knows_kernel = traces_only_known ? knows_kernel : NULL,
 	};
 
 	label->image = recipe->packing == PACKING_NONE ? recipe->stored : sha256_of(cubin);

@@ -162,13 +162,20 @@ static void stage_checkpoints(struct slice file)
 	struct scene scene;
 
 	scene_begin(&scene, LEVEL_FUNCTION);
-	scene_kernel(&scene, UNPROVEN, true);
+	scene_kernel_with_ways(&scene, UNPROVEN, RIGHT_RETURN, WRONG_RETURN);
 	for (uint32_t grid = 0; grid < 3; grid++) {
 		launch.subject = grid % 2 + 1;
 		(void)scene_launch(&scene, launch);
 		uint64_t mark = scene_mark(&scene, grid % 2 + 1, 2 * grid + 1);
 
-		scene_grid(&scene, launch, grid, NO_WARP);
+		scene_notice(&scene, launch, grid);
+		if (!grid)
+			scene_warps(&scene, launch, grid, NO_WARP);
+		for (uint32_t ring = 0; grid && ring < 2; ring++) {
+			scene_path(&scene, (struct scene_warp){UNPROVEN, grid, 32 * ring, .lanes = UINT32_MAX},
+			           FIRST_WAY_HISTORY);
+			scene_tally(&scene, ring, UNPROVEN, grid, 40);
+		}
 		scene_finish(&scene, mark);
 	}
 	uint64_t refused = scene_launch(&scene, launch);

@@ -34,9 +34,8 @@ static struct rewriter rewriter_as_wanted(const struct agent_options *wanted, st
 		.keeps_graphs = takes_any,
 		.ring_size = wanted->ring_size,
 	};
-	bool needs_model = wanted->treatment.checks
-	                           ? wanted->model && !wanted->learns && model_seen_sets(wanted->model).find
-	                           : !takes_any;
+	bool narrows = wanted->model && !wanted->learns && model_seen_sets(wanted->model).find;
+	bool needs_model = narrows || (!wanted->treatment.checks && !takes_any);
 
 	return rewriter_for(cache, &options, &wanted->exclusions, needs_model ? wanted->model : NULL);
 }

@@ -132,6 +132,17 @@ def test_attest_and_verify_report_swaps_alone_and_accept_allows_them(narrowed, s
         assert narrowed.verify()[0] == 0
 
 
+@pytest.mark.parametrize("build", ["whole"])
+@pytest.mark.parametrize("generated", [False, True])
+def test_a_traced_swap_is_reported_though_its_kernel_never_ends(narrowed, swaps, generated):
+    policy = json.loads(narrowed.policy()) | {"generated": {"allow": generated}}
+    (narrowed.model / "policy.json").write_text(json.dumps(policy))
+    narrowed.run.environment["CUT_SHORT"] = "1"
+    clean, swapped = (narrowed.attest(swaps(step), "--level", "function") for step in ("jump:0", "jump:1"))
+    assert (clean.report["verdict"], swapped.report["verdict"]) == ("incomplete", "violation")
+    assert len(unseen(swapped)) == 1
+
+
 @pytest.mark.parametrize("build", ["linked"])
 def test_attest_can_stop_a_swap(narrowed, swaps):
     outcome = narrowed.attest_and_verify(swaps("jump:1"), "--mode", "enforce").expect("violation", 1, 86)

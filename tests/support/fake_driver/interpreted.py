@@ -1,6 +1,8 @@
 """A workload whose kernels really run: the interpreter gets the cubin that the fake driver was given, and
 writes to the agent's own rings. Each launch is one warp, and prints the values that its lanes gave.
 
+With $CUT_SHORT, a warp stops for good after its first transfer through a register.
+
 usage: interpreted.py CUBIN LISTINGS KERNEL:CHOICE[,CHOICE...][:UNIFORM]...
 """
 
@@ -52,7 +54,7 @@ def run_warp(image, original, kernel, choices, uniform, grid_id):
     warp.block, warp.warp_in_block, warp.memory.__class__ = (0, 0, 0), 0, SharedMemory
     io = struct.pack("<129I", *[0] * LANES, *(choices * LANES)[:LANES], *[0] * (2 * LANES + 1))
     warp.memory.map(IO, len(io), io)
-    warp.run()
+    warp.run(until=lambda warp: warp.transfers and "CUT_SHORT" in os.environ)
     if warp.trapped:
         time.sleep(600)  # until the agent ends the process
     return sorted(set(output(warp)))
