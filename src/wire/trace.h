@@ -62,9 +62,21 @@ enum { TRACE_KIND_SHIFT = 28, TRACE_NUMBER_MASK = (1 << TRACE_KIND_SHIFT) - 1 };
  *   block     1 if the point is taken, and 0 if it is passed
  *   function  the number of the point that is taken, among its function's calls, jumps and returns
  *
- * A way is a target's number in the point's list. A kernel's lists are words of 32 bits: the place of a
- * point, a count, and so many targets' places; then the next point's. */
+ * A way is a target's number in the point's list. */
 enum { TRACE_EMPTY_HISTORY = 1, TRACE_HISTORY_BITS = 31 };
+
+/* A kernel's lists follow one another. Each is this, and then those of its ways that the kernel can take, in
+ * order. */
+struct trace_list {
+	uint32_t place;
+	uint32_t count; /* of all its ways */
+	uint32_t listed;
+};
+
+struct trace_way {
+	uint32_t number;
+	uint32_t place;
+};
 
 /* The bits that tell so many things apart. */
 static inline unsigned trace_bits_for(uint32_t count)

@@ -47,12 +47,15 @@ static int make_route(void **state __attribute__((unused)))
 	static struct graph_target target = {1, AT(CALLEE), NO_POINT};
 	static struct kernel_graph graph = {
 		true, false, "", {&section, 1, 1}, {functions, 2, 2}, {points, 4, 4}, {&target, 1, 1}};
-	const uint32_t list[] = {SECTION + RETURN, WAYS, SECTION + ROOT_CALL + 1, SECTION + FIRST_CALL + 1,
-	                         SECTION + SECOND_CALL + 1};
+	const struct {
+		struct trace_list list;
+		struct trace_way ways[WAYS];
+	} lists = {{SECTION + RETURN, WAYS, WAYS},
+	           {{0, SECTION + ROOT_CALL + 1}, {1, SECTION + FIRST_CALL + 1}, {2, SECTION + SECOND_CALL + 1}}};
 	struct error err;
 
 	route = route_new(&graph, LEVEL_FUNCTION, &(struct section_place){1, SECTION}, 1, &err);
-	return !route || !route_add_ways(route, (struct slice){(const uint8_t *)list, sizeof(list)}, &err);
+	return !route || !route_add_ways(route, (struct slice){(const uint8_t *)&lists, sizeof(lists)}, &err);
 }
 
 static int free_route(void **state __attribute__((unused)))

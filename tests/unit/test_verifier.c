@@ -702,7 +702,7 @@ static void a_return_that_the_model_does_not_prove_needs_its_ways(void **state _
 	expect("incomplete", "a target that the model does not prove");
 
 	scene_begin(&scene, LEVEL_FUNCTION);
-	kernel.checks = (struct slice){(const uint8_t *)(uint32_t[]){SECTION_PLACE, 9, 0}, 12};
+	kernel.checks = (struct slice){(const uint8_t *)(uint32_t[]){SECTION_PLACE, 9, 9}, 12};
 	scene_define(&scene, kernel, UNPROVEN);
 	play_counted(UNPROVEN, 1, FIRST_WAY_HISTORY, all_threads);
 	expect("incomplete", "lists of its targets are malformed");

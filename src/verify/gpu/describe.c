@@ -91,7 +91,7 @@ static bool find_named(const struct replay_route *route, const struct party *par
 	const struct kernel_graph *graph = route->graph;
 
 	if (!(taken->named & TRACE_GUESS_BIT))
-		return taken->named && (find_place(route, taken->named, found) || !taken->value);
+		return (taken->named && find_place(route, taken->named, found)) || taken->is_in_history;
 	if (party->call == NO_CALL)
 		return false;
 	uint32_t caller = graph->points.items[pool->calls.items[party->call].point].function;

@@ -25,6 +25,7 @@ struct taken {
 	uint64_t value;
 	uint32_t named;
 	uint32_t history;
+	bool is_in_history;
 	bool has_history;
 	bool stays;  /* the lanes have come to the step, and not yet taken it */
 	bool astray; /* their history does not lead there */

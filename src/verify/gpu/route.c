@@ -2,8 +2,6 @@
 
 #include <stdlib.h>
 
-#include "base/cursor.h"
-
 enum { STEP_SLOTS = 8 }; /* for each point: a collision costs a mispredicted branch */
 
 static int compare_keys(const void *a, const void *b)
@@ -111,28 +109,43 @@ static bool list_choices(struct replay_route *route)
 	return true;
 }
 
-/* A list may be for a point that only other kernels reach. */
 bool route_add_ways(struct replay_route *route, struct slice lists, struct error *err)
 {
-	struct cursor reader = {.bytes = lists};
 	uint32_t way_count = 0;
 
 	if (!lists.size)
 		return true;
 	route->lists = array_new(route->graph->points.count, sizeof(*route->lists));
-	route->ways = array_new(lists.size / sizeof(uint32_t), sizeof(uint32_t));
+	route->ways = array_new(lists.size / sizeof(*route->ways), sizeof(*route->ways));
 	if (!route->lists || !route->ways)
 		return FAIL_NO_MEMORY(err);
-	while (!reader.failed && !cursor_is_done(&reader)) {
-		uint32_t point = route_step(route, (uint32_t)cursor_fixed(&reader, sizeof(uint32_t)))->point;
-		struct way_list list = {true, way_count, (uint32_t)cursor_fixed(&reader, sizeof(uint32_t))};
+	for (uint64_t at = 0; at < lists.size;) {
+		struct trace_list list = {0};
+		bool is_whole = slice_read(lists, at, &list, sizeof(list));
+		uint64_t size = (uint64_t)list.listed * sizeof(*route->ways);
+		uint32_t point = route_step(route, list.place)->point;
 
-		for (uint32_t i = 0; !reader.failed && i < list.count; i++)
-			route->ways[way_count++] = (uint32_t)cursor_fixed(&reader, sizeof(uint32_t));
+		if (!is_whole || !slice_read(lists, at + sizeof(list), &route->ways[way_count], size))
+			return FAIL(err, "the prover's lists of its targets are malformed");
 		if (point != NO_POINT)
-			route->lists[point] = list;
+			route->lists[point] = (struct way_list){true, list.count, way_count, list.listed};
+		way_count += list.listed;
+		at += sizeof(list) + size;
 	}
-	return !reader.failed || FAIL(err, "the prover's lists of its targets are malformed");
+	return true;
+}
+
+static int compare_ways(const void *a, const void *b)
+{
+	return COMPARE(((const struct trace_way *)a)->number, ((const struct trace_way *)b)->number);
+}
+
+uint32_t route_way(const struct replay_route *route, const struct way_list *list, uint32_t number)
+{
+	const struct trace_way *way = array_find(&route->ways[list->first], list->listed, sizeof(*way),
+	                                         &(struct trace_way){.number = number}, compare_ways);
+
+	return way ? way->place : 0;
 }
 
 struct replay_route *route_new(const struct kernel_graph *graph, enum level level,

@@ -22,11 +22,12 @@ struct step {
 	enum point_kind kind;
 };
 
-/* The targets that a history can name at a point, as places. */
+/* The targets that a history can name at a point. */
 struct way_list {
 	bool is_given;
-	uint32_t first;
 	uint32_t count;
+	uint32_t first; /* of those that are listed */
+	uint32_t listed;
 };
 
 struct replay_route {
@@ -42,7 +43,7 @@ struct replay_route {
 	uint32_t *choices;
 	uint32_t *first_choices;
 	struct way_list *lists; /* by point; NULL if none is given */
-	uint32_t *ways;
+	struct trace_way *ways;
 	atomic_bool *taken; /* by target, if they are learned: any ring's replay may set them */
 	bool is_excluded;   /* the user left the kernel out, and it is traced only for the code that it shares
 	                     */
@@ -60,6 +61,8 @@ struct replay_route *route_new(const struct kernel_graph *graph, enum level leve
 /* Takes the prover's lists of ways, as in wire/trace.h. They only say what a history's bits stand for: each
  * target is still judged by the graph. */
 bool route_add_ways(struct replay_route *route, struct slice lists, struct error *err);
+/* The place of one of a list's ways, or 0 if it is not listed. */
+uint32_t route_way(const struct replay_route *route, const struct way_list *list, uint32_t number);
 void route_free(struct replay_route *route);
 
 /* `point` lies in `function`, or is NO_POINT: from there no point can be taken. */

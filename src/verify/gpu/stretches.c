@@ -61,9 +61,8 @@ static bool read_way(const struct replay_route *route, struct history_reader *re
 	}
 	uint32_t way = read_bits(reader, trace_bits_for(list->count));
 
-	reader->failed |= way >= list->count;
 	step->form = TARGET_NAMED;
-	step->named = reader->failed ? 0 : route->ways[list->first + way];
+	step->named = route_way(route, list, way);
 	return true;
 }
 
@@ -88,7 +87,7 @@ static enum party_fate replay_step(const struct replay_route *route, struct hist
 	const struct graph_point *point = &route->graph->points.items[index];
 
 	*step = (struct taken){route_step(route, route_place(route, point->function, point->offset)),
-	                       .lanes = party->lanes};
+	                       .lanes = party->lanes, .is_in_history = true};
 	if (!read_way(route, reader, step))
 		return UNNAMED;
 	return reader->failed ? DIVERTED : trail_follow(route, step, trail, party);

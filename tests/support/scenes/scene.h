@@ -264,8 +264,7 @@ enum { FIRST_WAY_HISTORY = 0x8, SECOND_WAY_HISTORY = 0x9 };
 /* A traced kernel whose return has these two offsets as its ways. */
 static inline void scene_kernel_with_ways(struct scene *scene, uint32_t number, uint32_t first, uint32_t second)
 {
-	const uint32_t list[] = {SECTION_PLACE + RETURN_AT / 16, 2, SECTION_PLACE + first / 16,
-	                         SECTION_PLACE + second / 16};
+	const uint32_t list[] = {SECTION_PLACE + RETURN_AT / 16, 2, 2, 0, SECTION_PLACE + first / 16, 1, SECTION_PLACE + second / 16};
 	struct kernel_event kernel = scene_kernel_event(number, true);
 
 	kernel.checks = (struct slice){(const uint8_t *)list, sizeof(list)};

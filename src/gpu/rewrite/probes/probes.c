@@ -135,7 +135,7 @@ static void emit_push(struct assembler *as, unsigned calls, unsigned bits, uint3
 	enum { WORD_BITS = 32 };
 
 	if (WORD_BITS % bits)
-		emit_logic(as, calls, LOGIC_AND, calls, NUMBER(UINT32_MAX >> (WORD_BITS % bits + bits)), RZ);
+		emit_logic(as, calls, LOGIC_AND, calls, NUMBER((uint64_t)UINT32_MAX >> (WORD_BITS % bits + bits)), RZ);
 	emit_shift_in(as, calls, bits, call);
 }
 

@@ -8,6 +8,7 @@
 
 #include "gpu/analysis/reach.h"
 #include "gpu/rewrite/probes/entry.h"
+#include "gpu/rewrite/probes/lists.h"
 #include "gpu/rewrite/probes/state.h"
 #include "gpu/rewrite/probes/ways.h"
 
@@ -194,7 +195,7 @@ bool tracing_settle(struct rewrite_plan *plan)
 {
 	mark_traced(plan);
 	plan->changes_code = memchr(plan->traced, true, plan->program->own_function_count);
-	return ways_publish(plan);
+	return lists_write(plan);
 }
 
 void tracing_report(const struct rewrite_plan *plan, const struct rewrite_options *options,

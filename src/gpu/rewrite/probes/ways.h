@@ -4,11 +4,8 @@
 
 #include "gpu/rewrite/plan.h"
 
-/* Sets the probes' choices, ways and calls in the traced functions. These two give false when memory ran out.
- */
+/* Sets the probes' choices, ways and calls in the traced functions. False when memory ran out. */
 bool ways_plan(struct rewrite_plan *plan);
-/* Gives each traced kernel its clan's lists. */
-bool ways_publish(const struct rewrite_plan *plan);
 
 uint32_t way_place(const struct program *program, const struct way *way);
 
