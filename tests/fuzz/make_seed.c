@@ -172,7 +172,8 @@ static void stage_checkpoints(struct slice file)
 		if (!grid)
 			scene_warps(&scene, launch, grid, NO_WARP);
 		for (uint32_t ring = 0; grid && ring < 2; ring++) {
-			scene_path(&scene, (struct scene_warp){UNPROVEN, grid, 32 * ring, .lanes = UINT32_MAX},
+			scene_path(&scene,
+			           (struct scene_warp){UNPROVEN, grid, 32 * ring, .lanes = UINT32_MAX},
 			           FIRST_WAY_HISTORY);
 			scene_tally(&scene, ring, UNPROVEN, grid, 40);
 		}

@@ -12,7 +12,7 @@
 enum { ROOT_CALL = 1, FIRST_CALL = 17, SECOND_CALL = 19, RETURN = 21, CALLEE = 16, END = 32, SECTION = 100 };
 enum { LANES = 32, MOST_DEPTH = 40, RETURN_CHOICE = 2, WAYS = 3, WIDEST_STEP = 4 };
 
-#define AT(index) ((index) * INSTRUCTION_SIZE)
+#define AT(index) ((index)*INSTRUCTION_SIZE)
 
 static struct replay_route *route;
 static uint64_t seed;
@@ -51,7 +51,9 @@ static int make_route(void **state __attribute__((unused)))
 		struct trace_list list;
 		struct trace_way ways[WAYS];
 	} lists = {{SECTION + RETURN, WAYS, WAYS},
-	           {{0, SECTION + ROOT_CALL + 1}, {1, SECTION + FIRST_CALL + 1}, {2, SECTION + SECOND_CALL + 1}}};
+	           {{0, SECTION + ROOT_CALL + 1},
+	            {1, SECTION + FIRST_CALL + 1},
+	            {2, SECTION + SECOND_CALL + 1}}};
 	struct error err;
 
 	route = route_new(&graph, LEVEL_FUNCTION, &(struct section_place){1, SECTION}, 1, &err);

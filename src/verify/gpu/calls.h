@@ -33,7 +33,8 @@ static inline bool calls_need_sweeping(const struct call_pool *pool)
 	return pool->calls.count > LEAST_SWEPT && pool->calls.count > 2 * pool->kept;
 }
 
-/* `numbers` has a word for each call, which is not 0 for those that lanes are in. It gets their new numbers. */
+/* `numbers` has a word for each call, which is not 0 for those that lanes are in. It gets their new numbers.
+ */
 void calls_sweep(struct call_pool *pool, uint32_t *numbers);
 
 size_t calls_weight(const struct call_pool *pool);

@@ -12,7 +12,8 @@ static bool follow_record(const struct warp *warp, const struct taken *taken, st
 	const struct taken *last = taken;
 	enum party_fate fate = GOES_ON;
 
-	if (taken->has_history && (fate = stretch_follow(warp->route, taken, trail, party, &failed)) != GOES_ON)
+	if (taken->has_history &&
+	    (fate = stretch_follow(warp->route, taken, trail, party, &failed)) != GOES_ON)
 		last = &failed;
 	else if (!taken->stays)
 		fate = trail_follow(warp->route, taken, trail, party);
@@ -57,7 +58,8 @@ static unsigned part_from(struct warp *warp, uint32_t lanes, struct party parted
 		parties[i].lanes &= ~own.lanes;
 		if (!parties[i].lanes)
 			parties[i] = parties[--warp->party_count];
-		while (same < count && (parted[same].position != own.position || parted[same].call != own.call))
+		while (same < count &&
+		       (parted[same].position != own.position || parted[same].call != own.call))
 			same++;
 		own.lanes |= same < count ? parted[same].lanes : 0;
 		parted[same] = own;

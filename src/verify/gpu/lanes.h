@@ -31,15 +31,17 @@ static inline struct party *parties_of(struct warp *warp)
 	return warp->many ? warp->many : warp->few;
 }
 
-/* Takes the usual case: a warp that is one party sends a history that is known. If this gives false, it has done
- * nothing. */
-static inline bool warp_take_known(struct warp *warp, const struct trace_record *record, const struct trail *trail)
+/* Takes the usual case: a warp that is one party sends a history that is known. If this gives false, it has
+ * done nothing. */
+static inline bool warp_take_known(struct warp *warp, const struct trace_record *record,
+                                   const struct trail *trail)
 {
 	struct party *party = parties_of(warp);
 
 	if (warp->party_count != 1 || party->lanes != record->lanes)
 		return false;
-	const struct known_stretch *known = stretch_recall(&trail->histories, warp->route, record->value, party);
+	const struct known_stretch *known =
+		stretch_recall(&trail->histories, warp->route, record->value, party);
 
 	if (!known || !stands_at(route_step(warp->route, record->tag & TRACE_NUMBER_MASK), known->position))
 		return false;

@@ -41,8 +41,8 @@ static bool returns_to(const struct replay_route *route, const struct taken *tak
 	       (int64_t)value + ret->base == (int64_t)made->offset + INSTRUCTION_SIZE;
 }
 
-static bool follow_return(const struct replay_route *route, const struct taken *taken, const struct call_pool *pool,
-                          struct party *party)
+static bool follow_return(const struct replay_route *route, const struct taken *taken,
+                          const struct call_pool *pool, struct party *party)
 {
 	const struct kernel_graph *graph = route->graph;
 
@@ -81,8 +81,9 @@ enum party_fate party_follow(const struct replay_route *route, const struct take
 		route->taken[target - route->graph->targets.items] = true;
 	const struct graph_function *function = &route->graph->functions.items[target->function];
 	if (step->kind == POINT_JUMP || function->is_driver) {
-		party->position =
-			step->kind == POINT_JUMP ? route_position(route, target->function, target->point) : step->next;
+		party->position = step->kind == POINT_JUMP
+		                          ? route_position(route, target->function, target->point)
+		                          : step->next;
 		return GOES_ON;
 	}
 	uint32_t call = calls_push(pool, (struct call){party->call, step->point, taken->value});

@@ -161,7 +161,7 @@ struct replay_route *route_new(const struct kernel_graph *graph, enum level leve
 	if (route)
 		*route = (struct replay_route){graph,
 		                               .serial = ++last_serial,
-.level = level,
+		                               .level = level,
 		                               .places = array_new(graph->sections.count, sizeof(uint32_t)),
 		                               .positions = array_new(graph->points.count, sizeof(uint32_t)),
 		                               .steps = array_new((size_t)1 << bits, sizeof(struct step)),

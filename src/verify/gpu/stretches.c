@@ -1,6 +1,6 @@
 /* The same bits, from the same position with the same calls pending, always lead to the same place. So a ring
- * keeps the histories that it has lately replayed, and one that comes again costs one look. Where each lane goes
- * its own way, few do. So a new history is taken in pieces of a few bits, which are kept too. */
+ * keeps the histories that it has lately replayed, and one that comes again costs one look. Where each lane
+ * goes its own way, few do. So a new history is taken in pieces of a few bits, which are kept too. */
 #include "verify/gpu/stretches.h"
 
 #include <stdlib.h>
@@ -118,13 +118,13 @@ static void remember(struct known_stretch *slot, const struct replay_route *rout
                      const struct party *from, const struct party *to, unsigned used)
 {
 	if (slot)
-		*slot = (struct known_stretch){route->serial, history,  from->position, from->call,
-		                               to->position,  to->call, used};
+		*slot = (struct known_stretch){
+			route->serial, history, from->position, from->call, to->position, to->call, used};
 }
 
 /* Takes the party through the good steps that lie whole in the reader's next piece, and gives their bits. */
-static unsigned replay_piece(const struct replay_route *route, struct history_reader reader, struct trail *trail,
-                             struct party *party)
+static unsigned replay_piece(const struct replay_route *route, struct history_reader reader,
+                             struct trail *trail, struct party *party)
 {
 	unsigned bits = reader.left < PIECE_BITS ? reader.left : PIECE_BITS;
 	struct history_reader piece = {1U << bits | read_bits(&reader, bits), .left = bits};
@@ -139,8 +139,8 @@ static unsigned replay_piece(const struct replay_route *route, struct history_re
 	}
 	while (piece.left && replay_step(route, &piece, trail, party, &step) == GOES_ON)
 		used = bits - piece.left;
-	remember(make_room(&trail->pieces, PIECE_CACHE_BITS, route, piece.history, &from), route, piece.history,
-	         &from, party, used);
+	remember(make_room(&trail->pieces, PIECE_CACHE_BITS, route, piece.history, &from), route,
+	         piece.history, &from, party, used);
 	return used;
 }
 
@@ -165,13 +165,13 @@ static enum party_fate replay(const struct replay_route *route, uint32_t history
 		reader.left -= used;
 	}
 	if (!trail->watcher.taken)
-		remember(make_room(&trail->histories, HISTORY_CACHE_BITS, route, history, &from), route, history, &from,
-		         party, 0);
+		remember(make_room(&trail->histories, HISTORY_CACHE_BITS, route, history, &from), route,
+		         history, &from, party, 0);
 	return GOES_ON;
 }
 
-enum party_fate stretch_follow(const struct replay_route *route, const struct taken *taken, struct trail *trail,
-                               struct party *party, struct taken *failed)
+enum party_fate stretch_follow(const struct replay_route *route, const struct taken *taken,
+                               struct trail *trail, struct party *party, struct taken *failed)
 {
 	const struct known_stretch *known = stretch_recall(&trail->histories, route, taken->history, party);
 	enum party_fate fate = GOES_ON;

@@ -29,8 +29,9 @@ struct trail {
 	struct path_watcher watcher;
 };
 
-static inline struct known_stretch *stretch_slot(const struct stretch_cache *cache, const struct replay_route *route,
-                                            uint32_t history, const struct party *from)
+static inline struct known_stretch *stretch_slot(const struct stretch_cache *cache,
+                                                 const struct replay_route *route, uint32_t history,
+                                                 const struct party *from)
 {
 	uint64_t key = ((uint64_t)from->call << 32 | from->position) * UINT64_C(0x9e3779b97f4a7c15) +
 	               (route->serial << 32 | history) * UINT64_C(0xd6e8feb86659fd93);
@@ -39,8 +40,8 @@ static inline struct known_stretch *stretch_slot(const struct stretch_cache *cac
 }
 
 static inline const struct known_stretch *stretch_recall(const struct stretch_cache *cache,
-                                                 const struct replay_route *route, uint32_t history,
-                                                 const struct party *from)
+                                                         const struct replay_route *route, uint32_t history,
+                                                         const struct party *from)
 {
 	const struct known_stretch *known = cache->entries ? stretch_slot(cache, route, history, from) : NULL;
 
@@ -61,8 +62,8 @@ enum party_fate trail_follow(const struct replay_route *route, const struct take
                              struct party *party);
 /* Takes the party through the record's history, which must end at its step. If it does not go on, `failed`
  * gets the step at which it stopped. */
-enum party_fate stretch_follow(const struct replay_route *route, const struct taken *taken, struct trail *trail,
-                               struct party *party, struct taken *failed);
+enum party_fate stretch_follow(const struct replay_route *route, const struct taken *taken,
+                               struct trail *trail, struct party *party, struct taken *failed);
 
 /* calls_sweep(), after which no stretch is known. */
 void trail_sweep(struct trail *trail, uint32_t *numbers);

@@ -11,8 +11,8 @@ from support.harness.faults import FORWARD_FAULTS, first_diversion, overwrite_re
 from support.harness.sass import IO, Program, finish, mask_of, output
 from support.harness.trace import (
     BEAT,
-    CALLEE,
     BLOCK_SIZES,
+    CALLEE,
     ENTER,
     LEVELS,
     OWN_RING,

@@ -1,4 +1,4 @@
-"""Seeded CUDA programs of nested branches, loops, jumps, calls and exits, in which each lane goes its own way."""
+"""Seeded CUDA programs of branches, loops, jumps, calls and exits, in which each lane goes its own way."""
 
 import random
 
@@ -22,7 +22,9 @@ class Writer:
         return f"(x >> {self.random.randrange(8, 28)} & {mask})"
 
     def condition(self):
-        return self.random.choice([self.bits(1), self.bits(7), f"!{self.bits(3)}", "depth & 1", "threadIdx.x & 4"])
+        return self.random.choice(
+            [self.bits(1), self.bits(7), f"!{self.bits(3)}", "depth & 1", "threadIdx.x & 4"]
+        )
 
     def block(self, function, nesting):
         count = self.random.randint(1, 2) if nesting else 4
@@ -32,17 +34,24 @@ class Writer:
         """A function calls those before it, and itself. The kernel comes after them all."""
         counter = f"i{nesting}"
         makers = [
-            lambda: f"if (!{self.bits(15)}) " + ("return x;\n" if function < FUNCTIONS else "return (void)(OUT = x);\n"),
+            lambda: (
+                f"if (!{self.bits(15)}) "
+                + ("return x;\n" if function < FUNCTIONS else "return (void)(OUT = x);\n")
+            ),
         ]
         if function == FUNCTIONS:  # the interpreter cannot place a linked function's jump table
             makers += [lambda: f"JUMP({self.bits(3)});\n"]
         if nesting < 2:
             makers += [
                 lambda: f"if ({self.condition()}) {self.block(function, nesting + 1)}",
-                lambda: f"if ({self.condition()}) {self.block(function, nesting + 1)}"
-                f"else {self.block(function, nesting + 1)}",
-                lambda: f"#pragma unroll 1\nfor (unsigned {counter} = {self.bits(3)}; {counter}; {counter}--) "
-                + self.block(function, nesting + 1),
+                lambda: (
+                    f"if ({self.condition()}) {self.block(function, nesting + 1)}"
+                    f"else {self.block(function, nesting + 1)}"
+                ),
+                lambda: (
+                    f"#pragma unroll 1\nfor (unsigned {counter} = {self.bits(3)}; {counter}; {counter}--) "
+                    + self.block(function, nesting + 1)
+                ),
             ]
         if function:
             makers += [lambda: f"x += f{self.random.randrange(function)}(io, x, depth & 1);\n"]
@@ -60,8 +69,12 @@ def source_of(seed):
     parts = [HEAD]
     for function in range(FUNCTIONS):
         if function == IN_TABLE:
-            parts.append("__device__ unsigned (*volatile table[])(volatile Io *, unsigned, unsigned) = {f0, f1};\n")
+            parts.append(
+                "__device__ unsigned (*volatile table[])(volatile Io *, unsigned, unsigned) = {f0, f1};\n"
+            )
         parts.append(f"FUNCTION(f{function})\n{{\n{writer.block(function, 0)}return x;\n}}\n")
     body = writer.block(FUNCTIONS, 0) + f"x += f{FUNCTIONS - 1}(io, x, depth);\n"
-    parts.append(f"KERNEL(wander)\n{{\nunsigned x = IN, depth = uniform - 1;\n{hold}{body}{release}OUT = x;\n}}\n")
+    parts.append(
+        f"KERNEL(wander)\n{{\nunsigned x = IN, depth = uniform - 1;\n{hold}{body}{release}OUT = x;\n}}\n"
+    )
     return "\n".join(parts)

@@ -262,9 +262,11 @@ static inline void scene_warp(struct scene *scene, struct scene_warp warp)
 enum { FIRST_WAY_HISTORY = 0x8, SECOND_WAY_HISTORY = 0x9 };
 
 /* A traced kernel whose return has these two offsets as its ways. */
-static inline void scene_kernel_with_ways(struct scene *scene, uint32_t number, uint32_t first, uint32_t second)
+static inline void scene_kernel_with_ways(struct scene *scene, uint32_t number, uint32_t first,
+                                          uint32_t second)
 {
-	const uint32_t list[] = {SECTION_PLACE + RETURN_AT / 16, 2, 2, 0, SECTION_PLACE + first / 16, 1, SECTION_PLACE + second / 16};
+	const uint32_t list[] = {SECTION_PLACE + RETURN_AT / 16, 2, 2, 0, SECTION_PLACE + first / 16, 1,
+	                         SECTION_PLACE + second / 16};
 	struct kernel_event kernel = scene_kernel_event(number, true);
 
 	kernel.checks = (struct slice){(const uint8_t *)list, sizeof(list)};
@@ -275,16 +277,19 @@ static inline void scene_kernel_with_ways(struct scene *scene, uint32_t number, 
 static inline void scene_path(struct scene *scene, struct scene_warp warp, uint32_t history)
 {
 	uint32_t ring = ring_of_warp(warp.number);
-	struct trace_record records[] = {{scene_tag(TRACE_ENTER, warp.kernel), warp.number, warp.lanes, warp.grid},
-	                                 {scene_tag(TRACE_EXIT, SECTION_PLACE + EXIT_AT / 16),
-	                                  (uint32_t)scene->records[ring], warp.lanes, history}};
+	struct trace_record records[] = {
+		{scene_tag(TRACE_ENTER, warp.kernel), warp.number, warp.lanes, warp.grid},
+		{scene_tag(TRACE_EXIT, SECTION_PLACE + EXIT_AT / 16), (uint32_t)scene->records[ring],
+	         warp.lanes, history}};
 
 	scene_records(scene, ring, records, COUNT_OF(records));
 }
 
-static inline void scene_tally(struct scene *scene, uint32_t ring, uint32_t kernel, uint32_t grid, uint32_t threads)
+static inline void scene_tally(struct scene *scene, uint32_t ring, uint32_t kernel, uint32_t grid,
+                               uint32_t threads)
 {
-	scene_records(scene, ring, &(struct trace_record){scene_tag(TRACE_ENTER, kernel), threads, 0, grid}, 1);
+	scene_records(scene, ring, &(struct trace_record){scene_tag(TRACE_ENTER, kernel), threads, 0, grid},
+	              1);
 }
 
 #define NO_WARP UINT32_MAX

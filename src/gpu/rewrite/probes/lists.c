@@ -1,5 +1,5 @@
-/* A function of a linked image may return into thousands of kernels. A kernel's lists have only the ways into code
- * that it can reach, so they are no larger than its graph. */
+/* A function of a linked image may return into thousands of kernels. A kernel's lists have only the ways into
+ * code that it can reach, so they are no larger than its graph. */
 #include "gpu/rewrite/probes/lists.h"
 
 #include <stdlib.h>
@@ -61,7 +61,8 @@ static void append_list(const struct lister *lister, uint32_t index, struct buff
 bool lists_write(const struct rewrite_plan *plan)
 {
 	size_t count = plan->program->functions.count;
-	struct lister lister = {plan, array_new(count, sizeof(uint32_t)), .reached = array_new(count, sizeof(uint32_t))};
+	struct lister lister = {plan, array_new(count, sizeof(uint32_t)),
+	                        .reached = array_new(count, sizeof(uint32_t))};
 	bool done = lister.reached_by && lister.reached;
 
 	for (size_t k = 0; done && k < plan->kernels->kernels.count; k++) {

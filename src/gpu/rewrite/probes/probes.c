@@ -54,7 +54,8 @@ static unsigned flag_of(const struct prober *prober)
 	return prober->probe->scratch.predicates[0];
 }
 
-/* The program may have written a predicate just before, and that takes longer to be saved than a branch does. */
+/* The program may have written a predicate just before, and that takes longer to be saved than a branch does.
+ */
 static void emit_take_over(struct assembler *as, const struct scratch *scratch)
 {
 	if (scratch->saved_predicates)
@@ -135,7 +136,8 @@ static void emit_push(struct assembler *as, unsigned calls, unsigned bits, uint3
 	enum { WORD_BITS = 32 };
 
 	if (WORD_BITS % bits)
-		emit_logic(as, calls, LOGIC_AND, calls, NUMBER((uint64_t)UINT32_MAX >> (WORD_BITS % bits + bits)), RZ);
+		emit_logic(as, calls, LOGIC_AND, calls,
+		           NUMBER((uint64_t)UINT32_MAX >> (WORD_BITS % bits + bits)), RZ);
 	emit_shift_in(as, calls, bits, call);
 }
 
