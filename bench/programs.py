@@ -32,8 +32,8 @@ LAUNCH_BOUND = {
 }
 TARGETS = {
     ("libraries", "run"): 1.02,
-    ("calls", "run"): 1.07,
-    ("recursion", "run"): 1.5,
+    ("calls", "run"): 1.03,
+    ("recursion", "run"): 1.25,
     ("calls and recursion", "attest"): 1.15,
     ("rendering", "attest"): 1.10,
     ("libraries", "function"): 1.05,

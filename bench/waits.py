@@ -14,13 +14,14 @@ from typing import NamedTuple
 
 import scaling_cases
 import scaling_sources as sources
-from command import BUILD, FAILURES
+from command import BUILD, FAILURES, lay_out_package
 from measure import rotated
 from scaling_cases import Command, Workshop
 from summary import show_table
 
 LOADS, LAUNCHES, RULES, STEPS = 2000, 5_000_000, 20_000, 10_000
-INTERPRETER: Command = ["/usr/bin/python3", "-c", "import json, ssl, sqlite3"]
+PYTHON: Command = ["/usr/bin/python3", "-c"]
+INTERPRETER = [*PYTHON, "import json, ssl, sqlite3"]
 
 GATED = """
 import sys, warpguard
@@ -45,21 +46,10 @@ def hashing(*paths: str | Path) -> Command:
     return ["openssl", "dgst", "-sha256", *paths]
 
 
-def python(shop: Workshop, source: str) -> Command:
-    """Has the package beside the build, as pip would lay it out."""
-    packages = shop.folder / "lib" / "python3" / "site-packages"
-    if not packages.exists():
-        shutil.copytree(scaling_cases.ROOT / "python", packages)
-        (shop.folder / "libexec").mkdir()
-        (shop.folder / "libexec" / "warpguard").symlink_to(shop.build)
-        shop.environment["PYTHONPATH"] += f":{packages}"
-    return [INTERPRETER[0], "-c", source]
-
-
 def through_libraries(shop: Workshop, wait: Wait, in_c: Command, in_python: str) -> Iterator[Wait]:
     yield wait
     yield Wait(f"{wait.name}, from C", in_c, wait.floor, [shop.build / "tests" / "call_offline"])
-    caller = python(shop, f"import warpguard; warpguard.{in_python}.verdict")
+    caller = [*PYTHON, f"import warpguard; warpguard.{in_python}.verdict"]
     yield Wait(f"{wait.name}, from Python", [], wait.floor, caller)
 
 
@@ -120,7 +110,7 @@ def policies(shop: Workshop, _: Path) -> Iterator[Wait]:
 
 def gate(shop: Workshop, _: Path) -> Iterator[Wait]:
     shop.write("step.cubin", shop.distinct_cubins(1)[0])
-    program = python(shop, GATED)
+    program = [*PYTHON, GATED]
     shop.prepare("learn", "-o", "model", "--host=off", "--", *program, "2")
     attest: Command = ["attest", "--model=model", "--host=off", "--cache-dir=cache", "--monitor=gate", "--"]
     for name, count in (("one step", 1), (f"{STEPS:,} steps", STEPS)):
@@ -167,6 +157,7 @@ def main() -> int:
         for part in options.parts:
             with tempfile.TemporaryDirectory() as folder:
                 shop = Workshop(options.build.resolve(), Path(folder))
+                shop.environment["PYTHONPATH"] += f":{lay_out_package(shop.build, shop.folder)}"
                 rows += [
                     row_of(shop, wait, options.rounds)
                     for wait in PARTS[part](shop, options.library.absolute())

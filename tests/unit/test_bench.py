@@ -15,6 +15,7 @@ sys.path.append(str(BENCH))
 
 import evaluate  # noqa: E402
 import measure  # noqa: E402
+import page  # noqa: E402
 import programs  # noqa: E402
 from measure import NATIVE, BenchError, Samples, Side, Worker  # noqa: E402
 from summary import summarize  # noqa: E402
@@ -120,6 +121,11 @@ def test_saved_results_give_the_tables_and_the_plots(tmp_path):
     assert "rejected: nested, sanitizer: it differs" in done.stdout
     assert ">nested<" in (tmp_path / "workloads.svg").read_text()
     assert "in a basic block" in (tmp_path / "microbenchmarks.svg").read_text()
+
+
+def test_one_command_runs_every_benchmark(tmp_path):
+    scripts = {path.name for path in BENCH.glob("*.py") if path.read_text().startswith("#!")}
+    assert {*page.benchmarks(tmp_path, tmp_path)} == scripts - {"page.py"}
 
 
 @pytest.mark.parametrize("source", sorted(BENCH.glob("*.cu")), ids=lambda path: path.stem)
