@@ -286,10 +286,10 @@ struct instruction assembler_detour(const struct generation *generation, struct 
 {
 	struct instruction word = unscheduled(bra, BRANCH_STALL);
 
+	set_field(&word, FIELD_WAIT, get_field(original, FIELD_WAIT));
 	if (is_transfer) {
 		set_field(&word, FIELD_GUARD, get_field(original, FIELD_GUARD));
 		set_field(&word, FIELD_PREDICATE_IN, get_field(original, FIELD_PREDICATE_IN));
-		set_field(&word, FIELD_WAIT, get_field(original, FIELD_WAIT));
 		if (get_field(original, FIELD_STALL) > BRANCH_STALL)
 			set_stall(&word, get_field(original, FIELD_STALL));
 	}

@@ -80,7 +80,8 @@ uint32_t assembler_add_moved(struct assembler *as, struct instruction word, uint
 /* Resolves the labels and pads the section. False if memory ran out or an instruction did not fit. */
 bool assembler_finish(struct assembler *as);
 
-/* The branch that takes the place of `original`, at index `at`. A transfer's condition carries over. */
+/* The branch that takes the place of `original`, at index `at`. It waits for the same barriers, as the
+ * stub may never run the original. A transfer's condition carries over. */
 struct instruction assembler_detour(const struct generation *generation, struct instruction original,
                                     bool is_transfer, uint32_t at, uint32_t to);
 

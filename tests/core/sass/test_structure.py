@@ -8,7 +8,7 @@ import pytest
 from support.harness.hand_edits import BRA, displacement, opcode, with_rare_shapes
 from support.harness.sass import ALL_SMS, BUILDS, FIXTURES, INTERPRETED_SMS, VARIANTS
 from support.harness.trace import LEVELS, kernels_of
-from support.interpreter.cubin import JUMP_TARGETS, MIN_STACK, REGCOUNT, WORD, field, words_of
+from support.interpreter.cubin import JUMP_TARGETS, MIN_STACK, REGCOUNT, WORD, Cubin, field, words_of
 from support.interpreter.image import run_cached
 from support.paths import TESTS
 
@@ -120,6 +120,17 @@ def test_the_core_fixtures_take_probes_and_are_hardened(tools, warpguard, sm, bu
     for level in LEVELS:
         assert kernels_of(tools, cubin, level).keys() == cubin.kernels.keys()
     subprocess.run([warpguard, "harden", "--profile", "full", tools.input, "-o", tools.output], check=True)
+
+
+def test_a_probe_waits_for_what_its_exit_waited_for(tools):
+    """The probe reads the exit's condition, and lanes that go on never run the exit."""
+    cubin = tools.compile(FIXTURES / "early_exit.cu", 86, "whole")
+    kernels_of(tools, cubin, "block")
+    kernel = cubin.kernels["early_exit"]
+    pairs = zip(cubin.words(kernel), Cubin(tools.output.read_bytes()).words(kernel), strict=True)
+    waits = [(field(old, 116, 6), field(new, 116, 6)) for old, new in pairs if opcode(old) != opcode(new)]
+    assert any(old for old, _ in waits)
+    assert all(old == new for old, new in waits)
 
 
 @pytest.mark.parametrize(("name", "sm", "build"), GPU_CASES)
