@@ -31,20 +31,27 @@ each_build = pytest.mark.parametrize("build", BUILDS)
 # test_faults.py stops each fault in the other builds too, with the same stubs.
 whole_and_linked = pytest.mark.parametrize("build", ["whole", "rdc"])
 each_program = pytest.mark.parametrize("program", FAULTS)
+LANES_BY_TARGET = {"other-slot": [0x5555_5555, 0xAAAA_AAAA]}  # the lanes' objects are of two classes
 
 
 def expect_diversions(outcome, program, status=VIOLATION):
-    """Each fault is reported once, and is blamed on a launch of its own."""
+    """Each fault is reported once for each of its targets, and is blamed on a launch of its own."""
     __tracebackhide__ = True
-    wanted = [("B", fault.kind, fault.kernel, fault.lanes, ONE_WARP) for fault in FAULTS[program]]
+    wanted = [
+        ("B", fault.kind, fault.kernel, lanes, ONE_WARP)
+        for fault in FAULTS[program]
+        for lanes in LANES_BY_TARGET.get(fault.case, [fault.lanes])
+    ]
     # In a whole program a stray call enters its kernel again, and then its warps no longer add up.
     reenters = program == "forward_faults"
     expect_reported(outcome, ["class", "kind", "kernel", "lanes", "shape"], wanted, status, reenters)
-    by_launch = sorted(outcome.report["violations"], key=lambda violation: violation["launch"] or 0)
-    found = [(violation["kernel"], violation["lanes"]) for violation in by_launch]
+    blamed = {}
+    for violation in outcome.report["violations"]:
+        key = violation["launch"] or 0, violation["kernel"]
+        blamed[key] = blamed.get(key, 0) | violation["lanes"]
+    found = [(kernel, lanes) for (_, kernel), lanes in sorted(blamed.items())]
     in_order = found == [(fault.kernel, fault.lanes) for fault in FAULTS[program]]
-    numbers = [violation["launch"] for violation in by_launch]
-    expect(in_order and len(set(numbers)) == len(numbers), f"launches {numbers} blamed for {found}", outcome)
+    expect(in_order and len({launch for launch, _ in blamed}) == len(blamed), f"blamed {blamed}", outcome)
 
 
 @pytest.fixture

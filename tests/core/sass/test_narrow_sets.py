@@ -18,6 +18,7 @@ from support.harness.sass import (
     record_of,
     violations,
 )
+from support.harness.trace import Traced
 from support.interpreter.cubin import Cubin, plain_name
 from support.interpreter.image import Image
 
@@ -100,6 +101,25 @@ def test_a_method_from_another_slot_is_stopped(methods, fault, choices):
     twin = after_build(methods, "reads", ENFORCE)
     assert not twin.trapped
     assert output(twin) == output(clean)
+
+
+@pytest.mark.parametrize("level", ["function", "block"])
+def test_a_replay_reports_each_method_from_another_slot(tools, methods, level):
+    traced = Traced(tools, methods, level)
+
+    def replayed(tables):
+        run = traced.launch("reads")
+        inherit_variables(run.warp, finish(methods.launch("build")))
+        show_constants(run.warp)
+        for table in (address_in(traced.image, name) + HEADER for name in tables):
+            copy_pointer(run.warp, table + POINTER, table)
+        return traced.replay(run.finish()), run.counted()
+
+    (clean, counted), (faulty, counted_too) = replayed([]), replayed(ACCOUNT_TABLES)
+    found = sorted(row[1:3] for row in faulty if row[0] == "diversion")
+    lanes = [mask_of(lane for lane in ALL_LANES if CHOICES[lane] in own) for own in ({0}, {1, 3})]
+    assert found == sorted(["indirect_call", each] for each in lanes)
+    assert ([row for row in faulty if row[0] != "diversion"], counted_too) == (clean, counted)
 
 
 def expect_as_native(program, kernel, *change):
