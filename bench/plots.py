@@ -17,7 +17,7 @@ STYLES = {
     "empty": ("empty stubs", "#cc79a7", "v"),
     "sanitizer": ("compute-sanitizer", "#666666", "x"),
 }
-WORKLOAD_GROUPS = ["networks", "libraries", "simulations", "rendering", "calls", "recursion"]
+WORKLOAD_GROUPS = "networks libraries branching operations simulations rendering calls recursion".split()
 CURVES = {
     "work": "float64 operations in a basic block",
     "loops": "iterations in a launch",
@@ -46,7 +46,7 @@ def draw_rows(axes: Axes, summaries: list[Summary]) -> None:
     for summary in summaries:
         label, colour, marker = STYLES[summary.side]
         kept, middles, bars = points(summary)
-        shift = {"run": -0.22, "function": 0.22}.get(summary.side, 0)
+        shift = {"run": -0.22, "function": 0.22, "block": 0.22}.get(summary.side, 0)
         rows = [names.index(samples.workload) + shift for samples in kept]
         axes.errorbar(middles, rows, xerr=bars, fmt=marker, color=colour, label=label, markersize=4)
     axes.set_yticks(range(len(names)), names)
