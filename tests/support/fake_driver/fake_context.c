@@ -7,7 +7,7 @@
 
 #include "fake.h"
 
-enum { MAX_OBJECTS = 4096, MAX_DEVICES = 8, MAX_DEPTH = 16, DEFAULT_STACK = 1024 };
+enum { MAX_OBJECTS = 8192, MAX_DEVICES = 8, MAX_DEPTH = 16, DEFAULT_STACK = 1024 };
 
 static pthread_mutex_t lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
 static struct object objects[MAX_OBJECTS];
