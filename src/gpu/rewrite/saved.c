@@ -25,7 +25,7 @@ static void pass_coverage(struct codec *codec, struct coverage *coverage)
 	CODEC_ARRAY(codec, coverage->functions, coverage->function_count);
 	for (size_t i = 0; i < coverage->function_count; i++) {
 		struct coverage_function *function = &coverage->functions[i];
-		bool follows = i && codec->out && function->section == function[-1].section;
+		bool follows = i && codec->out && strcmp(function->section, function[-1].section) == 0;
 
 		if (codec_number(codec, follows, i > 0))
 			CODEC_FIELD(codec, function->section, function[-1].section);
