@@ -168,7 +168,7 @@ def warm_up(workers: Sequence[Worker], workload: str) -> None:
 def alternate(workers: Sequence[Worker], workload: str, rounds: int) -> list[Samples]:
     """The first worker is the native one. Another that fails has its samples rejected.
 
-    A round's time depends on what ran just before it, so each one that counts follows one of its own worker."""
+    A round's time depends on what ran just before it, so one that counts follows its own worker's."""
     samples = [Samples(workload, worker.side.name) for worker in workers[1:]]
     warm_up(workers, workload)
     for turn in range(rounds):

@@ -1,6 +1,6 @@
 #!/usr/bin/env python3
-"""Runs every benchmark behind docs/performance.md, one at a time, and says which missed a target. Use a Python
-that has PyTorch, torchvision and transformers. With no GPU, it runs those that need none."""
+"""Runs every benchmark behind docs/performance.md, one at a time, and says which missed a target. Use a
+Python that has PyTorch, torchvision and transformers. With no GPU, it runs those that need none."""
 
 import argparse
 import os

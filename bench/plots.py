@@ -17,7 +17,16 @@ STYLES = {
     "empty": ("empty stubs", "#cc79a7", "v"),
     "sanitizer": ("compute-sanitizer", "#666666", "x"),
 }
-WORKLOAD_GROUPS = "networks libraries branching operations simulations rendering calls recursion".split()
+WORKLOAD_GROUPS = [
+    "networks",
+    "libraries",
+    "branching",
+    "operations",
+    "simulations",
+    "rendering",
+    "calls",
+    "recursion",
+]
 CURVES = {
     "work": "float64 operations in a basic block",
     "loops": "iterations in a launch",
