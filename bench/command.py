@@ -2,7 +2,6 @@
 
 import argparse
 import json
-import shutil
 import subprocess
 import sys
 import tempfile
@@ -25,15 +24,6 @@ def parser_for(description: str | None, saves_json: bool = True) -> argparse.Arg
     if saves_json:
         parser.add_argument("--json", type=Path, metavar="FILE", help="also write every sample here")
     return parser
-
-
-def lay_out_package(build: Path, prefix: Path) -> Path:
-    """Puts the Python package beside the build, as pip would. Gives the folder for PYTHONPATH."""
-    packages = prefix / "lib" / "python3" / "site-packages"
-    shutil.copytree(Path(__file__).resolve().parent.parent / "python", packages)
-    (prefix / "libexec").mkdir()
-    (prefix / "libexec" / "warpguard").symlink_to(build)
-    return packages
 
 
 def save(options: argparse.Namespace, gpu: str | None, figures: list[Figures]) -> None:

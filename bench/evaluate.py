@@ -87,9 +87,9 @@ def time_once(job: Job, options: argparse.Namespace, counts: list[dict[str, Any]
 
 
 def repeat_of(job: Job) -> Job:
-    sides = [side for side in job.sides if side.name not in SLOW]
-    names = [name for name in job.workloads if any(takes(name, side.name) for side in sides[:-1])]
-    return Job(job.program, [name for name in names if name in LAUNCH_BOUND], job.command, sides)
+    sides = [side for side in job.sides if side.name not in SLOW and side is not CONTROL]
+    names = [name for name in job.workloads if any(takes(name, side.name) for side in sides)]
+    return Job(job.program, [name for name in names if name in LAUNCH_BOUND], job.command, [*sides, CONTROL])
 
 
 def add_samples(results: Results, program: Program, samples: list[Samples]) -> None:

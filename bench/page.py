@@ -10,7 +10,11 @@ import sys
 import tempfile
 from pathlib import Path
 
-from command import BUILD, lay_out_package
+from command import BUILD
+
+sys.path.append(str(Path(__file__).resolve().parent.parent / "tests"))
+
+from support.harness.python import install_package
 
 HERE = Path(__file__).resolve().parent
 NEED_A_GPU = ["evaluate.py", "startup.py", "attest.py", "checkpoints.py"]
@@ -35,7 +39,7 @@ def main() -> int:
     parser.add_argument("--libraries", type=Path, default=Path("/usr/local/cuda/lib64"), help="the toolkit's")
     options, statuses = parser.parse_args(), {}
     with tempfile.TemporaryDirectory() as folder:
-        packages = lay_out_package(BUILD, Path(folder))
+        packages = install_package(BUILD, Path(folder))
         for name, (arguments, variables) in benchmarks(options.libraries, packages).items():
             if name not in NEED_A_GPU or shutil.which("nvidia-smi"):
                 print(f"\n## {name}\n", flush=True)

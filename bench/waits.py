@@ -14,10 +14,14 @@ from typing import NamedTuple
 
 import scaling_cases
 import scaling_sources as sources
-from command import BUILD, FAILURES, lay_out_package
+from command import BUILD, FAILURES
 from measure import rotated
 from scaling_cases import Command, Workshop
 from summary import show_table
+
+sys.path.append(str(Path(__file__).resolve().parent.parent / "tests"))
+
+from support.harness.python import install_package
 
 LOADS, LAUNCHES, RULES, STEPS = 2000, 5_000_000, 20_000, 10_000
 PYTHON: Command = ["/usr/bin/python3", "-c"]
@@ -157,7 +161,7 @@ def main() -> int:
         for part in options.parts:
             with tempfile.TemporaryDirectory() as folder:
                 shop = Workshop(options.build.resolve(), Path(folder))
-                shop.environment["PYTHONPATH"] += f":{lay_out_package(shop.build, shop.folder)}"
+                shop.environment["PYTHONPATH"] += f":{install_package(shop.build, shop.folder)}"
                 rows += [
                     row_of(shop, wait, options.rounds)
                     for wait in PARTS[part](shop, options.library.absolute())
