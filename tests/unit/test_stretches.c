@@ -1,4 +1,5 @@
-/* Histories of a kernel that calls one function for ever. That function calls itself from two sites. */
+/* Histories of random walks through random graphs, at both levels. A kernel loops for ever, and calls
+ * functions that call one another. Every other function has a return that is not proven. */
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stddef.h>
@@ -9,17 +10,21 @@
 #include "base/mix.h"
 #include "verify/gpu/replay.h"
 
-enum { ROOT_CALL = 1, FIRST_CALL = 17, SECOND_CALL = 19, RETURN = 21, CALLEE = 16, END = 32, SECTION = 100 };
-enum { LANES = 32, MOST_DEPTH = 40, RETURN_CHOICE = 2, WAYS = 3, WIDEST_STEP = 4 };
+enum { FUNCTIONS = 5, POINTS_EACH = 7, POINTS = FUNCTIONS * POINTS_EACH, SECTION = 100, LANES = 32 };
+enum { MOST_DEPTH = 200, WAY_BITS = 6, WIDEST_STEP = 3 + WAY_BITS };
 
-#define AT(index) ((index)*INSTRUCTION_SIZE)
+#define AT(point) ((point)*2 * INSTRUCTION_SIZE)
+#define PLACE(point) (SECTION + (point)*2)
 
+static struct graph_point points[POINTS];
 static struct replay_route *route;
 static uint64_t seed;
 
 struct walker {
+	uint32_t point; /* the next that it meets */
 	unsigned depth;
-	uint32_t ways[MOST_DEPTH + 1]; /* by which each pending call is to return */
+	unsigned wanted_depth;
+	uint32_t calls[MOST_DEPTH];
 };
 
 static uint32_t below(uint32_t bound)
@@ -27,43 +32,79 @@ static uint32_t below(uint32_t bound)
 	return (uint32_t)((seed = mix(seed, 1)) % bound);
 }
 
+/* Each function begins with a call. The one branch that goes back ends the kernel. */
+static struct graph_point random_point(uint32_t index)
+{
+	uint32_t function = index / POINTS_EACH;
+	uint32_t later = POINTS_EACH - 1 - index % POINTS_EACH;
+	struct graph_point point = {POINT_CALL, .function = function, .offset = AT(index),
+	                            .passed = index + 1, .next = index + 1};
+
+	if (!later) {
+		point.kind = function ? POINT_RETURN : POINT_BRANCH;
+		point.unproven = function % 2;
+		point.passed = NO_POINT;
+		point.next = function ? NO_POINT : 0;
+	} else if (index % POINTS_EACH && below(3)) {
+		point.kind = POINT_BRANCH;
+		point.next += below(later);
+	} else {
+		point.first_target = 1 + below(FUNCTIONS - 1);
+		point.target_count = 1;
+	}
+	return point;
+}
+
+/* A return's way has the number of the call's point. */
+static void add_ways(void)
+{
+	struct {
+		struct trace_list list;
+		struct trace_way ways[POINTS];
+	} lists[FUNCTIONS / 2];
+	struct error err;
+
+	for (uint32_t i = 0; i < COUNT_OF(lists); i++) {
+		lists[i].list = (struct trace_list){PLACE((2 * i + 2) * POINTS_EACH - 1), POINTS, POINTS};
+		for (uint32_t way = 0; way < POINTS; way++)
+			lists[i].ways[way] = (struct trace_way){way, PLACE(way) + 1};
+	}
+	assert_true(route_add_ways(route, (struct slice){(const uint8_t *)lists, sizeof(lists)}, &err));
+}
+
+static void make_route(enum level level)
+{
+	static struct graph_section section = {1, ".text.all"};
+	static struct graph_function functions[FUNCTIONS];
+	static struct graph_target targets[FUNCTIONS];
+	static struct kernel_graph graph = {true,
+	                                    false,
+	                                    "",
+	                                    {&section, 1, 1},
+	                                    {functions, FUNCTIONS, FUNCTIONS},
+	                                    {points, POINTS, POINTS},
+	                                    {targets, FUNCTIONS, FUNCTIONS}};
+	struct error err;
+
+	for (uint32_t i = 0; i < FUNCTIONS; i++) {
+		uint32_t first = i * POINTS_EACH;
+
+		functions[i] =
+			(struct graph_function){"any", 0, AT(first), AT(first + POINTS_EACH), .entry = first};
+		targets[i] = (struct graph_target){i, AT(first), NO_POINT};
+	}
+	for (uint32_t i = 0; i < POINTS; i++)
+		points[i] = random_point(i);
+	route = route_new(&graph, level, &(struct section_place){1, SECTION}, 1, &err);
+	assert_non_null(route);
+	add_ways();
+}
+
 static const struct replay_route *find_route(void *context, uint32_t kernel)
 {
 	(void)context;
 	(void)kernel;
 	return route;
-}
-
-static int make_route(void **state __attribute__((unused)))
-{
-	static struct graph_section section = {1, ".text.outer"};
-	static struct graph_function functions[] = {{"outer", .end = AT(CALLEE)},
-	                                            {"inner", 0, AT(CALLEE), AT(END), .entry = 1}};
-	static struct graph_point points[] = {
-		{POINT_CALL, .offset = AT(ROOT_CALL), .passed = NO_POINT, .target_count = 1},
-		{POINT_CALL, .function = 1, .offset = AT(FIRST_CALL), .passed = NO_POINT, .target_count = 1},
-		{POINT_CALL, .function = 1, .offset = AT(SECOND_CALL), .passed = NO_POINT, .target_count = 1},
-		{POINT_RETURN, .unproven = true, .function = 1, .offset = AT(RETURN), .passed = NO_POINT}};
-	static struct graph_target target = {1, AT(CALLEE), NO_POINT};
-	static struct kernel_graph graph = {
-		true, false, "", {&section, 1, 1}, {functions, 2, 2}, {points, 4, 4}, {&target, 1, 1}};
-	const struct {
-		struct trace_list list;
-		struct trace_way ways[WAYS];
-	} lists = {{SECTION + RETURN, WAYS, WAYS},
-	           {{0, SECTION + ROOT_CALL + 1},
-	            {1, SECTION + FIRST_CALL + 1},
-	            {2, SECTION + SECOND_CALL + 1}}};
-	struct error err;
-
-	route = route_new(&graph, LEVEL_FUNCTION, &(struct section_place){1, SECTION}, 1, &err);
-	return !route || !route_add_ways(route, (struct slice){(const uint8_t *)&lists, sizeof(lists)}, &err);
-}
-
-static int free_route(void **state __attribute__((unused)))
-{
-	route_free(route);
-	return 0;
 }
 
 static struct replay *enter_warp(struct path_watcher watcher)
@@ -76,65 +117,114 @@ static struct replay *enter_warp(struct path_watcher watcher)
 	return replay;
 }
 
-static struct trace_record stretch_of(const struct walker *walker, uint32_t lanes, uint32_t history)
+static uint32_t with_choice(uint32_t history, uint32_t index, bool is_taken)
 {
-	uint32_t place = SECTION + (walker->depth ? RETURN : ROOT_CALL);
+	uint32_t first = index - index % POINTS_EACH;
+	uint32_t choice = 0;
+	uint32_t count = 0;
 
-	return (struct trace_record){(uint32_t)TRACE_STRETCH << TRACE_KIND_SHIFT | place, 0, lanes, history};
+	if (route->level == LEVEL_BLOCK)
+		return history << 1 | is_taken;
+	for (uint32_t i = first; i < first + POINTS_EACH; i++) {
+		choice += i < index && point_is_choice(&points[i]);
+		count += point_is_choice(&points[i]);
+	}
+	return is_taken && point_is_choice(&points[index]) ? history << trace_choice_bits(count) | choice
+	                                                   : history;
 }
 
-/* Fills one history with good steps. */
-static struct trace_record walk(struct walker *walker, uint32_t lanes)
+static uint32_t take_step(struct walker *walker, uint32_t history)
+{
+	uint32_t index = walker->point;
+	const struct graph_point *point = &points[index];
+	bool is_taken =
+		point->passed == NO_POINT ||
+		(point->kind == POINT_BRANCH ? below(2) : walker->depth < walker->wanted_depth && below(3));
+
+	history = with_choice(history, index, is_taken);
+	walker->point = is_taken ? point->next : point->passed;
+	if (is_taken && point->kind == POINT_CALL) {
+		walker->calls[walker->depth++] = index;
+		walker->point = point->first_target * POINTS_EACH;
+	} else if (point->kind == POINT_RETURN) {
+		uint32_t call = walker->calls[--walker->depth];
+
+		walker->point = points[call].next;
+		history = point->unproven ? history << WAY_BITS | call : history;
+	}
+	return history;
+}
+
+static struct trace_record stretch_of(const struct walker *walker, uint32_t lanes, uint32_t history)
+{
+	uint32_t point =
+		route->level == LEVEL_BLOCK ? walker->point : walker->point - walker->point % POINTS_EACH;
+
+	return (struct trace_record){(uint32_t)TRACE_STRETCH << TRACE_KIND_SHIFT | PLACE(point), 0, lanes,
+	                             history};
+}
+
+/* Gives a history of good steps, which may be short. The walker heads for a depth of at most `depth`. */
+static struct trace_record walk(struct walker *walker, uint32_t lanes, unsigned depth)
 {
 	uint32_t history = TRACE_EMPTY_HISTORY;
 
-	while (history <= UINT32_MAX >> WIDEST_STEP) {
-		uint32_t choice = walker->depth == MOST_DEPTH ? RETURN_CHOICE : below(4);
-
-		if (!walker->depth) {
-			history <<= 1;
-			walker->ways[++walker->depth] = 0;
-		} else if (choice >= RETURN_CHOICE) {
-			history = history << WIDEST_STEP | RETURN_CHOICE << 2 | walker->ways[walker->depth--];
-		} else {
-			history = history << 2 | choice;
-			walker->ways[++walker->depth] = choice + 1;
-		}
-	}
+	if (!below(16))
+		walker->wanted_depth = below(depth);
+	for (unsigned steps = 1 + below(40); steps && history <= UINT32_MAX >> WIDEST_STEP; steps--)
+		history = take_step(walker, history);
 	return stretch_of(walker, lanes, history);
 }
 
-/* The walks meet far more stacks of calls than are kept. */
-static void long_walks_pass_in_bounded_memory_and_keep_their_calls(void **state __attribute__((unused)))
+/* The walker returns as far as the next return that has ways, and there names another call. False if it comes
+ * back to the kernel first. */
+static bool return_astray(struct walker *walker, struct replay *replay, uint32_t lanes)
 {
-	struct replay *replay = enter_warp((struct path_watcher){0});
-	struct walker walkers[LANES] = {0};
-	const struct replay_findings *findings = replay_findings(replay);
-	uint64_t deep_lanes = 0;
+	walker->wanted_depth = 0;
+	while (walker->depth) {
+		bool has_ways = points[walker->point].kind == POINT_RETURN && points[walker->point].unproven;
+		uint32_t history = take_step(walker, TRACE_EMPTY_HISTORY);
+		struct trace_record record = stretch_of(walker, lanes, history ^ has_ways);
 
-	for (unsigned i = 0; i < 4000 * LANES; i++) {
-		struct trace_record record = walk(&walkers[i % LANES], 1U << i % LANES);
+		replay_feed(replay, &record, 1);
+		if (has_ways)
+			return true;
+	}
+	return false;
+}
+
+/* The walks meet far more stacks of calls than are kept. */
+static void walk_far(enum level level)
+{
+	make_route(level);
+	struct replay *replay = enter_warp((struct path_watcher){0});
+	const struct replay_findings *findings = replay_findings(replay);
+	struct walker walkers[LANES] = {0};
+	uint64_t strays = 0;
+
+	for (unsigned i = 0; i < 10000 * LANES; i++) {
+		struct trace_record record = walk(&walkers[i % LANES], 1U << i % LANES, MOST_DEPTH);
 
 		replay_feed(replay, &record, 1);
 		assert_true(replay_weight(replay) < 2 << 20);
 	}
 	assert_int_equal(findings->diversion_count, 0);
 	for (unsigned lane = 0; lane < LANES; lane++) {
-		struct walker *walker = &walkers[lane];
-
-		if (walker->depth < 2)
-			continue;
-		uint32_t other_site = WAYS - walker->ways[walker->depth];
-		struct trace_record record =
-			stretch_of(walker, 1U << lane, 1U << WIDEST_STEP | RETURN_CHOICE << 2 | other_site);
-
-		replay_feed(replay, &record, 1);
-		assert_int_equal(findings->diversion_count, ++deep_lanes);
-		assert_string_equal(findings->diversions.items[deep_lanes - 1].kind, "return");
+		strays += return_astray(&walkers[lane], replay, 1U << lane);
+		assert_int_equal(findings->diversion_count, strays);
 	}
-	assert_true(deep_lanes > LANES / 2);
+	for (size_t i = 0; i < strays; i++)
+		assert_string_equal(findings->diversions.items[i].kind, "return");
+	assert_true(strays > LANES / 4);
 	assert_null(findings->broken);
 	replay_free(replay);
+	route_free(route);
+}
+
+static void long_walks_pass_in_bounded_memory_and_keep_their_calls(void **state __attribute__((unused)))
+{
+	walk_far(LEVEL_FUNCTION);
+	walk_far(LEVEL_BLOCK);
 }
 
 static void ignore_step(void *context, uint32_t place, uint32_t lanes)
@@ -144,46 +234,80 @@ static void ignore_step(void *context, uint32_t place, uint32_t lanes)
 	(void)lanes;
 }
 
-/* A watched replay keeps no stretch. Each lane takes the same walk, with a bit changed now and then. */
-static void kept_stretches_change_no_finding(void **state __attribute__((unused)))
+/* Now and then a record has another history, place or set of lanes. */
+static struct trace_record perhaps_spoiled(struct trace_record record)
+{
+	switch (below(2000)) {
+	case 0:
+		record.value ^= 1U << below(LANES);
+		break;
+	case 1:
+		record.tag = (uint32_t)TRACE_STRETCH << TRACE_KIND_SHIFT | PLACE(below(POINTS));
+		break;
+	case 2:
+		record.lanes |= 1U << below(LANES);
+		break;
+	default:
+		break;
+	}
+	return record;
+}
+
+static void expect_same_findings(const struct replay_findings *quick, const struct replay_findings *stepwise)
+{
+	assert_int_equal(quick->diversion_count, stepwise->diversion_count);
+	assert_ptr_equal(quick->broken, stepwise->broken);
+	for (size_t i = 0; i < quick->diversions.count; i++) {
+		const struct diversion *found = &quick->diversions.items[i];
+		const struct diversion *wanted = &stepwise->diversions.items[i];
+
+		assert_string_equal(found->kind, wanted->kind);
+		assert_int_equal(found->lanes, wanted->lanes);
+		assert_int_equal(found->site_offset, wanted->site_offset);
+		assert_int_equal(found->expected.offset, wanted->expected.offset);
+	}
+}
+
+/* A watched replay takes every step. Lanes walk in eight groups, each of which sends a history in two
+ * records.
+ */
+static void short_cuts_change_no_finding(void **state __attribute__((unused)))
 {
 	uint64_t total = 0;
 
 	for (unsigned round = 0; round < 200; round++) {
+		make_route(round % 2 ? LEVEL_BLOCK : LEVEL_FUNCTION);
 		struct replay *replays[] = {enter_warp((struct path_watcher){0}),
 		                            enter_warp((struct path_watcher){ignore_step, NULL})};
-		const struct replay_findings *kept = replay_findings(replays[0]);
-		const struct replay_findings *fresh = replay_findings(replays[1]);
-		struct walker walker = {0};
-		struct trace_record good = {0};
+		struct walker walkers[8] = {0};
 
-		for (unsigned i = 0; i < 20 * LANES; i++) {
-			good = i % LANES ? good : walk(&walker, 0);
-			struct trace_record record = {good.tag, 0, 1U << i % LANES,
-			                              good.value ^ (uint32_t)!below(LANES) << below(LANES)};
+		for (unsigned i = 0; i < 4000; i++) {
+			unsigned group = below(COUNT_OF(walkers));
+			struct trace_record first =
+				walk(&walkers[group], (1 + below(7)) << 4 * group, 2 + round / 8);
+			struct trace_record second = {first.tag, 0, first.lanes ^ 15U << 4 * group,
+			                              first.value};
+			const struct trace_record records[] = {perhaps_spoiled(first),
+			                                       perhaps_spoiled(second)};
 
 			for (size_t r = 0; r < COUNT_OF(replays); r++)
-				replay_feed(replays[r], &record, 1);
-			assert_int_equal(kept->diversion_count, fresh->diversion_count);
+				replay_feed(replays[r], records, COUNT_OF(records));
 		}
-		for (size_t i = 0; i < kept->diversions.count; i++) {
-			assert_string_equal(kept->diversions.items[i].kind, fresh->diversions.items[i].kind);
-			assert_int_equal(kept->diversions.items[i].expected.offset,
-			                 fresh->diversions.items[i].expected.offset);
-		}
-		total += kept->diversion_count;
+		expect_same_findings(replay_findings(replays[0]), replay_findings(replays[1]));
+		total += replay_findings(replays[0])->diversion_count;
 		replay_free(replays[0]);
 		replay_free(replays[1]);
+		route_free(route);
 	}
-	assert_true(total > 200);
+	assert_true(total > 1000);
 }
 
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(long_walks_pass_in_bounded_memory_and_keep_their_calls),
-		cmocka_unit_test(kept_stretches_change_no_finding),
+		cmocka_unit_test(short_cuts_change_no_finding),
 	};
 
-	return cmocka_run_group_tests(tests, make_route, free_route);
+	return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -40,17 +40,17 @@ static bool find_in_section(const struct kernel_graph *graph, uint32_t beside, u
 }
 
 /* Each pending call tells where its own section was loaded. */
-static struct named_place name_address(const struct kernel_graph *graph, const struct call_pool *pool,
-                                       uint32_t call, uint64_t address)
+static struct named_place name_address(const struct replay_route *route, const struct call_pool *pool,
+                                       struct call_stack calls, uint64_t address)
 {
 	struct named_place place = in_words("address 0x%" PRIx64, address);
 
-	for (; call != NO_CALL; call = pool->calls.items[call].below) {
-		const struct graph_point *point = &graph->points.items[pool->calls.items[call].point];
-		uint64_t section = pool->calls.items[call].return_address - point->offset - INSTRUCTION_SIZE;
+	for (struct call call; calls_pop(pool, &calls, route->call_bits, &call);) {
+		const struct graph_point *point = route_call(route, call.number);
+		uint64_t section = call.return_address - point->offset - INSTRUCTION_SIZE;
 
-		if (pool->calls.items[call].return_address && point->records_address &&
-		    find_in_section(graph, point->function, address - section, &place))
+		if (call.return_address &&
+		    find_in_section(route->graph, point->function, address - section, &place))
 			break;
 	}
 	return place;
@@ -84,6 +84,14 @@ static bool find_place(const struct replay_route *route, uint32_t place, struct 
 	return false;
 }
 
+static const struct graph_point *pending_call(const struct replay_route *route, const struct call_pool *pool,
+                                              struct call_stack calls)
+{
+	struct call call;
+
+	return calls_pop(pool, &calls, route->call_bits, &call) ? route_call(route, call.number) : NULL;
+}
+
 /* A history has no target in full, so what it names is all that is known. */
 static bool find_named(const struct replay_route *route, const struct party *party, const struct taken *taken,
                        const struct call_pool *pool, struct named_place *found)
@@ -92,13 +100,12 @@ static bool find_named(const struct replay_route *route, const struct party *par
 
 	if (!(taken->named & TRACE_GUESS_BIT))
 		return (taken->named && find_place(route, taken->named, found)) || taken->is_in_history;
-	if (party->call == NO_CALL)
-		return false;
-	uint32_t caller = graph->points.items[pool->calls.items[party->call].point].function;
+	const struct graph_point *call = pending_call(route, pool, party->calls);
 
-	return find_in_section(
-		graph, caller,
-		(uint64_t)graph->functions.items[caller].begin + (taken->named & ~TRACE_GUESS_BIT), found);
+	return call && find_in_section(graph, call->function,
+	                               (uint64_t)graph->functions.items[call->function].begin +
+	                                       (taken->named & ~TRACE_GUESS_BIT),
+	                               found);
 }
 
 static struct named_place name_target(const struct replay_route *route, const struct party *party,
@@ -112,7 +119,7 @@ static struct named_place name_target(const struct replay_route *route, const st
 		return in_words("a return");
 	if (taken->form == TARGET_NAMED && find_named(route, party, taken, pool, &place))
 		return place;
-	return point->absolute ? name_address(graph, pool, party->call, taken->value)
+	return point->absolute ? name_address(route, pool, party->calls, taken->value)
 	                       : name_offset(graph, point, taken->value);
 }
 
@@ -149,13 +156,11 @@ static void describe_edge(struct diversion *diversion, const struct replay_route
 				in_function(graph, diversion->unseen->function, diversion->unseen->offset);
 		return;
 	}
-	diversion->kind = "return";
-	diversion->expected = in_words("no return: no call is pending");
-	if (party->call != NO_CALL) {
-		const struct graph_point *call = &graph->points.items[pool->calls.items[party->call].point];
+	const struct graph_point *call = pending_call(route, pool, party->calls);
 
-		diversion->expected = in_function(graph, call->function, call->offset + INSTRUCTION_SIZE);
-	}
+	diversion->kind = "return";
+	diversion->expected = call ? in_function(graph, call->function, call->offset + INSTRUCTION_SIZE)
+	                           : in_words("no return: no call is pending");
 }
 
 void note_diversion(struct replay_findings *findings, const struct warp *warp, const struct party *party,

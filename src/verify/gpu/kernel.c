@@ -174,8 +174,7 @@ static void judge_trace(struct verify_context *context, struct seen_kernel *kern
 			(void)verify_fail(context, "out of memory");
 		/* A graph is about as large decoded as encoded. */
 		(void)verify_weigh(context, &kernel->weight,
-		                   kernel->encoded_size + kernel->checks_size +
-		                           (sizeof(struct step) << kernel->route->step_bits));
+		                   kernel->encoded_size + kernel->checks_size + route_weight(kernel->route));
 	} else if (context->level == LEVEL_BLOCK || graph->unproven || graph->launches_children) {
 		set_uncovered(context, kernel, "must be traced, and was not", kernel->reason);
 		return;

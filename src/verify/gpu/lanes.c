@@ -28,18 +28,6 @@ static bool follow_record(const struct warp *warp, const struct taken *taken, st
 	return fate == GOES_ON;
 }
 
-static bool add_party(struct warp *warp, struct party party)
-{
-	if (warp->party_count == FEW_PARTIES && !warp->many) {
-		warp->many = malloc(WARP_LANES * sizeof(*warp->many));
-		if (!warp->many)
-			return false;
-		memcpy(warp->many, warp->few, sizeof(warp->few));
-	}
-	parties_of(warp)[warp->party_count++] = party;
-	return true;
-}
-
 /* Takes the lanes out of their parties, and gives how many parties they make. Those that agree become one. */
 static unsigned part_from(struct warp *warp, uint32_t lanes, struct party parted[WARP_LANES])
 {
@@ -47,7 +35,7 @@ static unsigned part_from(struct warp *warp, uint32_t lanes, struct party parted
 	unsigned count = 0;
 
 	for (unsigned i = 0; lanes && i < warp->party_count;) {
-		struct party own = {parties[i].lanes & lanes, parties[i].position, parties[i].call};
+		struct party own = {parties[i].lanes & lanes, parties[i].position, parties[i].calls};
 		unsigned same = 0;
 
 		if (!own.lanes) {
@@ -58,14 +46,21 @@ static unsigned part_from(struct warp *warp, uint32_t lanes, struct party parted
 		parties[i].lanes &= ~own.lanes;
 		if (!parties[i].lanes)
 			parties[i] = parties[--warp->party_count];
-		while (same < count &&
-		       (parted[same].position != own.position || parted[same].call != own.call))
+		while (same < count && !parties_agree(&parted[same], &own))
 			same++;
 		own.lanes |= same < count ? parted[same].lanes : 0;
 		parted[same] = own;
 		count += same == count;
 	}
 	return count;
+}
+
+bool warp_widen(struct warp *warp)
+{
+	warp->many = malloc(WARP_LANES * sizeof(*warp->many));
+	if (warp->many)
+		memcpy(warp->many, warp->few, sizeof(warp->few));
+	return warp->many != NULL;
 }
 
 void warp_take(struct warp *warp, const struct taken *taken, struct trail *trail,
@@ -75,10 +70,14 @@ void warp_take(struct warp *warp, const struct taken *taken, struct trail *trail
 	unsigned count = part_from(warp, taken->lanes, moving);
 	bool has_diverted = false;
 
-	for (unsigned i = 0; i < count; i++)
-		if (follow_record(warp, taken, trail, &moving[i], findings, &has_diverted) &&
-		    !add_party(warp, moving[i]))
+	for (unsigned i = 0; i < count; i++) {
+		if (!follow_record(warp, taken, trail, &moving[i], findings, &has_diverted))
+			continue;
+		if (warp_has_room(warp))
+			warp_add_party(warp, moving[i]);
+		else
 			findings->broken = "the verifier ran out of memory";
+	}
 }
 
 void warp_abandon(struct warp *warp)

@@ -31,22 +31,54 @@ static inline struct party *parties_of(struct warp *warp)
 	return warp->many ? warp->many : warp->few;
 }
 
-/* Takes the usual case: a warp that is one party sends a history that is known. If this gives false, it has
- * done nothing. */
-static inline bool warp_take_known(struct warp *warp, const struct trace_record *record,
-                                   const struct trail *trail)
+/* False if memory ran out. */
+bool warp_widen(struct warp *warp);
+
+static inline bool warp_has_room(struct warp *warp)
 {
-	struct party *party = parties_of(warp);
+	return warp->party_count != (warp->many ? WARP_LANES + 1 : FEW_PARTIES) || warp_widen(warp);
+}
 
-	if (warp->party_count != 1 || party->lanes != record->lanes)
-		return false;
-	const struct known_stretch *known =
-		stretch_recall(&trail->histories, warp->route, record->value, party);
+/* Lanes that send together mostly arrive together, and send again together. So the party that arrived last
+ * comes first, where it is soonest found, and takes in those that agree with it. */
+static inline void warp_add_party(struct warp *warp, struct party party)
+{
+	struct party *parties = parties_of(warp);
 
-	if (!known || !stands_at(route_step(warp->route, record->tag & TRACE_NUMBER_MASK), known->position))
+	if (warp->party_count && parties_agree(parties, &party)) {
+		parties->lanes |= party.lanes;
+		return;
+	}
+	parties[warp->party_count++] = *parties;
+	*parties = party;
+}
+
+/* Takes the usual case: lanes of one party send a stretch that needs no replay. If this gives false, it has
+ * done nothing. */
+static inline bool warp_take_quickly(struct warp *warp, const struct trace_record *record,
+                                     const struct trail *trail)
+{
+	if (!warp_has_room(warp))
 		return false;
-	party->position = known->position;
-	party->call = known->call;
+	struct party *parties = parties_of(warp);
+	struct party *end = parties + warp->party_count;
+	struct party *from = parties;
+
+	while (from < end && !(from->lanes & record->lanes))
+		from++;
+	if (from == end || record->lanes & ~from->lanes)
+		return false;
+	struct party to = {record->lanes, from->position, from->calls};
+
+	if (!stretch_skip(warp->route, record->value, record->tag & TRACE_NUMBER_MASK, trail, &to))
+		return false;
+	if (from == parties && from->lanes == to.lanes) {
+		*from = to;
+		return true;
+	}
+	if (!(from->lanes &= ~to.lanes))
+		*from = parties[--warp->party_count];
+	warp_add_party(warp, to);
 	return true;
 }
 

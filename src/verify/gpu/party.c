@@ -26,7 +26,7 @@ static bool returns_to(const struct replay_route *route, const struct taken *tak
 {
 	const struct kernel_graph *graph = route->graph;
 	const struct graph_point *ret = &graph->points.items[taken->step->point];
-	const struct graph_point *made = &graph->points.items[call->point];
+	const struct graph_point *made = route_call(route, call->number);
 	uint64_t value = taken->value;
 
 	if (taken->form == TARGET_PROVEN)
@@ -44,16 +44,15 @@ static bool returns_to(const struct replay_route *route, const struct taken *tak
 static bool follow_return(const struct replay_route *route, const struct taken *taken,
                           const struct call_pool *pool, struct party *party)
 {
-	const struct kernel_graph *graph = route->graph;
+	struct call_stack calls = party->calls;
+	struct call call;
 
-	if (party->call == NO_CALL)
+	if (!calls_pop(pool, &calls, route->call_bits, &call) || !returns_to(route, taken, &call))
 		return false;
-	const struct call call = pool->calls.items[party->call];
-	if (!returns_to(route, taken, &call))
-		return false;
-	party->position = route_position(route, graph->points.items[call.point].function,
-	                                 graph->points.items[call.point].next);
-	party->call = call.below;
+	const struct graph_point *made = route_call(route, call.number);
+
+	party->position = route_position(route, made->function, made->next);
+	party->calls = calls;
 	return true;
 }
 
@@ -86,10 +85,12 @@ enum party_fate party_follow(const struct replay_route *route, const struct take
 		                          : step->next;
 		return GOES_ON;
 	}
-	uint32_t call = calls_push(pool, (struct call){party->call, step->point, taken->value});
+	struct call_stack calls = party->calls;
 
-	if (call == NO_CALL)
+	if (!calls_push(pool, &calls, route->call_bits,
+	                (struct call){step->call, point->records_address ? taken->value : 0}))
 		return TOO_DEEP;
-	*party = (struct party){party->lanes, route_position(route, target->function, function->entry), call};
+	party->position = route_position(route, target->function, function->entry);
+	party->calls = calls;
 	return GOES_ON;
 }

@@ -8,7 +8,7 @@
 struct party {
 	uint32_t lanes;
 	uint32_t position;
-	uint32_t call;
+	struct call_stack calls;
 };
 
 enum target_form {
@@ -32,6 +32,12 @@ struct taken {
 };
 
 enum party_fate { GOES_ON, EXITS, DIVERTED, TOO_DEEP, UNNAMED };
+
+static inline bool parties_agree(const struct party *a, const struct party *b)
+{
+	return !((a->position ^ b->position) | (a->calls.latest ^ b->calls.latest) |
+	         (a->calls.older ^ b->calls.older));
+}
 
 /* Gives the one of `count` targets of the graph, from `first` on, to which the lanes went; or NULL. */
 const struct graph_target *taken_target(const struct replay_route *route, const struct taken *taken,

@@ -216,9 +216,10 @@ static void enter(struct replay *replay, const struct trace_record *record, uint
 	warp->is_counted = warp->began_again = false;
 	warp->party_count = route != NULL;
 	if (route)
-		warp->few[0] = (struct party){
-			record->lanes, route_position(route, 0, route->graph->functions.items[0].entry),
-			NO_CALL};
+		warp->few[0] =
+			(struct party){record->lanes,
+		                       route_position(route, 0, route->graph->functions.items[0].entry),
+		                       {NO_CALLS, NO_LAYER}};
 	link_warp(replay, warp, ticket);
 }
 
@@ -323,8 +324,6 @@ static void take(struct replay *replay, const struct trace_record *record, enum 
 		return;
 	}
 	warp->is_counted |= has_history;
-	if (kind == TRACE_STRETCH && warp_take_known(warp, record, &replay->trail))
-		return;
 	if (warp->route)
 		judge(replay, warp, record,
 		      (struct taken){.lanes = record->lanes,
@@ -395,26 +394,45 @@ static void take_rare(struct replay *replay, const struct trace_record *record)
 
 static void sweep_calls(struct replay *replay)
 {
-	uint32_t *numbers = array_new(replay->trail.pool.calls.count, sizeof(*numbers));
+	uint32_t *numbers = array_new(replay->trail.pool.layers.count, sizeof(*numbers));
 
 	for (size_t i = 0; numbers && i < replay->warps.count; i++)
 		for (uint32_t p = 0; p < replay->warps.items[i].party_count; p++)
-			numbers[parties_of(&replay->warps.items[i])[p].call] = true;
+			numbers[parties_of(&replay->warps.items[i])[p].calls.older] = true;
 	if (numbers)
-		trail_sweep(&replay->trail, numbers);
+		calls_sweep(&replay->trail.pool, numbers);
 	for (size_t i = 0; numbers && i < replay->warps.count; i++) {
 		struct party *parties = parties_of(&replay->warps.items[i]);
 
 		for (uint32_t p = 0; p < replay->warps.items[i].party_count; p++)
-			parties[p].call = numbers[parties[p].call];
+			parties[p].calls.older = numbers[parties[p].calls.older];
 	}
 	free(numbers);
 }
 
+/* Takes the records that warp_take_quickly() can, and gives the first that it cannot. Nearly all time is
+ * spent in this loop, which has the registers to itself. */
+__attribute__((noinline)) static const struct trace_record *
+take_quickly(struct replay *replay, const struct trace_record *record, const struct trace_record *end)
+{
+	for (; record < end && record->tag >> TRACE_KIND_SHIFT == TRACE_STRETCH && number_of(record);
+	     record++) {
+		struct warp *warp = find_warp(replay, record->ticket);
+
+		if (!warp_take_quickly(warp, record, &replay->trail))
+			break;
+		warp->is_counted = true;
+	}
+	return record;
+}
+
 void replay_feed(struct replay *replay, const struct trace_record *records, size_t count)
 {
+	const struct trace_record *end = records + count;
+
 	replay->last_kernel = NO_KERNEL;
-	for (const struct trace_record *record = records; record < records + count; record++) {
+	for (const struct trace_record *record = records; (record = take_quickly(replay, record, end)) < end;
+	     record++) {
 		uint32_t kind = record->tag >> TRACE_KIND_SHIFT;
 
 		if (kind == TRACE_POINT || kind == TRACE_EXIT || (kind == TRACE_STRETCH && number_of(record)))

@@ -4,6 +4,8 @@
 
 enum { STEP_SLOTS = 8 }; /* for each point: a collision costs a mispredicted branch */
 
+#define NO_PLACE UINT32_MAX /* no record can name it */
+
 static int compare_keys(const void *a, const void *b)
 {
 	return COMPARE(((const struct section_place *)a)->key, ((const struct section_place *)b)->key);
@@ -61,27 +63,51 @@ static bool number_points(struct replay_route *route, uint32_t *sizes)
 	return true;
 }
 
+/* Gives the place's slot in the index, or the empty one where it would be. */
+static uint32_t *find_slot(const struct replay_route *route, uint32_t place)
+{
+	for (uint32_t slot = place * UINT32_C(0x9e3779b1) >> (32 - route->index_bits);; slot++) {
+		uint32_t *number = &route->index[slot & ((1U << route->index_bits) - 1)];
+
+		if (route->steps[*number].place == place || route->steps[*number].point == NO_POINT)
+			return number;
+	}
+}
+
+const struct step *route_step(const struct replay_route *route, uint32_t place)
+{
+	return &route->steps[*find_slot(route, place)];
+}
+
 static bool add_steps(struct replay_route *route, const uint32_t *sizes, struct error *err)
 {
 	const struct kernel_graph *graph = route->graph;
+	uint32_t calls = 0;
 
-	for (size_t i = 0; i < (size_t)1 << route->step_bits; i++)
-		route->steps[i].point = NO_POINT;
+	route->steps[graph->points.count].point = NO_POINT;
+	for (size_t i = 0; i < (size_t)1 << route->index_bits; i++)
+		route->index[i] = (uint32_t)graph->points.count;
 	for (uint32_t i = 0; i < graph->points.count; i++) {
 		const struct graph_point *point = &graph->points.items[i];
 		uint32_t place = route_place(route, point->function, point->offset);
-		struct step *step = route_step(route, place);
+		uint32_t *slot = find_slot(route, place);
 
-		if (step->point != NO_POINT)
+		if (*slot != graph->points.count)
 			return FAIL(err, "the prover said that two sections lie in one place");
+		route->steps[i] = (struct step){place,
+		                                route_position(route, point->function, i),
+		                                route->level == LEVEL_BLOCK ? sizes[i] : 1,
+		                                route_position(route, point->function, point->next),
+		                                i,
+		                                calls,
+		                                point->kind};
 		if (route->level == LEVEL_BLOCK || point->kind != POINT_BRANCH)
-			*step = (struct step){place,
-			                      route_position(route, point->function, i),
-			                      route->level == LEVEL_BLOCK ? sizes[i] : 1,
-			                      route_position(route, point->function, point->next),
-			                      i,
-			                      point->kind};
+			*slot = i;
+		if (point->kind == POINT_CALL || point->kind == POINT_INDIRECT_CALL)
+			route->calls[calls++] = i;
 	}
+	route->call_bits = trace_choice_bits(calls);
+	route->call_mask = (UINT64_C(1) << route->call_bits) - 1;
 	return true;
 }
 
@@ -106,6 +132,36 @@ static bool list_choices(struct replay_route *route)
 	for (uint32_t i = 0; i < graph->points.count; i++)
 		if (point_is_choice(&points[i]))
 			route->choices[firsts[points[i].function + 1]++] = i;
+	return true;
+}
+
+static uint32_t after_bit(const struct replay_route *route, uint32_t position, bool is_taken)
+{
+	if (position == route_dead_end(route))
+		return position;
+	const struct graph_point *point = &route->graph->points.items[route->choices[position]];
+	uint32_t next = !is_taken ? point->passed : point->kind == POINT_BRANCH ? point->next : NO_POINT;
+
+	return next == NO_POINT ? route_dead_end(route) : route->positions[next];
+}
+
+static bool list_hops(struct replay_route *route)
+{
+	uint32_t dead_end = route_dead_end(route);
+
+	route->stops = array_new(dead_end + (size_t)1, sizeof(*route->stops));
+	route->hops = array_new(dead_end + (size_t)1, HOP_ROW * sizeof(*route->hops));
+	if (!route->stops || !route->hops)
+		return false;
+	for (uint32_t position = 0; position <= dead_end; position++) {
+		uint32_t *row = &route->hops[(size_t)position * HOP_ROW];
+
+		route->stops[position] =
+			position < dead_end ? route->steps[route->choices[position]].place : NO_PLACE;
+		for (uint32_t bits = 0; bits < HOP_ROW; bits++)
+			row[bits] = bits <= TRACE_EMPTY_HISTORY ? position
+			                                        : after_bit(route, row[bits / 2], bits % 2);
+	}
 	return true;
 }
 
@@ -159,22 +215,33 @@ struct replay_route *route_new(const struct kernel_graph *graph, enum level leve
 	while ((size_t)1 << bits < STEP_SLOTS * graph->points.count)
 		bits++;
 	if (route)
-		*route = (struct replay_route){graph,
-		                               .serial = ++last_serial,
-		                               .level = level,
-		                               .places = array_new(graph->sections.count, sizeof(uint32_t)),
-		                               .positions = array_new(graph->points.count, sizeof(uint32_t)),
-		                               .steps = array_new((size_t)1 << bits, sizeof(struct step)),
-		                               .step_bits = bits};
-	bool done = (route && sizes && route->places && route->positions && route->steps &&
-	             number_points(route, sizes) && list_choices(route)) ||
+		*route = (struct replay_route){
+			graph,
+			.serial = ++last_serial,
+			.level = level,
+			.places = array_new(graph->sections.count, sizeof(uint32_t)),
+			.positions = array_new(graph->points.count, sizeof(uint32_t)),
+			.steps = array_new(graph->points.count + 1, sizeof(struct step)),
+			.index = array_new((size_t)1 << bits, sizeof(uint32_t)),
+			.index_bits = bits,
+			.calls = array_new(graph->points.count, sizeof(uint32_t))};
+	bool done = (route && sizes && route->places && route->positions && route->steps && route->index &&
+	             route->calls && number_points(route, sizes) && list_choices(route)) ||
 	            FAIL_NO_MEMORY(err);
-	done = done && place_sections(route, places, place_count, err) && add_steps(route, sizes, err);
+	done = done && place_sections(route, places, place_count, err) && add_steps(route, sizes, err) &&
+	       (level != LEVEL_BLOCK || list_hops(route) || FAIL_NO_MEMORY(err));
 	free(sizes);
 	if (done)
 		return route;
 	route_free(route);
 	return NULL;
+}
+
+size_t route_weight(const struct replay_route *route)
+{
+	return (sizeof(*route->index) << route->index_bits) +
+	       route->graph->points.count *
+	               (sizeof(struct step) + (route->hops ? HOP_ROW * sizeof(*route->hops) : 0));
 }
 
 void route_free(struct replay_route *route)
@@ -184,8 +251,12 @@ void route_free(struct replay_route *route)
 	free(route->places);
 	free(route->positions);
 	free(route->steps);
+	free(route->index);
 	free(route->choices);
 	free(route->first_choices);
+	free(route->calls);
+	free(route->stops);
+	free(route->hops);
 	free(route->lists);
 	free(route->ways);
 	free(route->taken);

@@ -18,7 +18,8 @@ struct step {
 	uint32_t first_position;
 	uint32_t position_count;
 	uint32_t next;  /* the position after it: for a call, once that has returned */
-	uint32_t point; /* NO_POINT in an empty slot */
+	uint32_t point; /* NO_POINT in the step that stands for none */
+	uint32_t call;  /* its number, if it is a call */
 	enum point_kind kind;
 };
 
@@ -36,12 +37,19 @@ struct replay_route {
 	enum level level;
 	uint32_t *places;    /* by section */
 	uint32_t *positions; /* by point */
-	struct step *steps;  /* a hash table */
-	unsigned step_bits;
+	struct step *steps;  /* by point, and then one that no lane can take */
+	uint32_t *index;     /* a hash table of their numbers, by place */
+	unsigned index_bits;
 	/* The points that a history's next choice can name. At block level, the one for each position. At
 	 * function level they are in order, and each function's begin at its `first_choices`. */
 	uint32_t *choices;
 	uint32_t *first_choices;
+	uint32_t *calls; /* their points, by their numbers */
+	unsigned call_bits;
+	uint64_t call_mask;
+	/* These two are by position, at block level: the place of its point, and a row for route_hop(). */
+	uint32_t *stops;
+	uint32_t *hops;
 	struct way_list *lists; /* by point; NULL if none is given */
 	struct trace_way *ways;
 	atomic_bool *taken; /* by target, if they are learned: any ring's replay may set them */
@@ -63,6 +71,9 @@ struct replay_route *route_new(const struct kernel_graph *graph, enum level leve
 bool route_add_ways(struct replay_route *route, struct slice lists, struct error *err);
 /* The place of one of a list's ways, or 0 if it is not listed. */
 uint32_t route_way(const struct replay_route *route, const struct way_list *list, uint32_t number);
+/* Gives the step at a place, or the one that stands for none. */
+const struct step *route_step(const struct replay_route *route, uint32_t place);
+size_t route_weight(const struct replay_route *route);
 void route_free(struct replay_route *route);
 
 /* `point` lies in `function`, or is NO_POINT: from there no point can be taken. */
@@ -78,19 +89,23 @@ static inline uint32_t route_place(const struct replay_route *route, uint32_t fu
 	return route->places[route->graph->functions.items[function].section] + offset / INSTRUCTION_SIZE;
 }
 
-static inline uint32_t hash_to_bits(uint32_t number, unsigned bits)
+static inline const struct graph_point *route_call(const struct replay_route *route, uint32_t number)
 {
-	return number * UINT32_C(0x9e3779b1) >> (32 - bits);
+	return &route->graph->points.items[route->calls[number]];
 }
 
-/* Gives the step at a place, or the empty slot where it would be. No lane can take an empty one. */
-static inline struct step *route_step(const struct replay_route *route, uint32_t place)
-{
-	uint32_t slot = hash_to_bits(place, route->step_bits);
+enum { HOP_BITS = 4, HOP_ROW = 2 << HOP_BITS };
 
-	while (route->steps[slot].place != place && route->steps[slot].point != NO_POINT)
-		slot = (slot + 1) & ((1U << route->step_bits) - 1);
-	return &route->steps[slot];
+/* This stands for a position after bits that do more than branch, and all hops from it lead back to it. */
+static inline uint32_t route_dead_end(const struct replay_route *route)
+{
+	return (uint32_t)route->graph->points.count;
+}
+
+/* `bits` is a history of at most HOP_BITS, or 0 for an empty one. `position` is not NO_POINT. */
+static inline uint32_t route_hop(const struct replay_route *route, uint32_t position, uint32_t bits)
+{
+	return route->hops[(size_t)position * HOP_ROW + bits];
 }
 
 static inline bool step_follows(const struct step *step, uint32_t position)

@@ -1,11 +1,4 @@
-/* The same bits, from the same position with the same calls pending, always lead to the same place. So a ring
- * keeps the histories that it has lately replayed, and one that comes again costs one look. Where each lane
- * goes its own way, few do. So a new history is taken in pieces of a few bits, which are kept too. */
 #include "verify/gpu/stretches.h"
-
-#include <stdlib.h>
-
-enum { WORD_BITS = 32, PIECE_BITS = 8, LEAST_CACHE_BITS = 6, HISTORY_CACHE_BITS = 11, PIECE_CACHE_BITS = 14 };
 
 struct history_reader {
 	uint32_t history;
@@ -84,126 +77,75 @@ static enum party_fate replay_step(const struct replay_route *route, struct hist
 
 	if (index == NO_POINT)
 		return reader->failed ? DIVERTED : GOES_ON;
-	const struct graph_point *point = &route->graph->points.items[index];
-
-	*step = (struct taken){route_step(route, route_place(route, point->function, point->offset)),
-	                       .lanes = party->lanes, .is_in_history = true};
+	*step = (struct taken){&route->steps[index], .lanes = party->lanes, .is_in_history = true};
 	if (!read_way(route, reader, step))
 		return UNNAMED;
 	return reader->failed ? DIVERTED : trail_follow(route, step, trail, party);
 }
 
-static void forget(struct stretch_cache *cache)
+/* Takes the party over the reader's next bits, as far as they take nothing but branches. */
+static void hop(const struct replay_route *route, struct history_reader *reader, struct party *party)
 {
-	free(cache->entries);
-	cache->entries = NULL;
-	cache->misses = 0;
-}
+	for (unsigned used = HOP_BITS; used == HOP_BITS && party->position != NO_POINT;) {
+		unsigned bits = reader->left < HOP_BITS ? reader->left : HOP_BITS;
+		uint32_t next = (uint32_t)packed_part(reader->history >> (reader->left - bits), bits);
 
-/* Gives the slot for a stretch that was not known, or NULL. */
-static struct known_stretch *make_room(struct stretch_cache *cache, unsigned most_bits,
-                                       const struct replay_route *route, uint32_t history,
-                                       const struct party *from)
-{
-	if (cache->bits < most_bits && (!cache->bits || ++cache->misses >> cache->bits)) {
-		forget(cache);
-		cache->bits = cache->bits ? cache->bits + 1 : LEAST_CACHE_BITS;
+		used = bits;
+		for (unsigned fewer = 0; fewer < HOP_BITS; fewer++)
+			used -= route_hop(route, party->position, next >> fewer) == route_dead_end(route);
+		party->position = route_hop(route, party->position, next >> (bits - used));
+		reader->left -= used;
 	}
-	if (!cache->entries)
-		cache->entries = array_new((size_t)1 << cache->bits, sizeof(*cache->entries));
-	return cache->entries ? stretch_slot(cache, route, history, from) : NULL;
 }
 
-static void remember(struct known_stretch *slot, const struct replay_route *route, uint32_t history,
-                     const struct party *from, const struct party *to, unsigned used)
+/* `failed` is left alone if the bits name no step, or do not end at the record's. */
+static enum party_fate replay(const struct replay_route *route, const struct taken *taken,
+                              struct trail *trail, struct party *party, struct taken *failed)
 {
-	if (slot)
-		*slot = (struct known_stretch){
-			route->serial, history, from->position, from->call, to->position, to->call, used};
-}
-
-/* Takes the party through the good steps that lie whole in the reader's next piece, and gives their bits. */
-static unsigned replay_piece(const struct replay_route *route, struct history_reader reader,
-                             struct trail *trail, struct party *party)
-{
-	unsigned bits = reader.left < PIECE_BITS ? reader.left : PIECE_BITS;
-	struct history_reader piece = {1U << bits | read_bits(&reader, bits), .left = bits};
-	const struct known_stretch *known = stretch_recall(&trail->pieces, route, piece.history, party);
+	struct history_reader reader = {taken->history, .left = packed_bits(taken->history)};
 	const struct party from = *party;
-	unsigned used = 0;
-	struct taken step;
+	uint64_t untouched = from.calls.latest;
+	bool uses_pool = false;
 
-	if (known) {
-		*party = (struct party){party->lanes, known->position, known->call};
-		return known->used;
-	}
-	while (piece.left && replay_step(route, &piece, trail, party, &step) == GOES_ON)
-		used = bits - piece.left;
-	remember(make_room(&trail->pieces, PIECE_CACHE_BITS, route, piece.history, &from), route,
-	         piece.history, &from, party, used);
-	return used;
-}
-
-/* `failed` is left alone if the bits name no step. */
-static enum party_fate replay(const struct replay_route *route, uint32_t history, struct trail *trail,
-                              struct party *party, struct taken *failed)
-{
-	if (!history)
-		return DIVERTED;
-	struct history_reader reader = {history, .left = WORD_BITS - 1 - (unsigned)__builtin_clz(history)};
-	const struct party from = *party;
-
-	while (reader.left) {
-		unsigned used = trail->watcher.taken ? 0 : replay_piece(route, reader, trail, party);
+	for (;;) {
+		if (route->hops && !trail->watcher.taken)
+			hop(route, &reader, party);
+		if (!reader.left)
+			break;
 		struct taken step;
-		enum party_fate fate = used ? GOES_ON : replay_step(route, &reader, trail, party, &step);
+		enum party_fate fate = replay_step(route, &reader, trail, party, &step);
 
 		if (fate != GOES_ON && !reader.failed)
 			*failed = step;
 		if (fate != GOES_ON)
 			return fate;
-		reader.left -= used;
+		untouched = party->calls.latest < untouched ? party->calls.latest : untouched;
+		uses_pool |= party->calls.older != from.calls.older;
 	}
-	if (!trail->watcher.taken)
-		remember(make_room(&trail->histories, HISTORY_CACHE_BITS, route, history, &from), route,
-		         history, &from, party, 0);
+	if (taken->step->point == NO_POINT || party->position != taken->step->first_position)
+		return DIVERTED;
+	if (!uses_pool)
+		known_add(&trail->known, route, taken, &from, party, untouched);
 	return GOES_ON;
 }
 
 enum party_fate stretch_follow(const struct replay_route *route, const struct taken *taken,
                                struct trail *trail, struct party *party, struct taken *failed)
 {
-	const struct known_stretch *known = stretch_recall(&trail->histories, route, taken->history, party);
-	enum party_fate fate = GOES_ON;
-
+	if (taken->step->point != NO_POINT &&
+	    stretch_skip(route, taken->history, taken->step->place, trail, party))
+		return GOES_ON;
 	*failed = (struct taken){taken->step, .astray = true};
-	if (known)
-		*party = (struct party){party->lanes, known->position, known->call};
-	else
-		fate = replay(route, taken->history, trail, party, failed);
-	return fate == GOES_ON && !stands_at(taken->step, party->position) ? DIVERTED : fate;
-}
-
-void trail_sweep(struct trail *trail, uint32_t *numbers)
-{
-	calls_sweep(&trail->pool, numbers);
-	forget(&trail->histories);
-	forget(&trail->pieces);
-}
-
-static size_t weight_of(const struct stretch_cache *cache)
-{
-	return cache->entries ? sizeof(*cache->entries) << cache->bits : 0;
+	return taken->history ? replay(route, taken, trail, party, failed) : DIVERTED;
 }
 
 size_t trail_weight(const struct trail *trail)
 {
-	return calls_weight(&trail->pool) + weight_of(&trail->histories) + weight_of(&trail->pieces);
+	return calls_weight(&trail->pool) + known_weight(&trail->known);
 }
 
 void trail_free(struct trail *trail)
 {
 	calls_free(&trail->pool);
-	forget(&trail->histories);
-	forget(&trail->pieces);
+	known_free(&trail->known);
 }

@@ -2,59 +2,45 @@
 #ifndef WARPGUARD_VERIFY_GPU_STRETCHES_H
 #define WARPGUARD_VERIFY_GPU_STRETCHES_H
 
-#include "verify/gpu/party.h"
-
-struct known_stretch {
-	uint64_t route; /* its serial number */
-	uint32_t history;
-	uint32_t from_position;
-	uint32_t from_call;
-	uint32_t position;
-	uint32_t call;
-	uint32_t used; /* a piece's last step may lack bits, and is then left to the next piece */
-};
-
-/* Stretches that have been replayed, and found good. It grows while that would save replays. */
-struct stretch_cache {
-	struct known_stretch *entries; /* by a hash; NULL until there is one */
-	unsigned bits;
-	size_t misses; /* since it last grew */
-};
+#include "verify/gpu/known.h"
 
 /* What the warps of one ring share. */
 struct trail {
 	struct call_pool pool;
-	struct stretch_cache histories;
-	struct stretch_cache pieces;
+	struct known_stretches known;
 	struct path_watcher watcher;
 };
 
-static inline struct known_stretch *stretch_slot(const struct stretch_cache *cache,
-                                                 const struct replay_route *route, uint32_t history,
-                                                 const struct party *from)
+/* Where a history that takes nothing but branches leads, or else the route's dead end. It has no jump, so the
+ * processor works on several records at once. */
+static inline uint32_t after_branches(const struct replay_route *route, uint32_t position, uint32_t history)
 {
-	uint64_t key = ((uint64_t)from->call << 32 | from->position) * UINT64_C(0x9e3779b97f4a7c15) +
-	               (route->serial << 32 | history) * UINT64_C(0xd6e8feb86659fd93);
+#pragma GCC unroll 8
+	for (int shift = 32 - HOP_BITS; shift >= 0; shift -= HOP_BITS) {
+		uint32_t head = history >> shift;
+		uint32_t whole = (head | HOP_ROW / 2) % HOP_ROW;
 
-	return &cache->entries[key >> (64 - cache->bits)];
+		position = route_hop(route, position, head < whole ? head : whole);
+	}
+	return position;
 }
 
-static inline const struct known_stretch *stretch_recall(const struct stretch_cache *cache,
-                                                         const struct replay_route *route, uint32_t history,
-                                                         const struct party *from)
+/* Takes the party through a history that needs no replay to be sure that it ends at the place. If this gives
+ * false, it has done nothing. */
+static inline bool stretch_skip(const struct replay_route *route, uint32_t history, uint32_t place,
+                                const struct trail *trail, struct party *party)
 {
-	const struct known_stretch *known = cache->entries ? stretch_slot(cache, route, history, from) : NULL;
+	if (trail->watcher.taken || !history || party->position == NO_POINT)
+		return false;
+	if (route->hops) {
+		uint32_t position = after_branches(route, party->position, history);
 
-	return known && known->history == history && known->from_position == from->position &&
-	                       known->from_call == from->call && known->route == route->serial
-	               ? known
-	               : NULL;
-}
-
-/* Whether the party stands at the step, with no point to pass first. */
-static inline bool stands_at(const struct step *step, uint32_t position)
-{
-	return step->point != NO_POINT && position == step->first_position;
+		if (route->stops[position] == place) {
+			party->position = position;
+			return true;
+		}
+	}
+	return known_follow(&trail->known, route, history, place, party);
 }
 
 /* party_follow(), which the watcher hears of. */
@@ -65,8 +51,6 @@ enum party_fate trail_follow(const struct replay_route *route, const struct take
 enum party_fate stretch_follow(const struct replay_route *route, const struct taken *taken,
                                struct trail *trail, struct party *party, struct taken *failed);
 
-/* calls_sweep(), after which no stretch is known. */
-void trail_sweep(struct trail *trail, uint32_t *numbers);
 size_t trail_weight(const struct trail *trail);
 void trail_free(struct trail *trail);
 

@@ -1,0 +1,60 @@
+#include "verify/gpu/known.h"
+
+#include <stdlib.h>
+
+enum { LEAST_INDEX_BITS = 8, MOST_INDEX_BITS = 16, SLOTS_PER_ENTRY = 8 };
+
+static size_t capacity_of(const struct known_stretches *known)
+{
+	return known->index ? ((size_t)1 << known->index_bits) / SLOTS_PER_ENTRY : 0;
+}
+
+static bool begin_anew(struct known_stretches *known)
+{
+	unsigned bits =
+		known->index ? known->index_bits + (known->index_bits < MOST_INDEX_BITS) : LEAST_INDEX_BITS;
+	size_t slots = (size_t)1 << bits;
+
+	known_free(known);
+	*known = (struct known_stretches){malloc(slots / SLOTS_PER_ENTRY * sizeof(*known->entries)), 1,
+	                                  array_new(slots + KNOWN_PROBES, sizeof(*known->index)), bits};
+	if (!known->entries || !known->index)
+		known_free(known);
+	return known->index != NULL;
+}
+
+void known_add(struct known_stretches *known, const struct replay_route *route, const struct taken *taken,
+               const struct party *from, const struct party *to, uint64_t untouched)
+{
+	unsigned popped = packed_bits(from->calls.latest) - packed_bits(untouched);
+	unsigned pushed = packed_bits(to->calls.latest) - packed_bits(untouched);
+
+	if (known->count >= capacity_of(known) && !begin_anew(known))
+		return;
+	uint16_t *slot = &known->index[known_slot(known, route, taken->history, from)];
+
+	for (unsigned probe = 1; probe < KNOWN_PROBES && *slot; probe++)
+		slot++;
+	*slot = (uint16_t)known->count;
+	known->entries[known->count++] = (struct known_stretch){route->serial,
+	                                                        taken->history,
+	                                                        from->position,
+	                                                        to->position,
+	                                                        taken->step->place,
+	                                                        (uint8_t)popped,
+	                                                        (uint8_t)pushed,
+	                                                        low_bits(from->calls.latest, popped),
+	                                                        low_bits(to->calls.latest, pushed)};
+}
+
+size_t known_weight(const struct known_stretches *known)
+{
+	return capacity_of(known) * (sizeof(*known->entries) + SLOTS_PER_ENTRY * sizeof(*known->index));
+}
+
+void known_free(struct known_stretches *known)
+{
+	free(known->entries);
+	free(known->index);
+	*known = (struct known_stretches){0};
+}
