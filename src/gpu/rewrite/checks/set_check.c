@@ -1,16 +1,14 @@
 /* A small set's targets are compared one by one, with no branch. Where they lie close together, which is
  * where a check's cost shows most, one bit test does instead.
  *
- * A large set is such a list in the order of its places, with branches that pass over each half in which no
- * lane's target can lie. So its cost grows with the logarithm of its size. The branches follow votes, and the
- * lanes stay together. Only the driver knows in which order it loads a linked image's functions, so there a
- * search that fails is made again, and passes over nothing. */
+ * A large set is such a list in the order of its places, and is searched by halves. */
 #include "gpu/rewrite/checks/set_check.h"
 
 #include <stdlib.h>
 #include <sys/param.h>
 
 #include "gpu/rewrite/checks/token.h"
+#include "gpu/rewrite/halving.h"
 
 enum {
 	MOST_LISTED = 16,
@@ -99,7 +97,6 @@ struct search {
 	unsigned key; /* what guides the search */
 	unsigned failed;
 	unsigned spare;
-	struct label end;
 };
 
 /* The low half of a target, as its lane has it. */
@@ -133,47 +130,32 @@ static void emit_list(const struct search *search, struct run list, unsigned so_
 	}
 }
 
-static void emit_branch_unless_any(const struct search *search, unsigned predicate, struct label label)
+static void emit_is_lower(const void *context, uint32_t item)
 {
-	emit_any_lane(search->as, search->spare, predicate);
-	assembler_add_branch(search->as, search->spare | NOT, label);
-}
-
-/* NOLINTNEXTLINE(misc-no-recursion): each call halves the list */
-static void emit_tree(const struct search *search, struct run list)
-{
-	uint32_t lower = (list.count + 1) / 2;
-
-	if (list.count <= LEAF_TARGETS) {
-		emit_list(search, list, search->failed);
-		emit_branch_unless_any(search, search->failed, search->end);
-		return;
-	}
-	struct label upper = assembler_label(search->as);
+	const struct search *search = context;
 
 	emit_compare(search->as, search->spare, search->key, COMPARE_AT_MOST,
-	             low_half(search, search->targets[list.first + lower - 1]), COMBINE_AND, search->failed);
-	emit_branch_unless_any(search, search->spare, upper);
-	emit_tree(search, (struct run){list.first, lower});
-	assembler_bind(search->as, upper);
-	emit_tree(search, (struct run){list.first + lower, list.count - lower});
+	             low_half(search, search->targets[item]), COMBINE_AND, search->failed);
 }
 
-/* A key of 0 passes over nothing, so the second round meets every target. */
-static void emit_two_rounds(struct search *search, struct run list)
+static void emit_leaf(const void *context, struct run list)
 {
-	struct assembler *as = search->as;
-	struct label again = assembler_label(as);
+	const struct search *search = context;
 
-	search->key = search->work;
-	emit_move(as, search->key, REGISTER(search->target));
-	assembler_bind(as, again);
-	emit_tree(search, list);
-	emit_compare(as, search->spare, search->key, COMPARE_DIFFERS, REGISTER(RZ), COMBINE_AND,
-	             search->failed);
-	emit_move(as, search->key, REGISTER(RZ));
-	emit_any_lane(as, search->spare, search->spare);
-	assembler_add_branch(as, search->spare, again);
+	emit_list(search, list, search->failed);
+}
+
+static void emit_tree(struct search *search, struct run list)
+{
+	bool is_address = search->site->transfer.absolute;
+
+	if (is_address) {
+		search->key = search->work;
+		emit_move(search->as, search->key, REGISTER(search->target));
+	}
+	emit_halving(&(struct halving){search->as, LEAF_TARGETS, search->failed, search->spare,
+	                               is_address ? search->key : RZ, emit_is_lower, emit_leaf, search},
+	             list);
 }
 
 /* Functions are numbered in the order of their places, so a sorted list is in that order. */
@@ -190,8 +172,7 @@ static void emit_search(struct assembler *as, const struct program *program, con
 	                        scratch->pairs[0],
 	                        target,
 	                        scratch->predicates[0],
-	                        scratch->predicates[1],
-	                        assembler_label(as)};
+	                        scratch->predicates[1]};
 
 	as->failed |= !sorted;
 	if (!sorted)
@@ -201,15 +182,10 @@ static void emit_search(struct assembler *as, const struct program *program, con
 	array_sort(sorted, all.count, sizeof(*sorted), compare_u32);
 	if (!all.count || is_tree(site))
 		emit_compare(as, search.failed, RZ, COMPARE_DIFFERS, NUMBER(1), COMBINE_AND, PT);
-	if (!is_tree(site)) {
+	if (is_tree(site))
+		emit_tree(&search, all);
+	else
 		emit_list(&search, all, PT);
-	} else {
-		if (site->transfer.absolute)
-			emit_two_rounds(&search, all);
-		else
-			emit_tree(&search, all);
-		assembler_bind(as, search.end);
-	}
 	if (!site->transfer.absolute)
 		emit_compare(as, search.failed, target + 1, COMPARE_DIFFERS, REGISTER(RZ), COMBINE_OR,
 		             search.failed);

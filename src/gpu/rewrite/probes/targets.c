@@ -1,13 +1,19 @@
-/* A target is compared with each way in turn, with no branch. In a linked image it is an address, and
+/* A target is compared with each of a few ways in turn, with no branch. More ways are searched by halves: a
+ * return's by the pending call, and others by the target. In a linked image a target is an address, and
  * relocations give those of the ways' functions. */
 #include "gpu/rewrite/probes/targets.h"
 
+#include <stdlib.h>
+
 #include "gpu/rewrite/checks/set_check.h"
 #include "gpu/rewrite/checks/token.h"
+#include "gpu/rewrite/halving.h"
 #include "gpu/rewrite/probes/grid.h"
 #include "gpu/rewrite/probes/state.h"
 #include "gpu/rewrite/probes/tracing.h"
 #include "gpu/rewrite/probes/ways.h"
+
+enum { MOST_LISTED = 12, MOST_LISTED_RETURNS = 6, LEAF_WAYS = 3 };
 
 /* It uses the first predicate of its scratch, and the quad unless the target is an offset in a lane's own
  * registers. */
@@ -102,40 +108,133 @@ static void emit_pending_call(struct assembler *as, unsigned to, const struct la
 	emit_logic(as, to, LOGIC_AND, to, NUMBER((1U << state->call_bits) - 1), RZ);
 }
 
+struct numbered_way {
+	struct way way;
+	uint32_t bits; /* the choice and the way's number */
+};
+
+struct way_search {
+	struct matcher matcher;
+	ARRAY_OF(struct numbered_way) ways; /* those in reach, in the order of their keys */
+	unsigned target;
+	unsigned differs;
+	unsigned found;
+	unsigned key; /* for a return, the pending call */
+};
+
+/* Only a return's ways have calls. Functions are numbered in the order of their places. */
+static int by_key(const void *a, const void *b)
+{
+	const struct way *first = a;
+	const struct way *second = b;
+
+	if (first->call != second->call)
+		return COMPARE(first->call, second->call);
+	return first->function != second->function ? COMPARE(first->function, second->function)
+	                                           : COMPARE(first->index, second->index);
+}
+
+static struct sass_source relative_target(const struct matcher *matcher, const struct way *way)
+{
+	return NUMBER((int64_t)way->index * INSTRUCTION_SIZE - matcher->point->base);
+}
+
+static void emit_found_none(const struct way_search *search)
+{
+	emit_compare(search->matcher.as, search->differs, search->found, COMPARE_GREATER, NUMBER(INT32_MAX),
+	             COMBINE_AND, PT);
+}
+
+static void emit_compare_ways(const void *context, struct run ways)
+{
+	const struct way_search *search = context;
+	const struct matcher *matcher = &search->matcher;
+	unsigned differs = search->differs;
+
+	FOR_RUN (w, ways) {
+		const struct way *way = &search->ways.items[w].way;
+
+		if (matcher->point->absolute)
+			emit_address_differs(matcher, way);
+		else
+			emit_compare(matcher->as, differs, search->target, COMPARE_DIFFERS,
+			             relative_target(matcher, way), COMBINE_AND, PT);
+		if (matcher->point->kind == POINT_RETURN)
+			emit_compare(matcher->as, differs, search->key, COMPARE_DIFFERS, NUMBER(way->call),
+			             COMBINE_OR, differs);
+		emit_select(matcher->as, search->found, differs, search->found,
+		            NUMBER(search->ways.items[w].bits));
+	}
+	emit_found_none(search);
+}
+
+static void emit_is_lower(const void *context, uint32_t item)
+{
+	const struct way_search *search = context;
+	const struct matcher *matcher = &search->matcher;
+	const struct way *way = &search->ways.items[item].way;
+	bool returns = matcher->point->kind == POINT_RETURN;
+	struct sass_source key = returns                    ? NUMBER(way->call)
+	                         : matcher->point->absolute ? address_half(matcher, way, 0)
+	                                                    : relative_target(matcher, way);
+
+	emit_compare(matcher->as, search->differs, search->key, COMPARE_AT_MOST, key, COMBINE_AND, PT);
+}
+
+/* The driver's functions lie in no order that we know. */
+static bool is_halved(const struct way_search *search)
+{
+	const struct matcher *matcher = &search->matcher;
+
+	if (matcher->point->kind == POINT_RETURN)
+		return search->ways.count > MOST_LISTED_RETURNS;
+	return search->ways.count > MOST_LISTED && !site_calls_through_slots(matcher->site);
+}
+
+static void emit_halved(const struct way_search *search, struct run ways)
+{
+	const struct matcher *matcher = &search->matcher;
+	bool returns = matcher->point->kind == POINT_RETURN;
+
+	if (!returns)
+		emit_move(matcher->as, search->key, REGISTER(search->target));
+	emit_halving(&(struct halving){matcher->as, LEAF_WAYS, search->differs, search->differs,
+	                               !returns && matcher->point->absolute ? search->key : RZ, emit_is_lower,
+	                               emit_compare_ways, search},
+	             ways);
+	emit_found_none(search);
+}
+
 void emit_find_way(struct assembler *as, const struct rewrite_plan *plan, uint32_t index)
 {
 	const struct probe *probe = &plan->probes[index];
-	const struct matcher matcher = matcher_for(as, plan, index, &probe->scratch);
-	const struct graph_point *point = matcher.point;
-	const struct lane_state *state = &clan_of(plan, point->function)->state;
-	unsigned differs = probe->scratch.predicates[0];
-	unsigned found = probe->scratch.pairs[1];
-	unsigned pending = found + 1;
-	unsigned target = point->absolute ? RZ : emit_target_pair(&matcher);
+	const struct graph_point *point = &plan->points->all.items[index];
 	uint32_t first_bits = probe->choice << trace_bits_for(probe->ways.count);
+	struct way_search search = {matcher_for(as, plan, index, &probe->scratch),
+	                            .differs = probe->scratch.predicates[0], .found = probe->scratch.pairs[1],
+	                            .key = probe->scratch.pairs[1] + 1U};
 
-	emit_move(as, found, NUMBER(UINT32_MAX));
+	FOR_RUN (w, probe->ways)
+		if (is_in_reach(&search.matcher, &plan->ways.items[w]))
+			as->failed |= !ARRAY_PUSH(&search.ways,
+			                          (struct numbered_way){plan->ways.items[w],
+			                                                first_bits + w - probe->ways.first});
+	array_sort(search.ways.items, search.ways.count, sizeof(*search.ways.items), by_key);
+	const struct run all = {0, (uint32_t)search.ways.count};
+
+	search.target =
+		point->absolute && point->kind == POINT_RETURN ? RZ : emit_target_pair(&search.matcher);
+	emit_move(as, search.found, NUMBER(UINT32_MAX));
 	if (point->kind == POINT_RETURN)
-		emit_pending_call(as, pending, state);
-	FOR_RUN (w, probe->ways) {
-		const struct way *way = &plan->ways.items[w];
-
-		if (!is_in_reach(&matcher, way))
-			continue;
-		if (point->absolute)
-			emit_address_differs(&matcher, way);
-		else
-			emit_compare(as, differs, target, COMPARE_DIFFERS,
-			             NUMBER((int64_t)way->index * INSTRUCTION_SIZE - point->base),
-			             COMBINE_AND, PT);
-		if (point->kind == POINT_RETURN)
-			emit_compare(as, differs, pending, COMPARE_DIFFERS, NUMBER(way->call), COMBINE_OR,
-			             differs);
-		emit_select(as, found, differs, found, NUMBER(first_bits + w - probe->ways.first));
-	}
-	emit_compare(as, differs, found, COMPARE_GREATER, NUMBER(INT32_MAX), COMBINE_AND, PT);
+		emit_pending_call(as, search.key, &clan_of(plan, point->function)->state);
+	if (is_halved(&search))
+		emit_halved(&search, all);
+	else
+		emit_compare_ways(&search, all);
 	if (!point->absolute)
-		emit_compare(as, differs, target + 1, COMPARE_DIFFERS, REGISTER(RZ), COMBINE_OR, differs);
+		emit_compare(as, search.differs, search.target + 1, COMPARE_DIFFERS, REGISTER(RZ), COMBINE_OR,
+		             search.differs);
+	free(search.ways.items);
 }
 
 /* A stray return mostly stays in the function that made the pending call. */
