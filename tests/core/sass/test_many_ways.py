@@ -14,7 +14,7 @@ from support.interpreter.operations import operation_of
 
 # The fixture, its kernel, its ways, the instruction that takes one, and the most steps that may lead up to that.
 CALL = ("large_set.cu", "dispatch", 670, "CALL", 60)
-RETURN = ("many_callers.cu", "callers", 32, "RET", 60)
+RETURN = ("many_callers.cu", "callers", 30, "RET", 60)
 # How far apart the sections are loaded. With the second, the addresses' low halves are in no order.
 ORDERS = {"in order": 0x10_0080, "in no order": 0x3_9E37_7980}
 CASES = [
@@ -41,8 +41,12 @@ class Case(Program):
         wanted = re.compile(rf"{self.name}\S* R{register}\b")
         assert run.run(until=lambda warp: wanted.match(self.traced.image.code[warp.next[0]].text))
 
-    def run_to_site(self, choices):
-        """Gives a run that is about to take a way, and the register of its target."""
+    def choice_of(self, way, depth=0):
+        return depth << self.ways | 1 << way if self.name == "RET" else way
+
+    def run_to_site(self, way):
+        """Gives a run whose lanes are all about to take the way, and the register of their target."""
+        choices = [self.choice_of(way)] * LANES
         native = finish(self.launch(self.kernel, choices=choices))
         site = next(transfer.site for transfer in native.transfers if transfer.name == self.name)
         run = Run(self.launch_image(self.traced.image, self.kernel, choices), 0)
@@ -62,8 +66,8 @@ def case(request, tools):
 
 def test_a_warp_with_one_way_takes_few_steps(case):
     steps = []
-    for choice in (0, case.ways - 1, *random.Random(1).sample(range(case.ways), 6)):
-        run, register = case.run_to_site([choice] * LANES)
+    for way in (0, case.ways - 1, *random.Random(1).sample(range(case.ways), 6)):
+        run, register = case.run_to_site(way)
         before, records = run.warp.steps, len(run.records[OWN_RING])
         case.run_to_transfer(run, register)
         if len(run.records[OWN_RING]) == records:  # else its history was full
@@ -72,12 +76,9 @@ def test_a_warp_with_one_way_takes_few_steps(case):
 
 
 def test_ways_are_found_among_others_and_none_is_sent_in_full(case):
-    choices = random.Random(2).sample(range(case.ways), case.ways)
+    ways = random.Random(2).sample(range(case.ways), case.ways)
     for first in range(0, min(case.ways, 4 * LANES), LANES):
-        chosen = [
-            choice + case.ways * (choice % 3) * (case.name == "RET")
-            for choice in (choices * 2)[first : first + LANES]
-        ]
+        chosen = [case.choice_of(way, way % 3) for way in (ways * 2)[first : first + LANES]]
         native = finish(case.launch(case.kernel, choices=chosen))
         run = Run(case.launch_image(case.traced.image, case.kernel, chosen), 0)
         records = run.finish()
@@ -93,11 +94,11 @@ def target_of(warp, register, lane):
 def test_one_lane_that_strays_is_reported_before_its_transfer(case, change):
     if change == "another call's" and case.name == "CALL":
         change = -WORD // 2
-    for choice in (0, case.ways // 2, case.ways - 1):
-        run, register = case.run_to_site([choice] * LANES)
+    for way in (0, case.ways // 2, case.ways - 1):
+        run, register = case.run_to_site(way)
         warp, old = run.warp, target_of(run.warp, register, 3)
-        others = (target_of(case.run_to_site([way] * LANES)[0].warp, register, 3) for way in range(case.ways))
-        new = next(other for other in others if other != old) if isinstance(change, str) else old + change
+        other = target_of(case.run_to_site((way + 7) % case.ways)[0].warp, register, 3)
+        new = other if isinstance(change, str) else old + change
         for name, half in ((f"R{register}", new & MASK), (f"R{register + 1}", new >> 32)):
             warp.registers[name] = [half if lane == 3 else x for lane, x in enumerate(warp.registers[name])]
         case.run_to_transfer(run, register)
