@@ -5,6 +5,8 @@
 #include "runtime/readings/post.h"
 
 #include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
 
 #include "base/clock.h"
 #include "runtime/cuda/context.h"
@@ -12,9 +14,9 @@
 #include "runtime/readings/readings.h"
 #include "runtime/session.h"
 #include "runtime/table.h"
-#include "runtime/way/heritage.h"
+#include "runtime/way/filter.h"
 
-enum { IDLE_PATIENCE_MS = 2, RETRY_MS = 100 };
+enum { IDLE_PATIENCE_MS = 2, RETRY_MS = 100, NO_SUCH_CALL = 1000 };
 
 static _Atomic(struct post *) posts;
 static atomic_bool is_needed;
@@ -36,7 +38,7 @@ struct post *posts_first(void)
 void post_miss(const char *what, CUresult result)
 {
 	if (!context_is_lost(result))
-		session_tell(REQUEST_CODE_MISSED, "the driver cannot %s (CUDA error %u)", what, result);
+		session_tell(REQUEST_GAP, NOT_READ "the driver cannot %s (CUDA error %u)", what, result);
 }
 
 void readings_expect(void)
@@ -87,14 +89,36 @@ static struct post *post_of(CUcontext context)
 	return post;
 }
 
-/* The driver's compiler makes system calls that we cannot foresee, and a filter may kill the process for one.
- */
+/* The driver's compiler makes system calls that we cannot all foresee, and a filter may kill the process for
+ * one. So the filters must allow what they do not name, and must not name a call for files, memory or
+ * threads. */
+static bool may_compile(void)
+{
+	/* clang-format off */
+	static const long calls[] = {
+		NO_SUCH_CALL, SYS_openat, SYS_close, SYS_read, SYS_write, SYS_lseek, SYS_fstat, SYS_newfstatat,
+		SYS_fcntl, SYS_flock, SYS_ftruncate, SYS_getdents64, SYS_mkdirat, SYS_unlinkat, SYS_fchmodat,
+		SYS_munmap, SYS_madvise, SYS_brk, SYS_ioctl, SYS_futex, SYS_clone, SYS_prctl,
+#ifdef SYS_open
+		SYS_open, SYS_stat, SYS_mkdir, SYS_unlink, SYS_rename, SYS_chmod,
+#endif
+	};
+	/* clang-format on */
+
+	for (size_t i = 0; i < COUNT_OF(calls); i++)
+		if (!filter_allows_any(calls[i]))
+			return false;
+	return filter_allows(NULL, SYS_mmap,
+	                     (const long[6]){0, FILTER_ANY, PROT_READ | PROT_EXEC, MAP_PRIVATE});
+}
+
 static bool load_reader(struct post *post)
 {
 	CUresult result;
 
-	if (heritage_filters()[0]) {
-		session_tell(REQUEST_CODE_MISSED, "the process has put a filter on its system calls");
+	if (!may_compile()) {
+		session_tell(REQUEST_GAP, NOT_READ "the process's filter of system calls may not allow the "
+		                                   "driver to compile our reader");
 		return false;
 	}
 	result = reader_open(&post->reader);

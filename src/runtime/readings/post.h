@@ -5,6 +5,8 @@
 #include "runtime/readings/reader.h"
 #include "runtime/readings/residence.h"
 
+#define NOT_READ "loaded code cannot be read back: "
+
 enum post_state { POST_CLOSED, POST_OPENING, POST_OPEN, POST_BROKEN };
 
 /* A post is reused once its context has ended. It is never freed, so the list is read with no lock. */
@@ -26,7 +28,7 @@ struct post *posts_first(void);
 struct post *post_find(CUcontext context);
 /* Loads the reader, if the driver `has_waited` for the context's kernels or they end by the deadline. */
 void post_open(struct post *post, bool has_waited, int64_t deadline);
-/* Tells the agent that the driver cannot do this. */
+/* Tells the agent that the driver cannot do this, which leaves code unread for good. */
 void post_miss(const char *what, CUresult result);
 
 /* These two have later launches arrive anew. The caller of the second holds runtime_lock(). */

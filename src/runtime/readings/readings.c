@@ -86,6 +86,8 @@ static CUresult read_back(struct post *post, const struct image *image, const st
 	}
 	context_leave(&visit);
 	free(jobs.items);
+	for (struct residence *each = first; result == DRIVER_OK && each; each = next_of(each->next, image))
+		each->was_read = true;
 	session_memory()->code.readings += result == DRIVER_OK && jobs.count;
 	if (result != DRIVER_OK && result != DRIVER_NOT_READY) {
 		post->state = POST_BROKEN;
@@ -159,19 +161,56 @@ static void drop_residences(struct post *post, const struct image *image)
 	}
 }
 
+/* It leaves out what other threads have launched since the residences were last gathered. */
+static bool has_unread(const struct post *post, const struct image *image)
+{
+	for (struct residence *each = next_of(post->residences, image); each;
+	     each = next_of(each->next, image))
+		if (!each->was_read)
+			return true;
+	return false;
+}
+
+/* Code that has been read before has only missed the last moments, as that of a killed process does. A broken
+ * reader has been told of. The caller has the turn. */
+static void miss_last(const struct post *post, const struct image *image, const char *cause)
+{
+	if (post->state == POST_BROKEN)
+		return;
+	if (has_unread(post, image))
+		session_tell(REQUEST_GAP, NOT_READ "%s", cause);
+	else
+		session_tell(REQUEST_CODE_MISSED, "%s", cause);
+}
+
+/* Another thread may be loading the reader. */
+static void open_and_take_turn(struct post *post, int64_t deadline)
+{
+	post_open(post, false, 0);
+	while (post->state == POST_OPENING && context_pause_before(deadline))
+		continue;
+	take_turn();
+}
+
 /* An image that is about to go is dropped in the same turn, so that no later batch is aimed at it. */
 static void read_last(struct post *post, const struct image *image, bool is_settled, int64_t deadline)
 {
-	CUresult result;
-
-	post_open(post, false, 0);
-	take_turn();
-	result = read_back(post, image, &(struct patience){deadline, NULL});
+	open_and_take_turn(post, deadline);
+	if (read_back(post, image, &(struct patience){deadline, NULL}) != DRIVER_OK || !is_settled ||
+	    has_unread(post, image))
+		miss_last(post, image, "the GPU was too busy for a last reading");
 	if (image)
 		drop_residences(post, image);
 	end_turn();
-	if (result == DRIVER_NOT_READY || post->state == POST_CLOSED || !is_settled)
-		session_tell(REQUEST_CODE_MISSED, "the GPU was too busy for a last reading");
+}
+
+/* For a call that may end the context against the odds. */
+static void read_once(struct post *post, int64_t deadline)
+{
+	open_and_take_turn(post, deadline);
+	if (has_unread(post, NULL))
+		(void)read_back(post, NULL, &(struct patience){deadline, NULL});
+	end_turn();
 }
 
 /* A driver that cannot poll waits with no deadline, as its unload is about to. */
@@ -215,8 +254,14 @@ void readings_before_end(CUcontext context, bool likely)
 
 	if (!post)
 		return;
-	if (likely && holds(post, NULL))
-		read_last(post, NULL, true, milliseconds_now() + LAST_PATIENCE_MS);
+	if (holds(post, NULL)) {
+		int64_t deadline = milliseconds_now() + LAST_PATIENCE_MS;
+
+		if (likely)
+			read_last(post, NULL, true, deadline);
+		else
+			read_once(post, deadline);
+	}
 	take_turn();
 	post->pauses++;
 	post->was_read = likely;
@@ -235,8 +280,7 @@ void readings_after_end(CUcontext context, bool has_ended)
 	post->pauses -= post->pauses != 0;
 	if (has_ended) {
 		if (*residences_of(post) && !post->was_read)
-			session_tell(REQUEST_CODE_MISSED,
-			             "a context ended with no warning, and so had no last reading");
+			miss_last(post, NULL, "a context ended with no warning, and so had no last reading");
 		drop_residences(post, NULL);
 		post_forget_loads(post);
 		post->pauses = 0;

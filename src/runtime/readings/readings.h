@@ -25,7 +25,8 @@ void readings_before_unload(const struct image *image, bool is_busy);
 void readings_forget_image(const struct image *image);
 
 /* These two go around a call that may end the context, and no reading is made there meanwhile. The first
- * reads its code if it is `likely` to end. The caller of the second holds runtime_lock(). */
+ * reads its code if it is `likely` to end, or has some that was never read. The caller of the second holds
+ * runtime_lock(). */
 void readings_before_end(CUcontext context, bool likely);
 void readings_after_end(CUcontext context, bool has_ended);
 

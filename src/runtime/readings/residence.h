@@ -11,6 +11,7 @@ struct residence {
 	struct residence *next;
 	const struct image *image;
 	CUdeviceptr table; /* of places, in this context; 0 if the driver did not find it */
+	bool was_read;
 
 	/* The rest is private, and is made by the first reading. */
 	struct code_map *map;

@@ -9,6 +9,7 @@ import subprocess
 import pytest
 
 from support.harness.attest import classes
+from support.harness.confinement import FLOCK, KILLS, filter_source
 from support.harness.sass import ALL_SMS
 from support.interpreter.ptx import run_warp
 from support.paths import FAKE_DRIVER, TESTS
@@ -49,6 +50,9 @@ ENDINGS = {
     "call('cuCtxPushCurrent_v2', make('fake_green_context', 0)); launch(f)\n"
     + WRITE
     + "call('cuCtxSynchronize'); call('cuDevicePrimaryCtxReset_v2', 0)",
+    "a filter against the network": f"context()\n{filter_source(5, KILLS)}\n"
+    + LINKED.removeprefix("context(); ")
+    + WRITE,
     "before the first launch": "context(); code = module('linked.cubin')\n"
     + WRITE
     + "launch(function(code, 'dispatch'))",
@@ -232,39 +236,55 @@ call('cuStreamEndCapture', stream, byref(c_void_p())); call('cuCtxSynchronize')
     assert learned(lab, source)[1].stdout == "1\n"
 
 
+GREEN = "green = make('fake_green_context', 0); call('cuCtxPushCurrent_v2', green)\n"
+BUSY = "the GPU was too busy for a last reading"
+
+
 @pytest.mark.parametrize(
-    ("source", "variables", "reason"),
+    ("source", "reason"),
     [
-        (
-            LINKED,
-            {"FAKE_READER_ERROR": 223},
-            "the driver cannot load the kernel that reads code (CUDA error 223)",
-        ),
-        (
-            "context(); call('fake_fill_gpu')\n" + LINKED.removeprefix("context(); "),
-            {},
-            "the GPU was too busy for a last reading",
-        ),
+        (LINKED + "await_reading(); call('fake_fill_gpu')", BUSY),
         (
             LINKED + "s = make('cuStreamCreate', 0); call('cuStreamBeginCapture_v2', s, 0)\n"
             "call('cuModuleUnload', code); call('cuStreamEndCapture', s, byref(c_void_p()))",
-            {},
-            "the GPU was too busy for a last reading",
+            BUSY,
         ),
         (
-            "green = make('fake_green_context', 0); call('cuCtxPushCurrent_v2', green)\n"
-            + LINKED.removeprefix("context(); ")
-            + "call('cuGreenCtxDestroy', green)",
-            {},
+            GREEN + LINKED.removeprefix("context(); ") + "call('cuGreenCtxDestroy', green)",
             "a context ended with no warning, and so had no last reading",
         ),
     ],
-    ids=["no compiler", "no room", "an unload in a capture", "an unforeseen end"],
+    ids=["no room", "an unload in a capture", "an unforeseen end"],
 )
-def test_code_that_could_not_be_read_is_counted_with_the_cause(lab, source, variables, reason):
-    outcome = lab.learn(PRELUDE + source, **variables).expect("pass", 1)
-    assert [outcome.report["loaded_code"][key] for key in ("misses", "first_miss")] == [1, reason]
+def test_a_last_reading_that_is_missed_is_counted_with_the_cause(lab, source, reason):
+    outcome = lab.learn(PRELUDE + source).expect("pass", 1)
+    read = outcome.report["loaded_code"]
+    assert (read["misses"], read["first_miss"], read["functions"] > 0) == (1, reason, True)
     assert f"; some loaded code was not read back: {reason}" in outcome.stderr
+
+
+@pytest.mark.parametrize(
+    ("before", "variables", "reason"),
+    [
+        (
+            "",
+            {"FAKE_READER_ERROR": 223},
+            "the driver cannot load the kernel that reads code (CUDA error 223)",
+        ),
+        ("if FAULT: call('fake_fill_gpu')", {}, BUSY),
+        (
+            f"if FAULT: exec({filter_source(1, KILLS, calls=FLOCK)!r})",
+            {},
+            "the process's filter of system calls may not allow the driver to compile our reader",
+        ),
+    ],
+    ids=["no compiler", "no room", "a filter"],
+)
+def test_a_write_to_code_that_is_never_read_does_not_pass(lab, before, variables, reason):
+    source, _ = learned(lab, LINKED.replace("context(); ", f"context()\n{before}\n") + WRITE)
+    outcome = lab.attest_and_verify(source, FAULT=1, **variables)
+    assert outcome.report["verdict"] == "incomplete"
+    assert [gap["reason"] for gap in outcome.report["gaps"]] == [f"loaded code cannot be read back: {reason}"]
 
 
 def test_run_reads_nothing_back(lab, run):

@@ -12,14 +12,15 @@ needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="only root can change 
 
 # socket, connect, sendmsg, recvmsg and socketpair
 CALLS = {"x86_64": (41, 42, 46, 47, 53), "aarch64": (198, 203, 211, 212, 199)}
+FLOCK = {"x86_64": (73,), "aarch64": (32,)}
 KILLS, REFUSES = 0x80000000, 0x50001
 
 
-def filter_source(count, action, setter="ctypes.CDLL(None).prctl"):
-    """Python that sets a filter with this action for the first `count` of CALLS."""
+def filter_source(count, action, setter="ctypes.CDLL(None).prctl", calls=CALLS):
+    """Python that sets a filter with this action for the first `count` of the calls."""
     return f"""
 import platform, struct
-calls = {CALLS}[platform.machine()][:{count}]
+calls = {calls}[platform.machine()][:{count}]
 tests = [step for call in calls for step in [(0x15, 0, 1, call), (6, 0, 0, {action})]]
 steps = [(0x20, 0, 0, 0), *tests, (6, 0, 0, 0x7fff0000)]
 code = ctypes.create_string_buffer(b''.join(struct.pack('HBBI', *step) for step in steps))
