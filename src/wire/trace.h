@@ -55,39 +55,33 @@ enum { TRACE_KIND_SHIFT = 28, TRACE_NUMBER_MASK = (1 << TRACE_KIND_SHIFT) - 1 };
  * that made the pending call. */
 #define TRACE_GUESS_BIT UINT32_C(0x80000000)
 
-/* A history is a 1, and below it the bits of each point that a lane has met, oldest first. A point's bits are
- * its choice, and then its way if it is taken and has ways.
+/* A history is a 1, and below it the bits of each point that a lane has met, oldest first.
  *
- *   level     choice
- *   block     1 if the point is taken, and 0 if it is passed
- *   function  the number of the point that is taken, among its function's calls, jumps and returns
+ *   level     a point that is taken                                          one that is passed
+ *   block     the code of its way if it has ways, and else a 1               0
+ *   function  the code of its way if it has ways, and else its own code      nothing
  *
- * A way is a target's number in the point's list. */
-enum { TRACE_EMPTY_HISTORY = 1, TRACE_HISTORY_BITS = 31 };
+ * A way is a target that the point is allowed. At function level only calls, jumps and returns have bits. */
+enum { TRACE_EMPTY_HISTORY = 1 };
 
-/* A kernel's lists follow one another. Each is this, and then those of its ways that the kernel can take, in
- * order. */
-struct trace_list {
+/* A kernel lists the codes that its lanes can write. At function level no code begins with another of the
+ * same function. At block level that holds for those of one point, and each begins with a 1. */
+struct trace_code {
 	uint32_t place;
-	uint32_t count; /* of all its ways */
-	uint32_t listed;
+	uint32_t bits;   /* below a 1, as in a history */
+	uint32_t target; /* the way's place, or 0 if the point has no ways */
 };
 
-struct trace_way {
-	uint32_t number;
-	uint32_t place;
-};
+/* The bits that lie below a word's leading 1. */
+static inline unsigned packed_bits(uint64_t word)
+{
+	return 63 - (unsigned)__builtin_clzll(word);
+}
 
 /* The bits that tell so many things apart. */
 static inline unsigned trace_bits_for(uint32_t count)
 {
 	return count > 1 ? 32 - (unsigned)__builtin_clz(count - 1) : 0;
-}
-
-/* Each point takes a bit at least, so a history stands for few steps. */
-static inline unsigned trace_choice_bits(uint32_t choices)
-{
-	return choices > 2 ? trace_bits_for(choices) : 1;
 }
 
 struct trace_record {

@@ -11,7 +11,7 @@
 #include "verify/gpu/replay.h"
 
 enum { FUNCTIONS = 5, POINTS_EACH = 7, POINTS = FUNCTIONS * POINTS_EACH, SECTION = 100, LANES = 32 };
-enum { MOST_DEPTH = 200, WAY_BITS = 6, WIDEST_STEP = 3 + WAY_BITS };
+enum { MOST_DEPTH = 200, WAY_BITS = 6, WIDEST_STEP = POINTS_EACH + WAY_BITS };
 
 #define AT(point) ((point)*2 * INSTRUCTION_SIZE)
 #define PLACE(point) (SECTION + (point)*2)
@@ -55,21 +55,37 @@ static struct graph_point random_point(uint32_t index)
 	return point;
 }
 
-/* A return's way has the number of the call's point. */
-static void add_ways(void)
+/* At function level, a point's bits are a 1 for each later point of its function, and a 0. */
+static uint32_t with_choice(uint32_t history, uint32_t index, bool is_taken)
 {
-	struct {
-		struct trace_list list;
-		struct trace_way ways[POINTS];
-	} lists[FUNCTIONS / 2];
+	if (route->level == LEVEL_BLOCK)
+		return history << 1 | is_taken;
+	if (!is_taken || points[index].kind == POINT_BRANCH)
+		return history;
+	for (uint32_t later = index + 1; later % POINTS_EACH; later++)
+		history = history << 1 | 1;
+	return history << 1;
+}
+
+/* A return's way adds the number of the call's point. */
+static void add_codes(void)
+{
+	static struct trace_code codes[POINTS * POINTS];
+	size_t count = 0;
 	struct error err;
 
-	for (uint32_t i = 0; i < COUNT_OF(lists); i++) {
-		lists[i].list = (struct trace_list){PLACE((2 * i + 2) * POINTS_EACH - 1), POINTS, POINTS};
-		for (uint32_t way = 0; way < POINTS; way++)
-			lists[i].ways[way] = (struct trace_way){way, PLACE(way) + 1};
+	for (uint32_t i = 0; i < POINTS; i++) {
+		uint32_t choice = with_choice(TRACE_EMPTY_HISTORY, i, true);
+
+		for (uint32_t way = 0; points[i].kind == POINT_RETURN && points[i].unproven && way < POINTS;
+		     way++)
+			codes[count++] =
+				(struct trace_code){PLACE(i), choice << WAY_BITS | way, PLACE(way) + 1};
+		if (route->level != LEVEL_BLOCK && points[i].kind != POINT_BRANCH && !points[i].unproven)
+			codes[count++] = (struct trace_code){PLACE(i), choice, 0};
 	}
-	assert_true(route_add_ways(route, (struct slice){(const uint8_t *)lists, sizeof(lists)}, &err));
+	assert_true(
+		route_add_codes(route, (struct slice){(const uint8_t *)codes, count * sizeof(*codes)}, &err));
 }
 
 static void make_route(enum level level)
@@ -97,7 +113,7 @@ static void make_route(enum level level)
 		points[i] = random_point(i);
 	route = route_new(&graph, level, &(struct section_place){1, SECTION}, 1, &err);
 	assert_non_null(route);
-	add_ways();
+	add_codes();
 }
 
 static const struct replay_route *find_route(void *context, uint32_t kernel)
@@ -115,22 +131,6 @@ static struct replay *enter_warp(struct path_watcher watcher)
 	replay_watch(replay, watcher);
 	replay_feed(replay, &(struct trace_record){TRACE_ENTER, 0, UINT32_MAX, 1}, 1);
 	return replay;
-}
-
-static uint32_t with_choice(uint32_t history, uint32_t index, bool is_taken)
-{
-	uint32_t first = index - index % POINTS_EACH;
-	uint32_t choice = 0;
-	uint32_t count = 0;
-
-	if (route->level == LEVEL_BLOCK)
-		return history << 1 | is_taken;
-	for (uint32_t i = first; i < first + POINTS_EACH; i++) {
-		choice += i < index && point_is_choice(&points[i]);
-		count += point_is_choice(&points[i]);
-	}
-	return is_taken && point_is_choice(&points[index]) ? history << trace_choice_bits(count) | choice
-	                                                   : history;
 }
 
 static uint32_t take_step(struct walker *walker, uint32_t history)

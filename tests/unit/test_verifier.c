@@ -697,15 +697,17 @@ static void a_return_that_the_model_does_not_prove_needs_its_ways(void **state _
 {
 	struct kernel_event kernel = scene_kernel_event(UNPROVEN, true);
 
-	(void)begin(UNPROVEN);
-	play_counted(UNPROVEN, 1, FIRST_WAY_HISTORY >> 1, all_threads);
+	scene_begin(&scene, LEVEL_FUNCTION);
+	scene_kernel_with_ways(&scene, UNPROVEN, 0, WRONG_RETURN);
+	play_counted(UNPROVEN, 1, FIRST_WAY_HISTORY, all_threads);
 	expect("incomplete", "a target that the model does not prove");
 
 	scene_begin(&scene, LEVEL_FUNCTION);
-	kernel.checks = (struct slice){(const uint8_t *)(uint32_t[]){SECTION_PLACE, 9, 9}, 12};
+	kernel.checks =
+		(struct slice){(const uint8_t *)(uint32_t[]){SECTION_PLACE, TRACE_EMPTY_HISTORY, 9}, 12};
 	scene_define(&scene, kernel, UNPROVEN);
 	play_counted(UNPROVEN, 1, FIRST_WAY_HISTORY, all_threads);
-	expect("incomplete", "lists of its targets are malformed");
+	expect("incomplete", "list of its targets is malformed");
 }
 
 int main(void)

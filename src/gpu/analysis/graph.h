@@ -55,12 +55,6 @@ struct graph_point {
 	uint32_t unseen_count; /* those that follow its targets, and that seen.h took out; not encoded */
 };
 
-/* At function level, these are the points that a history tells apart. */
-static inline bool point_is_choice(const struct graph_point *point)
-{
-	return point->kind != POINT_BRANCH && point->kind != POINT_EXIT;
-}
-
 struct kernel_graph {
 	bool unproven;          /* it has a site that a write to memory may divert */
 	bool launches_children; /* its image can launch kernels from the device */

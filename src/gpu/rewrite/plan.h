@@ -65,16 +65,17 @@ struct way {
 	uint32_t function;
 	uint32_t index; /* of the instruction in its section */
 	uint32_t call;  /* of a return: the number of the call before that instruction */
+	uint32_t code;  /* as in struct trace_code */
+	bool pushes;    /* of a call: the returns of its function have ways */
 };
 
 struct probe {
 	bool present;
 	bool has_ways;
-	uint8_t choice_bits;
-	uint32_t choice;
+	uint32_t code; /* if it has none */
 	struct run ways;
 	uint32_t call;          /* its number, from 1, if it may call a function whose returns have ways */
-	uint32_t pushing_ways;  /* so many of a call's ways, the first ones, lead to such functions */
+	bool may_not_push;      /* it may also call another */
 	struct scratch scratch; /* for what runs each time */
 	struct scratch sender;  /* for what writes records */
 };
@@ -82,9 +83,10 @@ struct probe {
 /* What a thread of one clan keeps. A register is RZ if a slot takes its place. */
 struct lane_state {
 	uint8_t history;
-	uint8_t calls;     /* the numbers of its pending calls, the latest lowest */
-	uint8_t call_bits; /* of each number; 0 if no return has ways */
-	uint8_t unsettled; /* a mask of the predicates that a queued instruction may write */
+	uint8_t calls;        /* the numbers of its pending calls, the latest lowest */
+	uint8_t call_bits;    /* of each number; 0 if no return has ways */
+	bool has_older_calls; /* they may not all fit in one word */
+	uint8_t unsettled;    /* a mask of the predicates that a queued instruction may write */
 };
 
 /* One function's part in tracing: see gpu/rewrite/probes/tracing.c. */

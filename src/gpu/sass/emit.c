@@ -119,6 +119,11 @@ void emit_rotate_right(struct assembler *as, unsigned to, unsigned a, unsigned b
 	add_arithmetic(as, encode(0x019, 0x00001e00, to, a), NUMBER(bits), a); /* SHF.R.W.U32 */
 }
 
+void emit_shift_pair_left(struct assembler *as, unsigned to, unsigned high, unsigned low, unsigned bits)
+{
+	add_arithmetic(as, encode(0x019, 0x00010e00, to, low), REGISTER(bits), high); /* SHF.L.W.U32.HI */
+}
+
 void emit_shift_number_right(struct assembler *as, unsigned to, uint32_t number, unsigned bits)
 {
 	struct instruction word = encode(0x419, 0x00011600, to, RZ); /* SHF.R.U32.HI */

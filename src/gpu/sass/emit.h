@@ -53,6 +53,8 @@ void emit_double_add(struct assembler *as, unsigned to, unsigned a, int32_t amou
 void emit_subtract(struct assembler *as, unsigned to, unsigned from, unsigned amount);
 void emit_shift_right(struct assembler *as, unsigned to, unsigned a, unsigned bits);
 void emit_rotate_right(struct assembler *as, unsigned to, unsigned a, unsigned bits);
+/* to = the high half of the two, shifted left by the five lowest bits of the register `bits` */
+void emit_shift_pair_left(struct assembler *as, unsigned to, unsigned high, unsigned low, unsigned bits);
 /* to = number >> bits, which is 0 from 32 bits on */
 void emit_shift_number_right(struct assembler *as, unsigned to, uint32_t number, unsigned bits);
 void emit_multiply_add(struct assembler *as, unsigned to, unsigned a, struct sass_source b, unsigned c);

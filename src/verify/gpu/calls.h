@@ -8,6 +8,7 @@
 #include <stdint.h>
 
 #include "base/array.h"
+#include "wire/trace.h"
 
 enum { NO_LAYER = 0, NO_CALLS = 1 };
 
@@ -34,12 +35,6 @@ struct call_pool {
 	size_t index_size;
 	size_t kept; /* by the last sweep */
 };
-
-/* The bits that lie below a word's leading 1. */
-static inline unsigned packed_bits(uint64_t word)
-{
-	return 63 - (unsigned)__builtin_clzll(word);
-}
 
 static inline uint64_t low_bits(uint64_t word, unsigned bits)
 {

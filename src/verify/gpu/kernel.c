@@ -161,8 +161,8 @@ static void judge_trace(struct verify_context *context, struct seen_kernel *kern
 	if (kernel->traced) {
 		kernel->route = route_new(graph, context->level, kernel->places, kernel->place_count, &err);
 		if (!kernel->route ||
-		    !route_add_ways(kernel->route, (struct slice){kernel->checks, kernel->checks_size},
-		                    &err)) {
+		    !route_add_codes(kernel->route, (struct slice){kernel->checks, kernel->checks_size},
+		                     &err)) {
 			route_free(kernel->route);
 			kernel->route = NULL;
 			set_uncovered(context, kernel, "cannot be replayed", err.cause);

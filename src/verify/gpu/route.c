@@ -106,32 +106,8 @@ static bool add_steps(struct replay_route *route, const uint32_t *sizes, struct 
 		if (point->kind == POINT_CALL || point->kind == POINT_INDIRECT_CALL)
 			route->calls[calls++] = i;
 	}
-	route->call_bits = trace_choice_bits(calls);
+	route->call_bits = calls > 1 ? trace_bits_for(calls) : 1;
 	route->call_mask = (UINT64_C(1) << route->call_bits) - 1;
-	return true;
-}
-
-static bool list_choices(struct replay_route *route)
-{
-	const struct kernel_graph *graph = route->graph;
-	const struct graph_point *points = graph->points.items;
-	uint32_t *firsts = route->first_choices = array_new(graph->functions.count + 2, sizeof(uint32_t));
-
-	route->choices = array_new(graph->points.count, sizeof(uint32_t));
-	if (!route->choices || !firsts)
-		return false;
-	if (route->level == LEVEL_BLOCK) {
-		for (uint32_t i = 0; i < graph->points.count; i++)
-			route->choices[route->positions[i]] = i;
-		return true;
-	}
-	for (size_t i = 0; i < graph->points.count; i++)
-		firsts[points[i].function + 2] += point_is_choice(&points[i]);
-	for (size_t i = 0; i < graph->functions.count; i++)
-		firsts[i + 2] += firsts[i + 1];
-	for (uint32_t i = 0; i < graph->points.count; i++)
-		if (point_is_choice(&points[i]))
-			route->choices[firsts[points[i].function + 1]++] = i;
 	return true;
 }
 
@@ -139,7 +115,7 @@ static uint32_t after_bit(const struct replay_route *route, uint32_t position, b
 {
 	if (position == route_dead_end(route))
 		return position;
-	const struct graph_point *point = &route->graph->points.items[route->choices[position]];
+	const struct graph_point *point = &route->graph->points.items[route->points[position]];
 	uint32_t next = !is_taken ? point->passed : point->kind == POINT_BRANCH ? point->next : NO_POINT;
 
 	return next == NO_POINT ? route_dead_end(route) : route->positions[next];
@@ -151,13 +127,16 @@ static bool list_hops(struct replay_route *route)
 
 	route->stops = array_new(dead_end + (size_t)1, sizeof(*route->stops));
 	route->hops = array_new(dead_end + (size_t)1, HOP_ROW * sizeof(*route->hops));
-	if (!route->stops || !route->hops)
+	route->points = array_new(dead_end, sizeof(*route->points));
+	if (!route->stops || !route->hops || !route->points)
 		return false;
+	for (uint32_t i = 0; i < dead_end; i++)
+		route->points[route->positions[i]] = i;
 	for (uint32_t position = 0; position <= dead_end; position++) {
 		uint32_t *row = &route->hops[(size_t)position * HOP_ROW];
 
 		route->stops[position] =
-			position < dead_end ? route->steps[route->choices[position]].place : NO_PLACE;
+			position < dead_end ? route->steps[route->points[position]].place : NO_PLACE;
 		for (uint32_t bits = 0; bits < HOP_ROW; bits++)
 			row[bits] = bits <= TRACE_EMPTY_HISTORY ? position
 			                                        : after_bit(route, row[bits / 2], bits % 2);
@@ -165,43 +144,59 @@ static bool list_hops(struct replay_route *route)
 	return true;
 }
 
-bool route_add_ways(struct replay_route *route, struct slice lists, struct error *err)
+static size_t position_count(const struct replay_route *route)
 {
-	uint32_t way_count = 0;
+	return route->level == LEVEL_BLOCK ? route->graph->points.count : route->graph->functions.count;
+}
 
-	if (!lists.size)
-		return true;
-	route->lists = array_new(route->graph->points.count, sizeof(*route->lists));
-	route->ways = array_new(lists.size / sizeof(*route->ways), sizeof(*route->ways));
-	if (!route->lists || !route->ways)
+static int compare_codes(const void *a, const void *b)
+{
+	const struct route_code *first = a;
+	const struct route_code *second = b;
+
+	return first->position != second->position ? COMPARE(first->position, second->position)
+	                                           : COMPARE(first->bits, second->bits);
+}
+
+bool route_add_codes(struct replay_route *route, struct slice list, struct error *err)
+{
+	size_t count = 0;
+
+	route->codes = array_new(list.size / sizeof(struct trace_code), sizeof(*route->codes));
+	if (!route->codes)
 		return FAIL_NO_MEMORY(err);
-	for (uint64_t at = 0; at < lists.size;) {
-		struct trace_list list = {0};
-		bool is_whole = slice_read(lists, at, &list, sizeof(list));
-		uint64_t size = (uint64_t)list.listed * sizeof(*route->ways);
-		uint32_t point = route_step(route, list.place)->point;
+	for (uint64_t at = 0; at < list.size; at += sizeof(struct trace_code)) {
+		struct trace_code code;
 
-		if (!is_whole || !slice_read(lists, at + sizeof(list), &route->ways[way_count], size))
-			return FAIL(err, "the prover's lists of its targets are malformed");
-		if (point != NO_POINT)
-			route->lists[point] = (struct way_list){true, list.count, way_count, list.listed};
-		way_count += list.listed;
-		at += sizeof(list) + size;
+		if (!slice_read(list, at, &code, sizeof(code)) || code.bits <= TRACE_EMPTY_HISTORY)
+			return FAIL(err, "the prover's list of its targets is malformed");
+		const struct step *step = route_step(route, code.place);
+		unsigned length = packed_bits(code.bits);
+
+		if (step->point != NO_POINT && step->kind != POINT_BRANCH && step->kind != POINT_EXIT)
+			route->codes[count++] =
+				(struct route_code){step->first_position, code.bits << (32 - length), length,
+			                            step->point, code.target};
 	}
+	array_sort(route->codes, count, sizeof(*route->codes), compare_codes);
+	for (size_t i = 0; i < count; i++)
+		route->first_codes[route->codes[i].position + 1]++;
+	for (size_t i = 0; i < position_count(route); i++)
+		route->first_codes[i + 1] += route->first_codes[i];
 	return true;
 }
 
-static int compare_ways(const void *a, const void *b)
+const struct route_code *route_code(const struct replay_route *route, uint32_t position, uint32_t bits)
 {
-	return COMPARE(((const struct trace_way *)a)->number, ((const struct trace_way *)b)->number);
-}
+	size_t count = route->first_codes[position + 1] - route->first_codes[position];
 
-uint32_t route_way(const struct replay_route *route, const struct way_list *list, uint32_t number)
-{
-	const struct trace_way *way = array_find(&route->ways[list->first], list->listed, sizeof(*way),
-	                                         &(struct trace_way){.number = number}, compare_ways);
+	if (!count)
+		return NULL;
+	const struct route_code *code = &route->codes[route->first_codes[position]];
 
-	return way ? way->place : 0;
+	for (; count > 1; count -= count / 2)
+		code += code[count / 2].bits <= bits ? count / 2 : 0;
+	return (code->bits ^ bits) >> (32 - code->length) ? NULL : code;
 }
 
 struct replay_route *route_new(const struct kernel_graph *graph, enum level level,
@@ -226,7 +221,8 @@ struct replay_route *route_new(const struct kernel_graph *graph, enum level leve
 			.index_bits = bits,
 			.calls = array_new(graph->points.count, sizeof(uint32_t))};
 	bool done = (route && sizes && route->places && route->positions && route->steps && route->index &&
-	             route->calls && number_points(route, sizes) && list_choices(route)) ||
+	             route->calls && number_points(route, sizes) &&
+	             (route->first_codes = array_new(position_count(route) + 1, sizeof(uint32_t)))) ||
 	            FAIL_NO_MEMORY(err);
 	done = done && place_sections(route, places, place_count, err) && add_steps(route, sizes, err) &&
 	       (level != LEVEL_BLOCK || list_hops(route) || FAIL_NO_MEMORY(err));
@@ -252,13 +248,12 @@ void route_free(struct replay_route *route)
 	free(route->positions);
 	free(route->steps);
 	free(route->index);
-	free(route->choices);
-	free(route->first_choices);
+	free(route->codes);
+	free(route->first_codes);
+	free(route->points);
 	free(route->calls);
 	free(route->stops);
 	free(route->hops);
-	free(route->lists);
-	free(route->ways);
 	free(route->taken);
 	free(route);
 }

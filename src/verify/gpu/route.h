@@ -23,12 +23,13 @@ struct step {
 	enum point_kind kind;
 };
 
-/* The targets that a history can name at a point. */
-struct way_list {
-	bool is_given;
-	uint32_t count;
-	uint32_t first; /* of those that are listed */
-	uint32_t listed;
+/* One of the prover's codes. */
+struct route_code {
+	uint32_t position; /* from which it can be read */
+	uint32_t bits;     /* at the top of the word */
+	uint32_t length;
+	uint32_t point;
+	uint32_t target;
 };
 
 struct replay_route {
@@ -40,18 +41,16 @@ struct replay_route {
 	struct step *steps;  /* by point, and then one that no lane can take */
 	uint32_t *index;     /* a hash table of their numbers, by place */
 	unsigned index_bits;
-	/* The points that a history's next choice can name. At block level, the one for each position. At
-	 * function level they are in order, and each function's begin at its `first_choices`. */
-	uint32_t *choices;
-	uint32_t *first_choices;
-	uint32_t *calls; /* their points, by their numbers */
+	struct route_code *codes; /* in the order of their positions and bits */
+	uint32_t *first_codes;    /* by position, and one more */
+	uint32_t *calls;          /* their points, by their numbers */
 	unsigned call_bits;
 	uint64_t call_mask;
-	/* These two are by position, at block level: the place of its point, and a row for route_hop(). */
+	/* These three are by position, at block level: its point, that point's place, and a row for
+	 * route_hop(). */
+	uint32_t *points;
 	uint32_t *stops;
 	uint32_t *hops;
-	struct way_list *lists; /* by point; NULL if none is given */
-	struct trace_way *ways;
 	atomic_bool *taken; /* by target, if they are learned: any ring's replay may set them */
 	bool is_excluded;   /* the user left the kernel out, and it is traced only for the code that it shares
 	                     */
@@ -66,11 +65,11 @@ struct path_watcher {
 /* Borrows the graph. Fails if the places do not fit it. */
 struct replay_route *route_new(const struct kernel_graph *graph, enum level level,
                                const struct section_place *places, size_t place_count, struct error *err);
-/* Takes the prover's lists of ways, as in wire/trace.h. They only say what a history's bits stand for: each
- * target is still judged by the graph. */
-bool route_add_ways(struct replay_route *route, struct slice lists, struct error *err);
-/* The place of one of a list's ways, or 0 if it is not listed. */
-uint32_t route_way(const struct replay_route *route, const struct way_list *list, uint32_t number);
+/* Takes the prover's list of codes, as in wire/trace.h, once and before any replay. They only say what a
+ * history's bits stand for: each step is still judged by the graph. */
+bool route_add_codes(struct replay_route *route, struct slice list, struct error *err);
+/* Gives the code with which a word's top bits begin, or NULL. */
+const struct route_code *route_code(const struct replay_route *route, uint32_t position, uint32_t bits);
 /* Gives the step at a place, or the one that stands for none. */
 const struct step *route_step(const struct replay_route *route, uint32_t place);
 size_t route_weight(const struct replay_route *route);

@@ -6,57 +6,46 @@ struct history_reader {
 	bool failed;
 };
 
-static uint32_t read_bits(struct history_reader *reader, unsigned bits)
+/* The bits that are left, at the top of a word. There is one at least. */
+static uint32_t next_bits(const struct history_reader *reader)
 {
-	reader->failed |= bits > reader->left;
-	if (reader->failed)
-		return 0;
-	reader->left -= bits;
-	return reader->history >> reader->left & ((1U << bits) - 1);
+	return reader->history << (32 - reader->left);
 }
 
-/* Gives the next point that is taken, or NO_POINT if the party has only passed one, or the bits name none. */
-static uint32_t read_choice(const struct replay_route *route, struct history_reader *reader,
-                            struct party *party)
+/* Reads the bit of a point at block level that needs no code. Gives its step if it is taken. */
+static const struct step *read_plain(const struct replay_route *route, struct history_reader *reader,
+                                     struct party *party)
 {
-	if (route->level != LEVEL_BLOCK) {
-		uint32_t first = route->first_choices[party->position];
-		uint32_t count = route->first_choices[party->position + 1] - first;
-		uint32_t choice = read_bits(reader, trace_choice_bits(count));
-
-		reader->failed |= choice >= count;
-		return reader->failed ? NO_POINT : route->choices[first + choice];
-	}
-	reader->failed |= party->position == NO_POINT;
-	if (reader->failed)
-		return NO_POINT;
-	uint32_t index = route->choices[party->position];
+	uint32_t index = route->points[party->position];
 	const struct graph_point *point = &route->graph->points.items[index];
-	bool is_taken = read_bits(reader, 1);
+	bool is_taken = next_bits(reader) >> 31;
+	bool has_codes = route->first_codes[party->position] != route->first_codes[party->position + 1];
 
-	reader->failed |= is_taken ? point->kind == POINT_EXIT : point->passed == NO_POINT;
+	reader->left--;
+	reader->failed = is_taken ? point->kind == POINT_EXIT || has_codes : point->passed == NO_POINT;
 	if (!reader->failed && !is_taken)
 		party->position = route->positions[point->passed];
-	return is_taken && !reader->failed ? index : NO_POINT;
+	return is_taken && !reader->failed ? &route->steps[index] : NULL;
 }
 
-/* False if the prover has given no ways for a point that needs them. */
-static bool read_way(const struct replay_route *route, struct history_reader *reader, struct taken *step)
+/* Gives the next step that is taken, and the place that its way names or 0. NULL if the party has only passed
+ * a point, or the bits name none. */
+static const struct step *read_step(const struct replay_route *route, struct history_reader *reader,
+                                    struct party *party, uint32_t *named)
 {
-	const struct graph_point *point = &route->graph->points.items[step->step->point];
-	const struct way_list *list = route->lists ? &route->lists[step->step->point] : NULL;
+	reader->failed = party->position == NO_POINT;
+	if (reader->failed)
+		return NULL;
+	const struct route_code *code = route_code(route, party->position, next_bits(reader));
 
-	if (point->kind == POINT_BRANCH || point->kind == POINT_CALL)
-		return true;
-	if (!list || !list->is_given) {
-		step->form = TARGET_PROVEN;
-		return point->kind == POINT_RETURN && !point->unproven;
-	}
-	uint32_t way = read_bits(reader, trace_bits_for(list->count));
-
-	step->form = TARGET_NAMED;
-	step->named = route_way(route, list, way);
-	return true;
+	*named = code ? code->target : 0;
+	if (!code && route->level == LEVEL_BLOCK)
+		return read_plain(route, reader, party);
+	reader->failed = !code || code->length > reader->left;
+	if (reader->failed)
+		return NULL;
+	reader->left -= code->length;
+	return &route->steps[code->point];
 }
 
 enum party_fate trail_follow(const struct replay_route *route, const struct taken *taken, struct trail *trail,
@@ -69,18 +58,26 @@ enum party_fate trail_follow(const struct replay_route *route, const struct take
 	return fate;
 }
 
+static bool needs_way(const struct graph_point *point)
+{
+	return point->kind == POINT_RETURN ? point->unproven
+	                                   : point->kind != POINT_BRANCH && point->kind != POINT_CALL;
+}
+
 /* Leaves the party as it was, unless it goes on. `step` says why not. */
 static enum party_fate replay_step(const struct replay_route *route, struct history_reader *reader,
                                    struct trail *trail, struct party *party, struct taken *step)
 {
-	uint32_t index = read_choice(route, reader, party);
+	uint32_t named = 0;
+	const struct step *next = read_step(route, reader, party, &named);
 
-	if (index == NO_POINT)
+	if (!next)
 		return reader->failed ? DIVERTED : GOES_ON;
-	*step = (struct taken){&route->steps[index], .lanes = party->lanes, .is_in_history = true};
-	if (!read_way(route, reader, step))
+	*step = (struct taken){next, party->lanes, named ? TARGET_NAMED : TARGET_PROVEN, .named = named,
+	                       .is_in_history = true};
+	if (!named && needs_way(&route->graph->points.items[next->point]))
 		return UNNAMED;
-	return reader->failed ? DIVERTED : trail_follow(route, step, trail, party);
+	return trail_follow(route, step, trail, party);
 }
 
 /* Takes the party over the reader's next bits, as far as they take nothing but branches. */

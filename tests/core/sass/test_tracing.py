@@ -12,17 +12,14 @@ from support.harness.sass import IO, Program, finish, mask_of, output
 from support.harness.trace import (
     BEAT,
     BLOCK_SIZES,
-    CALLEE,
     ENTER,
     LEVELS,
     OWN_RING,
-    POINT,
     RING_SIZE,
     STRIDE,
     TRACE,
     Run,
     Traced,
-    kinds_of,
 )
 from support.interpreter.image import Image
 from support.interpreter.warp import BLOCK_SIZE, GRID_ID, GRID_SIZE
@@ -161,18 +158,8 @@ def test_no_change_to_a_history_gives_the_same_path(traced):
 
 
 def deep_launch(traced, first_slot=0):
-    """Each lane recurses to a depth of its own, and some deeper than their pending calls are kept."""
+    """Each lane recurses to a depth of its own."""
     return Run(traced.program.launch_image(traced.image, "recursion", DEPTHS), first_slot)
-
-
-def test_returns_from_deeper_than_is_kept_are_sent_and_pass(traced):
-    native = finish(traced.program.launch("recursion", choices=DEPTHS))
-    run = deep_launch(traced)
-    records = run.finish()
-    assert POINT in kinds_of(records)
-    assert (CALLEE in kinds_of(records)) == (traced.program.build == "linked")
-    assert output(run.warp) == output(native)
-    assert traced.paths(records) == traced.true_paths(native)
 
 
 def test_a_full_ring_makes_the_warp_wait_and_loses_nothing(whole):

@@ -261,12 +261,14 @@ static inline void scene_warp(struct scene *scene, struct scene_warp warp)
 /* The function-level histories of a call and then its return, by the first or the second way of its list. */
 enum { FIRST_WAY_HISTORY = 0x8, SECOND_WAY_HISTORY = 0x9 };
 
-/* A traced kernel whose return has these two offsets as its ways. */
+/* A traced kernel whose return has these two offsets as its ways. With 0, the first code names none. */
 static inline void scene_kernel_with_ways(struct scene *scene, uint32_t number, uint32_t first,
                                           uint32_t second)
 {
-	const uint32_t list[] = {SECTION_PLACE + RETURN_AT / 16, 2, 2, 0, SECTION_PLACE + first / 16, 1,
-	                         SECTION_PLACE + second / 16};
+	const struct trace_code list[] = {
+		{SECTION_PLACE + CALL_AT / 16, 0x2, 0},
+		{SECTION_PLACE + RETURN_AT / 16, 0x4, first ? SECTION_PLACE + first / 16 : 0},
+		{SECTION_PLACE + RETURN_AT / 16, 0x5, SECTION_PLACE + second / 16}};
 	struct kernel_event kernel = scene_kernel_event(number, true);
 
 	kernel.checks = (struct slice){(const uint8_t *)list, sizeof(list)};

@@ -104,6 +104,8 @@ void emit_entry_probe(struct assembler *as, const struct rewrite_plan *plan, uin
 	}
 	if (state->call_bits && state->calls == RZ)
 		emit_store_slot(as, bottom, SLOT_CALLS, RZ);
+	if (state->has_older_calls)
+		emit_store_slot(as, bottom, SLOT_DEPTH, RZ);
 	if (state->history != RZ)
 		emit_move(as, state->history, NUMBER(TRACE_EMPTY_HISTORY));
 	if (state->calls != RZ)

@@ -1,5 +1,5 @@
-/* A function of a linked image may return into thousands of kernels. A kernel's lists have only the ways into
- * code that it can reach, so they are no larger than its graph. */
+/* A function of a linked image may return into thousands of kernels. A kernel's list has only the ways into
+ * functions that it can reach. */
 #include "gpu/rewrite/probes/lists.h"
 
 #include <stdlib.h>
@@ -38,24 +38,22 @@ static void find_reached(struct lister *lister, uint32_t kernel)
 	}
 }
 
-static void append_list(const struct lister *lister, uint32_t index, struct buffer *out)
+static void append_codes(const struct lister *lister, uint32_t index, struct buffer *out)
 {
 	const struct rewrite_plan *plan = lister->plan;
-	struct run ways = plan->probes[index].ways;
-	struct trace_list list = {point_place(plan->program, &plan->points->all.items[index]), ways.count, 0};
-	size_t at = out->size;
+	const struct probe *probe = &plan->probes[index];
+	uint32_t place = point_place(plan->program, &plan->points->all.items[index]);
 
-	buffer_append(out, &list, sizeof(list));
-	FOR_RUN (w, ways) {
+	if (probe->code && plan->treatment.trace != LEVEL_BLOCK)
+		buffer_append(out, &(struct trace_code){place, probe->code, 0}, sizeof(struct trace_code));
+	FOR_RUN (w, probe->ways) {
 		const struct way *way = &plan->ways.items[w];
 
-		if (lister->reached_by[way->function] != lister->stamp)
-			continue;
-		buffer_append(out, &(struct trace_way){w - ways.first, way_place(plan->program, way)},
-		              sizeof(struct trace_way));
-		list.listed++;
+		if (lister->reached_by[way->function] == lister->stamp)
+			buffer_append(out,
+			              &(struct trace_code){place, way->code, way_place(plan->program, way)},
+			              sizeof(struct trace_code));
 	}
-	buffer_patch(out, at, &list, sizeof(list));
 }
 
 bool lists_write(const struct rewrite_plan *plan)
@@ -73,8 +71,7 @@ bool lists_write(const struct rewrite_plan *plan)
 		find_reached(&lister, kernel->function);
 		for (uint32_t i = 0; i < lister.count; i++)
 			FOR_RUN (p, plan->points->functions[lister.reached[i]].points)
-				if (plan->probes[p].has_ways)
-					append_list(&lister, p, &kernel->ways);
+				append_codes(&lister, p, &kernel->ways);
 		done = !kernel->ways.failed;
 	}
 	free(lister.reached_by);

@@ -1,9 +1,11 @@
 /* The probe of a point adds the point's bits to each lane's history (see wire/trace.h), and then makes the
- * transfer. That is all that it does, nearly each time. Three things send it on a detour, which borrows the
- * sender and calls a routine:
+ * transfer. That is all that it does, nearly each time. Four things send it on a detour, which borrows the
+ * sender:
  *
  *   a lane's history has no room     all active lanes send theirs, so that they stay in step
- *   a target is none of the ways     they send their histories, and then their targets, before the transfer
+ *   nor has its word of calls        it puts that away
+ *   a target is none of the ways     they send their histories, and then their targets, before the transfer;
+ *                                    or, at a return, a lane only takes its older calls back
  *   a lane exits                     it is counted
  *
  * A probe parts no lanes that the program would not. Each branch to a detour is taken by all the active lanes
@@ -12,17 +14,19 @@
 #include <stdlib.h>
 
 #include "gpu/rewrite/patcher.h"
+#include "gpu/rewrite/probes/older_calls.h"
 #include "gpu/rewrite/probes/state.h"
 #include "gpu/rewrite/probes/targets.h"
 #include "gpu/rewrite/probes/tracing.h"
 
-enum detour_kind { DETOUR_FULL, DETOUR_STRAY, DETOUR_EXIT };
+enum detour_kind { DETOUR_FULL, DETOUR_DEEP, DETOUR_STRAY, DETOUR_EXIT };
 
 struct detour {
 	enum detour_kind kind;
 	uint32_t point;
 	struct label label;
-	uint32_t resume; /* the index at which it goes on */
+	uint32_t start; /* these two are indices: of its probe, and of where it goes on after sending */
+	uint32_t resume;
 };
 
 struct prober {
@@ -76,7 +80,8 @@ static void open_probe(struct prober *prober)
 /* All lanes take the detour if the flag is set in any. */
 static void emit_detour_if(struct prober *prober, enum detour_kind kind)
 {
-	struct detour detour = {kind, prober->index, assembler_label(prober->as), prober->start};
+	struct detour detour = {kind, prober->index, assembler_label(prober->as), prober->start,
+	                        prober->start};
 
 	emit_any_lane(prober->as, flag_of(prober), flag_of(prober));
 	assembler_add_branch(prober->as, flag_of(prober), detour.label);
@@ -113,6 +118,21 @@ static unsigned emit_open_history(struct prober *prober, unsigned bits)
 	return history;
 }
 
+/* Appends the code of the way that each lane has found. */
+static void emit_append_way(struct prober *prober)
+{
+	struct assembler *as = prober->as;
+	unsigned history = emit_take_out(prober, prober->state->history, SLOT_HISTORY);
+	unsigned found = prober->probe->scratch.pairs[1];
+	unsigned lost = found + 1;
+
+	emit_shift_pair_left(as, lost, RZ, history, found);
+	emit_compare(as, flag_of(prober), lost, COMPARE_DIFFERS, REGISTER(RZ), COMBINE_AND, PT);
+	emit_detour_if(prober, DETOUR_FULL);
+	emit_shift_pair_left(as, history, history, found, found);
+	emit_put_back(prober, prober->state->history, SLOT_HISTORY);
+}
+
 static void emit_shift_in(struct assembler *as, unsigned reg, unsigned bits, uint32_t value)
 {
 	if (bits == 1) {
@@ -130,15 +150,13 @@ static void emit_append(struct prober *prober, unsigned bits, uint32_t value)
 	emit_put_back(prober, prober->state->history, SLOT_HISTORY);
 }
 
-/* The oldest number drops out whole. Its return then finds 0, which is no call's, and is sent. */
-static void emit_push(struct assembler *as, unsigned calls, unsigned bits, uint32_t call)
+static void emit_room_for_call(struct prober *prober)
 {
-	enum { WORD_BITS = 32 };
-
-	if (WORD_BITS % bits)
-		emit_logic(as, calls, LOGIC_AND, calls,
-		           NUMBER((uint64_t)UINT32_MAX >> (WORD_BITS % bits + bits)), RZ);
-	emit_shift_in(as, calls, bits, call);
+	if (!prober->probe->call || !prober->state->has_older_calls)
+		return;
+	emit_calls_are_full(prober->as, flag_of(prober),
+	                    emit_take_out(prober, prober->state->calls, SLOT_CALLS), prober->state);
+	emit_detour_if(prober, DETOUR_DEEP);
 }
 
 static void emit_pending_calls(const struct prober *prober)
@@ -155,16 +173,13 @@ static void emit_pending_calls(const struct prober *prober)
 
 	if (pops) {
 		emit_shift_right(as, calls, calls, bits);
-	} else if (!probe->has_ways || probe->pushing_ways == probe->ways.count) {
-		emit_push(as, calls, bits, probe->call);
+	} else if (!probe->may_not_push) {
+		emit_shift_in(as, calls, bits, probe->call);
 	} else {
-		emit_compare(
-			as, flag_of(prober), found, COMPARE_AT_LEAST,
-			NUMBER((probe->choice << trace_bits_for(probe->ways.count)) + probe->pushing_ways),
-			COMBINE_AND, PT);
+		emit_test_logic(as, flag_of(prober), LOGIC_AND, found, NUMBER(FOUND_PUSHES), RZ);
 		emit_move(as, found + 1, REGISTER(calls));
-		emit_push(as, calls, bits, probe->call);
-		emit_select(as, calls, flag_of(prober) | NOT, calls, REGISTER(found + 1));
+		emit_shift_in(as, calls, bits, probe->call);
+		emit_select(as, calls, flag_of(prober), calls, REGISTER(found + 1));
 	}
 	emit_put_back(prober, prober->state->calls, SLOT_CALLS);
 }
@@ -178,19 +193,19 @@ static void emit_original(const struct prober *prober, struct instruction word)
 static void emit_taken(struct prober *prober)
 {
 	const struct probe *probe = prober->probe;
-	unsigned bits = probe->choice_bits + trace_bits_for(probe->ways.count);
-	size_t stray = prober->detours.count;
 
 	open_probe(prober);
+	emit_room_for_call(prober);
+	size_t stray = prober->detours.count;
+
 	if (probe->has_ways) {
 		emit_find_way(prober->as, prober->plan, prober->index);
 		emit_detour_if(prober, DETOUR_STRAY);
-		unsigned history = emit_open_history(prober, bits);
-
-		emit_multiply_add(prober->as, history, history, NUMBER(1U << bits), probe->scratch.pairs[1]);
-		emit_put_back(prober, prober->state->history, SLOT_HISTORY);
+		emit_append_way(prober);
 	} else {
-		emit_append(prober, bits, probe->choice);
+		unsigned bits = packed_bits(probe->code);
+
+		emit_append(prober, bits, probe->code ^ 1U << bits);
 	}
 	emit_pending_calls(prober);
 	emit_give_back(prober->as, &probe->scratch);
@@ -281,23 +296,48 @@ static void emit_exit(const struct prober *prober, bool is_certain)
 	emit_original(prober, prober->word);
 }
 
-/* After a stray target the pending calls are in doubt, so they are forgotten, and their returns are sent. */
-static void emit_sending(const struct prober *prober, bool strays)
+/* A return that finds no call pending starts again if any lane has older ones. */
+static void emit_return_again(const struct prober *prober, uint32_t start)
 {
 	const struct scratch *sender = &prober->probe->sender;
+	struct assembler *as = prober->as;
+	struct label strays = assembler_label(as);
+	unsigned took = emit_take_calls_back(as, prober->state, sender);
+
+	emit_any_lane(as, took, took);
+	assembler_add_branch(as, took | NOT, strays);
+	emit_give_back(as, sender);
+	assembler_add_jump(as, start);
+	assembler_bind(as, strays);
+}
+
+/* After a stray target the pending calls are in doubt, so they are forgotten, and their returns are sent. */
+static void emit_stray(const struct prober *prober, uint32_t start)
+{
 	struct probe_tails *tails = &prober->patcher->tails;
 	struct assembler *as = prober->as;
 	struct claim claim;
 
-	emit_take_over(as, sender);
+	if (prober->point->kind == POINT_RETURN && prober->state->has_older_calls)
+		emit_return_again(prober, start);
 	emit_send(as, prober->plan, tails, prober->index, TRACE_STRETCH);
-	if (strays) {
-		emit_target_records(as, prober->plan, prober->index, &claim);
-		keep_claim(as, tails, claim);
-	}
-	if (strays && prober->state->call_bits)
-		emit_set_state(as, prober->state->calls, SLOT_CALLS, 0, sender->pairs[0]);
-	emit_give_back(as, sender);
+	emit_target_records(as, prober->plan, prober->index, &claim);
+	keep_claim(as, tails, claim);
+	emit_forget_calls(as, prober->state, prober->probe->sender.pairs[0]);
+}
+
+static void emit_errand(const struct prober *prober, const struct detour *detour)
+{
+	const struct scratch *sender = &prober->probe->sender;
+
+	emit_take_over(prober->as, sender);
+	if (detour->kind == DETOUR_FULL)
+		emit_send(prober->as, prober->plan, &prober->patcher->tails, prober->index, TRACE_STRETCH);
+	else if (detour->kind == DETOUR_DEEP)
+		emit_put_calls_away(prober->as, prober->state, sender);
+	else
+		emit_stray(prober, detour->start);
+	emit_give_back(prober->as, sender);
 }
 
 static void emit_detour(struct prober *prober, const struct detour *detour)
@@ -309,7 +349,7 @@ static void emit_detour(struct prober *prober, const struct detour *detour)
 	if (detour->kind == DETOUR_EXIT)
 		emit_exit(prober, false);
 	else
-		emit_sending(prober, detour->kind == DETOUR_STRAY);
+		emit_errand(prober, detour);
 	assembler_add_jump(prober->as, detour->resume);
 }
 

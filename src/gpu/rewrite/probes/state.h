@@ -11,9 +11,17 @@ enum state_slot {
 	SLOT_TICKET,
 	SLOT_HISTORY, /* these two where no register is free for them */
 	SLOT_CALLS,
-	SLOT_TAG, /* of the record that it is about to send */
-	STATE_SLOTS
+	SLOT_TAG,   /* of the record that it is about to send */
+	SLOT_DEPTH, /* the rest only for a clan that has older calls */
+	SLOT_OLDER,
 };
+
+enum { OLDER_WORDS = 8 };
+
+static inline uint32_t state_slots(const struct lane_state *state)
+{
+	return state->has_older_calls ? SLOT_OLDER + OLDER_WORDS : SLOT_DEPTH;
+}
 
 #define HAS_TICKET UINT32_C(0x80000000)
 

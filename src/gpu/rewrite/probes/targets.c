@@ -108,14 +108,9 @@ static void emit_pending_call(struct assembler *as, unsigned to, const struct la
 	emit_logic(as, to, LOGIC_AND, to, NUMBER((1U << state->call_bits) - 1), RZ);
 }
 
-struct numbered_way {
-	struct way way;
-	uint32_t bits; /* the choice and the way's number */
-};
-
 struct way_search {
 	struct matcher matcher;
-	ARRAY_OF(struct numbered_way) ways; /* those in reach, in the order of their keys */
+	ARRAY_OF(struct way) ways; /* those in reach, in the order of their keys */
 	unsigned target;
 	unsigned differs;
 	unsigned found;
@@ -139,9 +134,16 @@ static struct sass_source relative_target(const struct matcher *matcher, const s
 	return NUMBER((int64_t)way->index * INSTRUCTION_SIZE - matcher->point->base);
 }
 
+static uint32_t found_word(const struct way *way)
+{
+	unsigned bits = packed_bits(way->code);
+
+	return way->code << (32 - bits) | (way->pushes ? FOUND_PUSHES : 0) | bits;
+}
+
 static void emit_found_none(const struct way_search *search)
 {
-	emit_compare(search->matcher.as, search->differs, search->found, COMPARE_GREATER, NUMBER(INT32_MAX),
+	emit_compare(search->matcher.as, search->differs, search->found, COMPARE_AT_MOST, REGISTER(RZ),
 	             COMBINE_AND, PT);
 }
 
@@ -152,7 +154,7 @@ static void emit_compare_ways(const void *context, struct run ways)
 	unsigned differs = search->differs;
 
 	FOR_RUN (w, ways) {
-		const struct way *way = &search->ways.items[w].way;
+		const struct way *way = &search->ways.items[w];
 
 		if (matcher->point->absolute)
 			emit_address_differs(matcher, way);
@@ -162,8 +164,7 @@ static void emit_compare_ways(const void *context, struct run ways)
 		if (matcher->point->kind == POINT_RETURN)
 			emit_compare(matcher->as, differs, search->key, COMPARE_DIFFERS, NUMBER(way->call),
 			             COMBINE_OR, differs);
-		emit_select(matcher->as, search->found, differs, search->found,
-		            NUMBER(search->ways.items[w].bits));
+		emit_select(matcher->as, search->found, differs, search->found, NUMBER(found_word(way)));
 	}
 	emit_found_none(search);
 }
@@ -172,7 +173,7 @@ static void emit_is_lower(const void *context, uint32_t item)
 {
 	const struct way_search *search = context;
 	const struct matcher *matcher = &search->matcher;
-	const struct way *way = &search->ways.items[item].way;
+	const struct way *way = &search->ways.items[item];
 	bool returns = matcher->point->kind == POINT_RETURN;
 	struct sass_source key = returns                    ? NUMBER(way->call)
 	                         : matcher->point->absolute ? address_half(matcher, way, 0)
@@ -209,22 +210,19 @@ void emit_find_way(struct assembler *as, const struct rewrite_plan *plan, uint32
 {
 	const struct probe *probe = &plan->probes[index];
 	const struct graph_point *point = &plan->points->all.items[index];
-	uint32_t first_bits = probe->choice << trace_bits_for(probe->ways.count);
 	struct way_search search = {matcher_for(as, plan, index, &probe->scratch),
 	                            .differs = probe->scratch.predicates[0], .found = probe->scratch.pairs[1],
 	                            .key = probe->scratch.pairs[1] + 1U};
 
 	FOR_RUN (w, probe->ways)
 		if (is_in_reach(&search.matcher, &plan->ways.items[w]))
-			as->failed |= !ARRAY_PUSH(&search.ways,
-			                          (struct numbered_way){plan->ways.items[w],
-			                                                first_bits + w - probe->ways.first});
+			as->failed |= !ARRAY_PUSH(&search.ways, plan->ways.items[w]);
 	array_sort(search.ways.items, search.ways.count, sizeof(*search.ways.items), by_key);
 	const struct run all = {0, (uint32_t)search.ways.count};
 
 	search.target =
 		point->absolute && point->kind == POINT_RETURN ? RZ : emit_target_pair(&search.matcher);
-	emit_move(as, search.found, NUMBER(UINT32_MAX));
+	emit_move(as, search.found, REGISTER(RZ));
 	if (point->kind == POINT_RETURN)
 		emit_pending_call(as, search.key, &clan_of(plan, point->function)->state);
 	if (is_halved(&search))
@@ -289,8 +287,9 @@ static void emit_name(const struct matcher *matcher, const struct rewrite_plan *
 	for (uint32_t t = point->first_target; t < point->first_target + point->target_count; t++) {
 		const struct graph_target *target = &plan->points->targets.items[t];
 
-		emit_name_if_same(
-			matcher, &(struct way){target->function, target->offset / INSTRUCTION_SIZE, 0}, name);
+		emit_name_if_same(matcher,
+		                  &(struct way){target->function, .index = target->offset / INSTRUCTION_SIZE},
+		                  name);
 	}
 }
 

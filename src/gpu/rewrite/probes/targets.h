@@ -6,9 +6,12 @@
 #include "gpu/rewrite/plan.h"
 #include "gpu/rewrite/probes/trace_writer.h"
 
-/* Puts the point's choice and way, as a history has them, in the first register of the second pair of its
- * scratch. Sets the scratch's predicate where there is no such way, or where a return's is not that of the
- * pending call. */
+/* A way that was found is a word with its code at the top, the code's length in the five lowest bits, and
+ * this bit if the way pushes. */
+enum { FOUND_PUSHES = 1 << 5 };
+
+/* Puts that word in the first register of the second pair of the point's scratch. Sets the scratch's
+ * predicate where there is no such way, or where a return's is not that of the pending call. */
 void emit_find_way(struct assembler *as, const struct rewrite_plan *plan, uint32_t index);
 
 /* Records each active lane's target in full. The lanes have their tickets, and the sender is borrowed. */

@@ -155,7 +155,8 @@ static const char *plan_entry(struct planner *planner, const struct function *ke
 		return "no register can be had for the trace";
 	demand_registers(&planner->plan->demands[planner->group], ENTRY_REGISTERS);
 	planner->plan->demands[planner->group].uses_stack = true;
-	planner->plan->demands[planner->group].fixed_slots = STATE_SLOTS;
+	planner->plan->demands[planner->group].fixed_slots =
+		state_slots(&clan_of(planner->plan, (uint32_t)(kernel - program->functions.items))->state);
 	return NULL;
 }
 

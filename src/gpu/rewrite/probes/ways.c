@@ -8,6 +8,7 @@
 
 #include <stdlib.h>
 
+#include "gpu/rewrite/probes/codes.h"
 #include "gpu/rewrite/probes/tracing.h"
 
 /* A return's way, before those of one function are put together. */
@@ -16,11 +17,17 @@ struct homecoming {
 	struct way way;
 };
 
+struct clan_count {
+	uint32_t calls; /* that have a number */
+	uint32_t watched;
+	bool recurses; /* one of those */
+};
+
 struct way_planner {
 	struct rewrite_plan *plan;
 	const struct program *program;
-	bool *watched;   /* by function */
-	uint32_t *calls; /* by clan: how many have a number */
+	bool *watched;             /* by function */
+	struct clan_count *counts; /* by clan */
 	ARRAY_OF(struct homecoming) homecomings;
 	bool failed;
 };
@@ -30,22 +37,18 @@ uint32_t way_place(const struct program *program, const struct way *way)
 	return section_place_of(program, way->function) + way->index;
 }
 
-static void plan_choices(struct way_planner *planner, uint32_t function)
+static void find_watched(struct way_planner *planner, uint32_t function)
 {
 	const struct rewrite_plan *plan = planner->plan;
-	struct run points = plan->points->functions[function].points;
-	bool by_block = plan->treatment.trace == LEVEL_BLOCK;
-	uint32_t choices = 0;
+	const struct program *program = planner->program;
+	struct clan_count *count = &planner->counts[clan_head(plan, function)];
 
-	FOR_RUN (p, points) {
-		const struct graph_point *point = &plan->points->all.items[p];
-
-		plan->probes[p].choice = by_block ? 1 : choices;
-		choices += point_is_choice(point);
-		planner->watched[function] |= point->kind == POINT_RETURN && point->unproven;
-	}
-	FOR_RUN (p, points)
-		plan->probes[p].choice_bits = (uint8_t)(by_block ? 1 : trace_choice_bits(choices));
+	FOR_RUN (p, plan->points->functions[function].points)
+		planner->watched[function] |= plan->points->all.items[p].kind == POINT_RETURN &&
+		                              plan->points->all.items[p].unproven;
+	count->watched += planner->watched[function];
+	count->recurses |= planner->watched[function] &&
+	                   program->groups.items[program->functions.items[function].group].recursive;
 }
 
 static bool is_unseen(const struct program *program, const struct site *site,
@@ -58,27 +61,32 @@ static bool is_unseen(const struct program *program, const struct site *site,
 	return false;
 }
 
-/* Adds the ways that lead into watched functions, or else the others. */
-static void add_forward_ways(struct way_planner *planner, const struct graph_point *point, bool pushing)
+static void add_forward_ways(struct way_planner *planner, const struct graph_point *point,
+                             struct probe *probe)
 {
 	const struct site *site = point_site(planner->program, point);
 	struct rewrite_plan *plan = planner->plan;
 
+	probe->has_ways = true;
+	probe->ways.first = (uint32_t)plan->ways.count;
 	for (uint32_t t = point->first_target; t < point->first_target + point->target_count; t++) {
 		const struct graph_target *target = &plan->points->targets.items[t];
+		const struct way way = {target->function, target->offset / INSTRUCTION_SIZE,
+		                        .pushes = point->kind != POINT_JUMP &&
+		                                  planner->watched[target->function]};
 
-		if ((point->kind != POINT_JUMP && planner->watched[target->function]) == pushing &&
-		    !is_unseen(planner->program, site, target))
-			planner->failed |=
-				!ARRAY_PUSH(&plan->ways, (struct way){target->function,
-			                                              target->offset / INSTRUCTION_SIZE, 0});
+		if (is_unseen(planner->program, site, target))
+			continue;
+		probe->may_not_push |= !way.pushes;
+		planner->failed |= !ARRAY_PUSH(&plan->ways, way);
 	}
+	probe->ways.count = (uint32_t)plan->ways.count - probe->ways.first;
 }
 
 static void number_call(struct way_planner *planner, const struct graph_point *point, struct probe *probe)
 {
 	const struct rewrite_plan *plan = planner->plan;
-	uint32_t *calls = &planner->calls[clan_head(plan, point->function)];
+	uint32_t *calls = &planner->counts[clan_head(plan, point->function)].calls;
 
 	for (uint32_t t = point->first_target; t < point->first_target + point->target_count; t++) {
 		uint32_t callee = plan->points->targets.items[t].function;
@@ -86,11 +94,11 @@ static void number_call(struct way_planner *planner, const struct graph_point *p
 		if (!planner->watched[callee])
 			continue;
 		probe->call = probe->call ? probe->call : ++*calls;
-		planner->failed |=
-			!ARRAY_PUSH(&planner->homecomings,
-		                    (struct homecoming){callee,
-		                                        {point->function,
-		                                         point->offset / INSTRUCTION_SIZE + 1, probe->call}});
+		planner->failed |= !ARRAY_PUSH(
+			&planner->homecomings,
+			(struct homecoming){callee,
+		                            {point->function, point->offset / INSTRUCTION_SIZE + 1,
+		                             .call = probe->call}});
 	}
 }
 
@@ -102,14 +110,8 @@ static void plan_forward(struct way_planner *planner, uint32_t index)
 
 	if (point->kind == POINT_CALL || point->kind == POINT_INDIRECT_CALL)
 		number_call(planner, point, probe);
-	if (point->kind != POINT_INDIRECT_CALL && point->kind != POINT_JUMP)
-		return;
-	probe->has_ways = true;
-	probe->ways.first = (uint32_t)plan->ways.count;
-	add_forward_ways(planner, point, true);
-	probe->pushing_ways = (uint32_t)plan->ways.count - probe->ways.first;
-	add_forward_ways(planner, point, false);
-	probe->ways.count = (uint32_t)plan->ways.count - probe->ways.first;
+	if (point->kind == POINT_INDIRECT_CALL || point->kind == POINT_JUMP)
+		add_forward_ways(planner, point, probe);
 }
 
 static int by_callee(const void *a, const void *b)
@@ -125,44 +127,56 @@ static int by_callee(const void *a, const void *b)
 static void plan_returns(struct way_planner *planner, uint32_t function, size_t *next)
 {
 	struct rewrite_plan *plan = planner->plan;
-	struct run ways = {(uint32_t)plan->ways.count, 0};
+	size_t first = *next;
 
-	for (; *next < planner->homecomings.count && planner->homecomings.items[*next].callee == function;
-	     ++*next, ways.count++)
-		planner->failed |= !ARRAY_PUSH(&plan->ways, planner->homecomings.items[*next].way);
+	while (*next < planner->homecomings.count && planner->homecomings.items[*next].callee == function)
+		++*next;
 	FOR_RUN (p, plan->points->functions[function].points) {
-		if (plan->points->all.items[p].kind == POINT_RETURN) {
-			plan->probes[p].has_ways = true;
-			plan->probes[p].ways = ways;
-		}
+		if (plan->points->all.items[p].kind != POINT_RETURN)
+			continue;
+		plan->probes[p].has_ways = true;
+		plan->probes[p].ways = (struct run){(uint32_t)plan->ways.count, (uint32_t)(*next - first)};
+		for (size_t i = first; i < *next; i++)
+			planner->failed |= !ARRAY_PUSH(&plan->ways, planner->homecomings.items[i].way);
 	}
 }
 
 static const char *check_point(const struct way_planner *planner, uint32_t index)
 {
-	const struct program *program = planner->program;
-	const struct graph_point *point = &planner->plan->points->all.items[index];
-	const struct probe *probe = &planner->plan->probes[index];
-	struct lane_state *state = &clan_of(planner->plan, point->function)->state;
+	const struct rewrite_plan *plan = planner->plan;
+	const struct graph_point *point = &plan->points->all.items[index];
+	const struct probe *probe = &plan->probes[index];
+	bool is_coded =
+		probe->has_ways || probe->code || point->kind == POINT_BRANCH || point->kind == POINT_EXIT;
 
-	if (probe->choice_bits + trace_bits_for(probe->ways.count) > TRACE_HISTORY_BITS)
+	FOR_RUN (w, probe->ways)
+		is_coded &= plan->ways.items[w].code != 0;
+	if (!is_coded)
 		return "it has a site with too many targets to trace";
-	state->call_bits =
-		(uint8_t)trace_bits_for(planner->calls[clan_head(planner->plan, point->function)] + 1);
-	if (probe->call && point->records_address && !program->functions.items[point->function].symbol)
+	if (probe->call && point->records_address &&
+	    !planner->program->functions.items[point->function].symbol)
 		return "a call's address cannot be found";
 	return NULL;
 }
 
+static void plan_pending_calls(struct lane_state *state, const struct clan_count *count)
+{
+	enum { WORD_BITS = 32 };
+
+	state->call_bits = (uint8_t)trace_bits_for(count->calls + 1);
+	state->has_older_calls = state->call_bits &&
+	                         (count->recurses || (uint64_t)count->watched * state->call_bits > WORD_BITS);
+}
+
 static void plan_all(struct way_planner *planner)
 {
-	const struct rewrite_plan *plan = planner->plan;
+	struct rewrite_plan *plan = planner->plan;
 	uint32_t count = planner->program->own_function_count;
 	size_t next = 0;
 
 	for (uint32_t i = 0; i < count; i++)
 		if (plan->traced[i])
-			plan_choices(planner, i);
+			find_watched(planner, i);
 	for (uint32_t p = 0; p < plan->points->all.count; p++)
 		if (plan->traced[plan->points->all.items[p].function])
 			plan_forward(planner, p);
@@ -171,7 +185,11 @@ static void plan_all(struct way_planner *planner)
 	for (uint32_t i = 0; i < count; i++)
 		if (planner->watched[i])
 			plan_returns(planner, i, &next);
-	for (uint32_t p = 0; p < plan->points->all.count; p++)
+	for (uint32_t i = 0; i < count && !planner->failed; i++) {
+		plan_pending_calls(&plan->tracings[i].state, &planner->counts[i]);
+		planner->failed = plan->traced[i] && !codes_plan(plan, i);
+	}
+	for (uint32_t p = 0; !planner->failed && p < plan->points->all.count; p++)
 		if (plan->traced[plan->points->all.items[p].function])
 			clan_give_up(plan, plan->points->all.items[p].function, check_point(planner, p));
 }
@@ -180,13 +198,13 @@ bool ways_plan(struct rewrite_plan *plan)
 {
 	size_t count = plan->program->functions.count;
 	struct way_planner planner = {plan, plan->program, array_new(count, sizeof(bool)),
-	                              .calls = array_new(count, sizeof(uint32_t))};
+	                              .counts = array_new(count, sizeof(struct clan_count))};
 
-	planner.failed = !planner.watched || !planner.calls;
+	planner.failed = !planner.watched || !planner.counts;
 	if (!planner.failed)
 		plan_all(&planner);
 	free(planner.watched);
-	free(planner.calls);
+	free(planner.counts);
 	free(planner.homecomings.items);
 	return !planner.failed;
 }
