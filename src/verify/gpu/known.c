@@ -23,28 +23,26 @@ static bool begin_anew(struct known_stretches *known)
 	return known->index != NULL;
 }
 
-void known_add(struct known_stretches *known, const struct replay_route *route, const struct taken *taken,
-               const struct party *from, const struct party *to, uint64_t untouched)
+void known_add(struct known_stretches *known, const struct replay_route *route, struct known_stretch stretch,
+               const struct known_trial *trial, const struct party *to)
 {
-	unsigned popped = packed_bits(from->calls.latest) - packed_bits(untouched);
-	unsigned pushed = packed_bits(to->calls.latest) - packed_bits(untouched);
+	const struct party *from = &trial->from;
 
-	if (known->count >= capacity_of(known) && !begin_anew(known))
+	if (trial->uses_pool || (known->count >= capacity_of(known) && !begin_anew(known)))
 		return;
-	uint16_t *slot = &known->index[known_slot(known, route, taken->history, from)];
+	uint16_t *slot = &known->index[known_slot(known, route, stretch.history, from)];
 
 	for (unsigned probe = 1; probe < KNOWN_PROBES && *slot; probe++)
 		slot++;
+	stretch.route = route->serial;
+	stretch.from = from->position;
+	stretch.to = to->position;
+	stretch.popped_bits = (uint8_t)(packed_bits(from->calls.latest) - packed_bits(trial->untouched));
+	stretch.pushed_bits = (uint8_t)(packed_bits(to->calls.latest) - packed_bits(trial->untouched));
+	stretch.popped = low_bits(from->calls.latest, stretch.popped_bits);
+	stretch.pushed = low_bits(to->calls.latest, stretch.pushed_bits);
 	*slot = (uint16_t)known->count;
-	known->entries[known->count++] = (struct known_stretch){route->serial,
-	                                                        taken->history,
-	                                                        from->position,
-	                                                        to->position,
-	                                                        taken->step->place,
-	                                                        (uint8_t)popped,
-	                                                        (uint8_t)pushed,
-	                                                        low_bits(from->calls.latest, popped),
-	                                                        low_bits(to->calls.latest, pushed)};
+	known->entries[known->count++] = stretch;
 }
 
 size_t known_weight(const struct known_stretches *known)

@@ -11,7 +11,8 @@ struct known_stretch {
 	uint32_t history;
 	uint32_t from;
 	uint32_t to;
-	uint32_t place;      /* at which it ends */
+	uint32_t place;      /* at which it ends, or 0 for a piece */
+	uint8_t used;        /* a piece's last step may lack bits, and is then left to the next piece */
 	uint8_t popped_bits; /* of a lane's latest calls */
 	uint8_t pushed_bits;
 	uint64_t popped;
@@ -38,12 +39,13 @@ static inline size_t known_slot(const struct known_stretches *known, const struc
 	return (key ^ key >> 29) * UINT64_C(0x9e3779b97f4a7c15) >> (64 - known->index_bits);
 }
 
-/* Takes the party through the history, if that is known to end at the place. Else it does nothing. */
-static inline bool known_follow(const struct known_stretches *known, const struct replay_route *route,
-                                uint32_t history, uint32_t place, struct party *party)
+/* Takes the party through the history, if that is known to end at the place. Else it gives NULL. */
+static inline const struct known_stretch *known_follow(const struct known_stretches *known,
+                                                       const struct replay_route *route, uint32_t history,
+                                                       uint32_t place, struct party *party)
 {
 	if (!known->index)
-		return false;
+		return NULL;
 	const uint16_t *slot = &known->index[known_slot(known, route, history, party)];
 
 	for (const uint16_t *end = slot + KNOWN_PROBES; slot < end && *slot; slot++) {
@@ -56,17 +58,36 @@ static inline bool known_follow(const struct known_stretches *known, const struc
 		    (rest << stretch->popped_bits | stretch->popped) != party->calls.latest)
 			continue;
 		if (!rest || pushed >> stretch->pushed_bits != rest)
-			return false;
+			return NULL;
 		party->position = stretch->to;
 		party->calls.latest = pushed | stretch->pushed;
-		return true;
+		return stretch;
 	}
-	return false;
+	return NULL;
 }
 
-/* `untouched` is what the history left alone of the latest calls. It moved none to the pool or from it. */
-void known_add(struct known_stretches *known, const struct replay_route *route, const struct taken *taken,
-               const struct party *from, const struct party *to, uint64_t untouched);
+/* What a party has done to its calls since it stood somewhere. */
+struct known_trial {
+	struct party from;
+	uint64_t untouched; /* of the latest calls */
+	bool uses_pool;
+};
+
+static inline struct known_trial known_begin(const struct party *party)
+{
+	return (struct known_trial){*party, party->calls.latest, false};
+}
+
+/* The party has returned so far that its latest calls were these. */
+static inline void known_note(struct known_trial *trial, const struct party *party, uint64_t lowest)
+{
+	trial->untouched = lowest < trial->untouched ? lowest : trial->untouched;
+	trial->uses_pool |= party->calls.older != trial->from.calls.older;
+}
+
+/* `stretch` has the history, and the place or the bits used. One that has used the pool is not kept. */
+void known_add(struct known_stretches *known, const struct replay_route *route, struct known_stretch stretch,
+               const struct known_trial *trial, const struct party *to);
 size_t known_weight(const struct known_stretches *known);
 void known_free(struct known_stretches *known);
 

@@ -1,4 +1,9 @@
+/* Most histories need no replay: they take nothing but branches, or the ring has had them before. Where each
+ * lane goes its own way among calls, few come again. So a new history is taken in pieces of a few bits, which
+ * are kept too. */
 #include "verify/gpu/stretches.h"
+
+enum { PIECE_BITS = 10 };
 
 struct history_reader {
 	uint32_t history;
@@ -80,19 +85,30 @@ static enum party_fate replay_step(const struct replay_route *route, struct hist
 	return trail_follow(route, step, trail, party);
 }
 
-/* Takes the party over the reader's next bits, as far as they take nothing but branches. */
-static void hop(const struct replay_route *route, struct history_reader *reader, struct party *party)
+/* Takes the party through the good steps that lie whole in the reader's next piece, and gives their bits. */
+static unsigned replay_piece(const struct replay_route *route, const struct history_reader *reader,
+                             struct trail *trail, struct party *party, struct known_trial *whole)
 {
-	for (unsigned used = HOP_BITS; used == HOP_BITS && party->position != NO_POINT;) {
-		unsigned bits = reader->left < HOP_BITS ? reader->left : HOP_BITS;
-		uint32_t next = (uint32_t)packed_part(reader->history >> (reader->left - bits), bits);
+	unsigned bits = reader->left < PIECE_BITS ? reader->left : PIECE_BITS;
+	struct history_reader piece = {(uint32_t)packed_part(reader->history >> (reader->left - bits), bits),
+	                               .left = bits};
+	struct known_trial trial = known_begin(party);
+	const struct known_stretch *known = known_follow(&trail->pieces, route, piece.history, 0, party);
+	uint8_t used = 0;
+	struct taken step;
 
-		used = bits;
-		for (unsigned fewer = 0; fewer < HOP_BITS; fewer++)
-			used -= route_hop(route, party->position, next >> fewer) == route_dead_end(route);
-		party->position = route_hop(route, party->position, next >> (bits - used));
-		reader->left -= used;
+	if (known) {
+		known_note(whole, party, trial.untouched >> known->popped_bits);
+		return known->used;
 	}
+	while (piece.left && replay_step(route, &piece, trail, party, &step) == GOES_ON) {
+		used = (uint8_t)(bits - piece.left);
+		known_note(&trial, party, party->calls.latest);
+		known_note(whole, party, party->calls.latest);
+	}
+	known_add(&trail->pieces, route, (struct known_stretch){.history = piece.history, .used = used},
+	          &trial, party);
+	return used;
 }
 
 /* `failed` is left alone if the bits name no step, or do not end at the record's. */
@@ -100,29 +116,25 @@ static enum party_fate replay(const struct replay_route *route, const struct tak
                               struct trail *trail, struct party *party, struct taken *failed)
 {
 	struct history_reader reader = {taken->history, .left = packed_bits(taken->history)};
-	const struct party from = *party;
-	uint64_t untouched = from.calls.latest;
-	bool uses_pool = false;
+	struct known_trial trial = known_begin(party);
 
-	for (;;) {
-		if (route->hops && !trail->watcher.taken)
-			hop(route, &reader, party);
-		if (!reader.left)
-			break;
+	while (reader.left) {
+		unsigned used = trail->watcher.taken ? 0 : replay_piece(route, &reader, trail, party, &trial);
 		struct taken step;
-		enum party_fate fate = replay_step(route, &reader, trail, party, &step);
+		enum party_fate fate = used ? GOES_ON : replay_step(route, &reader, trail, party, &step);
 
 		if (fate != GOES_ON && !reader.failed)
 			*failed = step;
 		if (fate != GOES_ON)
 			return fate;
-		untouched = party->calls.latest < untouched ? party->calls.latest : untouched;
-		uses_pool |= party->calls.older != from.calls.older;
+		reader.left -= used;
+		known_note(&trial, party, party->calls.latest);
 	}
 	if (taken->step->point == NO_POINT || party->position != taken->step->first_position)
 		return DIVERTED;
-	if (!uses_pool)
-		known_add(&trail->known, route, taken, &from, party, untouched);
+	known_add(&trail->histories, route,
+	          (struct known_stretch){.history = taken->history, .place = taken->step->place}, &trial,
+	          party);
 	return GOES_ON;
 }
 
@@ -138,11 +150,12 @@ enum party_fate stretch_follow(const struct replay_route *route, const struct ta
 
 size_t trail_weight(const struct trail *trail)
 {
-	return calls_weight(&trail->pool) + known_weight(&trail->known);
+	return calls_weight(&trail->pool) + known_weight(&trail->histories) + known_weight(&trail->pieces);
 }
 
 void trail_free(struct trail *trail)
 {
 	calls_free(&trail->pool);
-	known_free(&trail->known);
+	known_free(&trail->histories);
+	known_free(&trail->pieces);
 }

@@ -7,7 +7,8 @@
 /* What the warps of one ring share. */
 struct trail {
 	struct call_pool pool;
-	struct known_stretches known;
+	struct known_stretches histories;
+	struct known_stretches pieces;
 	struct path_watcher watcher;
 };
 
@@ -40,7 +41,7 @@ static inline bool stretch_skip(const struct replay_route *route, uint32_t histo
 			return true;
 		}
 	}
-	return known_follow(&trail->known, route, history, place, party);
+	return known_follow(&trail->histories, route, history, place, party) != NULL;
 }
 
 /* party_follow(), which the watcher hears of. */
