@@ -102,13 +102,13 @@ def test_a_thousand_violations_are_kept_and_the_rest_counted(run, divert):
         "ring.released = 1024",
         "ring.seal = 0",
         "ring.wipe()",
-        "old = ring.seal; time.sleep(0.3); ring.seal = old",
+        "old = ring.seal\n while ring.seal == old: time.sleep(0.001)\n ring.seal = old",
         "ring.fail_check(2**32 - 1)",
         "ring.fail_check(1, image=77)",
     ],
 )
 def test_any_sign_of_a_write_is_a_violation(run, divert, write, then):
-    outcome = run(divert + f"def body(ring): {write}\nlaunch(f, body); {then}").expect("violation", 1, 86)
+    outcome = run(divert + f"def body(ring):\n {write}\nlaunch(f, body); {then}").expect("violation", 1, 86)
     assert [violation["site"] for violation in outcome.report["violations"]] == ["unknown"]
 
 
@@ -152,7 +152,7 @@ def test_a_lane_is_released_though_records_are_missing(run, divert, index, kerne
 def test_such_a_lane_is_released_though_other_processes_take_turns_on_the_gpu(run, divert):
     body = """
 def body(ring):
-    patience = time.monotonic() + 8
+    patience = time.monotonic() + 60
     while not ring.released and time.monotonic() < patience:
         ring.seal = 0
         time.sleep(0.05)

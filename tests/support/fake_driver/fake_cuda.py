@@ -40,14 +40,14 @@ class Ring(Structure):
     )
 
     def fail_check(self, site, image=1, observed=0xDEAD0, expected=0):
-        """Does what a failed check does. A process's first image has the number 1."""
-        index, self.seal = min(self.violations, 1023), 0
-        record = self.records[index]
-        self.violations += 1
-        record.image, record.lanes, record.observed = image, 0x00080000, observed
+        """Does what a failed check does. A process's first image has the number 1.
+
+        The agent waits only briefly for a record that has been begun, so all is made ready first."""
+        record = Record(image=image, lanes=0x00080000, observed=observed, expected=expected)
         record.block[0], record.thread[0], record.block_size[:] = 3, 51, (64, 1)
-        record.expected = expected
-        record.site = site
+        records, index, count = self.records, min(self.violations, 1023), self.violations + 1
+        slot = records[index]
+        self.seal, self.violations, records[index], slot.site = 0, count, record, site
         return index
 
     def await_receipt(self, index):
