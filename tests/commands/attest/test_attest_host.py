@@ -1,5 +1,6 @@
 """What `learn` and `attest` make of host modules: the options, the cache, and programs old and new."""
 
+import os
 import shutil
 
 import pytest
@@ -236,8 +237,12 @@ def test_a_program_that_uses_the_gpu_is_traced_wherever_it_is_in_the_tree(lab):
 
 def test_a_traced_daemon_is_a_gap_and_is_not_waited_for(lab, program):
     lab.learn([program])
-    outcome = lab.attest([program, "leave_behind=5000"]).expect("incomplete", 0, 125)
-    assert "outlives the run" in outcome.stderr
+    hold, release = os.pipe()
+    try:
+        outcome = lab.attest([program, f"leave_behind={hold}"], popen={"pass_fds": [hold]})
+    finally:
+        os.close(hold), os.close(release)
+    assert "outlives the run" in outcome.expect("incomplete", 0, 125).stderr
     assert "waiting" not in outcome.stderr
 
 

@@ -14,6 +14,7 @@ from types import SimpleNamespace
 import pytest
 
 from support.harness.library import PATIENCE
+from support.harness.serve import eventually
 from support.paths import ROOT
 
 STREAMS = [
@@ -83,7 +84,7 @@ def test_threads_share_a_monitor_and_each_gets_its_own_answer(api, node):
 
 
 def test_a_thread_that_waits_delays_no_other_and_ends_at_close(api, node):
-    descriptors = len(os.listdir("/proc/self/fd"))
+    descriptors = set(os.listdir("/proc/self/fd"))
     with ThreadPoolExecutor() as pool, api.Monitor("gate") as monitor:
         waiting = pool.submit(monitor.wait, 1, None)
         while "another thread" not in (verdict := monitor.wait(2, 0.01)).detail:
@@ -92,7 +93,7 @@ def test_a_thread_that_waits_delays_no_other_and_ends_at_close(api, node):
     for call in (waiting.result, lambda: monitor.wait(1, 1)):
         with pytest.raises(ValueError, match="closed"):
             call()
-    assert len(os.listdir("/proc/self/fd")) == descriptors
+    assert set(os.listdir("/proc/self/fd")) <= descriptors
 
 
 def test_a_forked_child_cannot_take_its_parents_answers(node):
@@ -102,11 +103,20 @@ def test_a_forked_child_cannot_take_its_parents_answers(node):
     assert (status, node.do(f"result = bool(monitor.wait(1, {PATIENCE}))")) == ("7", "True")
 
 
+def interrupt_within(function):
+    """Sends SIGINT once the main thread is in the function of that name."""
+    eventually(lambda: sys._current_frames()[threading.main_thread().ident].f_code.co_name == function)
+    os.kill(os.getpid(), signal.SIGINT)
+
+
 def test_ctrl_c_ends_a_wait_and_an_opening(api, node):
     with api.Monitor("gate") as monitor:
-        for call in (lambda: monitor.wait(1, None), lambda: api.Monitor("absent", None)):
+        for function, call in [
+            ("_read", lambda: monitor.wait(1, None)),
+            ("_connect", lambda: api.Monitor("absent", None)),
+        ]:
             previous = signal.signal(signal.SIGINT, signal.default_int_handler)
-            threading.Timer(0.1, os.kill, (os.getpid(), signal.SIGINT)).start()
+            threading.Thread(target=interrupt_within, args=(function,)).start()
             with pytest.raises(KeyboardInterrupt):
                 call()
             signal.signal(signal.SIGINT, previous)

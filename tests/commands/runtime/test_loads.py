@@ -58,16 +58,21 @@ def test_an_image_with_nothing_to_check_runs_as_it_is_with_no_ring(run, images):
 @pytest.mark.limit
 def test_an_image_is_analysed_once_and_bound_to_each_process(run, images):
     outcome = run("""
+        children = []
         for _ in range(3):
-            os.fork()
+            children = [*children, child] if (child := os.fork()) else []
         context(); launch(function(module(), 'dispatch'))
+        for child in children:
+            os.waitpid(child, 0)
     """)
     assert outcome.expect("pass", 8).report["images"] == {"loaded": 8, "analysed": 1, "rewritten": 8}
     assert {event["sha256"] for event in outcome.events_of("image")} == {digest(images / "sm_90.cubin")}
 
 
 def test_each_load_has_its_own_key(run):
-    outcome = run("context(); module('recursive.cubin')\nif not os.fork(): module('recursive.cubin')")
+    outcome = run(
+        "context(); module('recursive.cubin')\nos.wait() if os.fork() else module('recursive.cubin')"
+    )
     assert len(set(outcome.expect("pass", 0).loaded)) == 2
 
 

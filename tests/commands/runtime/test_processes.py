@@ -33,6 +33,16 @@ def state_of(pid):
         return "Z"
 
 
+def parent_of(pid):
+    return int(Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2].split()[1])
+
+
+def until_event(run, kind):
+    """Python, in one line, that waits until the agent has told of such an event."""
+    is_told = f"""'"{kind}"' in open('{run.folder}/events.jsonl').read()"""
+    return f"any(time.sleep(0.01) or {is_told} for _ in range(6000))"
+
+
 @pytest.mark.parametrize(("script", "status"), [("exit 0", 0), ("exit 42", 42), ("kill -SEGV $$", -11)])
 def test_a_program_without_cuda_runs_normally(run, script, status):
     process = run.start(
@@ -76,7 +86,7 @@ def test_a_descendant_with_the_driver_and_without_us_is_a_gap(run, fake_dir):
 
     driver = f"ctypes.CDLL('{fake_dir / 'libcuda.so.1'}')"
     run(escape("time.sleep(1)")).expect("pass", 0)
-    (gap,) = run(escape(f"{driver}; time.sleep(1)")).expect("incomplete", 0).report["gaps"]
+    (gap,) = run(escape(f"{driver}; {until_event(run, 'gap')}")).expect("incomplete", 0).report["gaps"]
     assert "uses the driver without" in gap["reason"]
     run(escape(f"{driver}; time.sleep(600)"), "--strict").expect("incomplete", 0, 125)
 
@@ -89,15 +99,19 @@ def test_a_library_that_binds_past_us_is_a_gap_once_the_driver_is_there(run, fak
         return [run.python("")[0], "-c", "; ".join(["import ctypes, os, time", *steps])]
 
     assert run(python(deep, "time.sleep(0.5)")).expect("pass", 0).stderr == NO_GPU_CODE
-    for steps in ([driver, deep], [deep, driver, "time.sleep(1)"]):
+    for steps in ([driver, deep], [deep, driver, until_event(run, "gap")]):
         assert "libinterposer.so" in run(python(*steps)).expect("incomplete", 0).report["gaps"][0]["reason"]
 
 
 @pytest.mark.limit
 def test_we_stay_for_a_daemon_that_uses_the_gpu(run):
-    outcome = run("""
+    outcome = run(f"""
+        ready, tell = os.pipe()
         if not os.fork():
-            os.setsid(); context(); f = function(module()); time.sleep(3); launch(f)
+            os.setsid(); context(); f = function(module()); os.write(tell, b'.')
+            {until_event(run, "warning")}; launch(f)
+        else:
+            os.read(ready, 1)
     """)
     assert "waiting for process" in outcome.expect("pass", 1).stderr
 
@@ -133,13 +147,20 @@ def test_killing_the_agent_ends_a_blocked_workload_with_125(run, tmp_path_factor
     temporary = tmp_path_factory.mktemp("t")
     blocked = run.python("""
         context(); f = function(module(), 'dispatch'); os.closerange(3, 1 << 16)
-        launch(f, lambda ring: (print('blocked', flush=True), time.sleep(600)))
+        launch(f, lambda ring: (print(os.getppid(), flush=True), time.sleep(600)))
     """)
     process = run.start(["sh", "-c", '"$@"; echo $?; sleep 600', "sh", *blocked], TMPDIR=temporary)
-    assert process.stdout.readline() == "blocked\n"
+    keeper = parent_of(int(process.stdout.readline()))
     assert [folder.stat().st_mode & 0o777 for folder in temporary.iterdir()] == [0o700]
-    process.kill()
-    assert process.communicate(timeout=60)[0] == "125\n"
+    os.kill(keeper, signal.SIGSTOP)  # It gives the workload only a moment to end by itself.
+    try:
+        wait_until(lambda: state_of(keeper) == "T")
+        process.kill()
+        assert select.select([process.stdout], [], [], 60)[0]
+        assert process.stdout.readline() == "125\n"
+    finally:
+        os.kill(keeper, signal.SIGCONT)
+    assert process.communicate(timeout=60)[0] == ""
     assert not list(temporary.iterdir())
 
 
@@ -160,7 +181,8 @@ COUNT_SIGNALS = """
     signal.pthread_sigmask(signal.SIG_BLOCK, [{0}])
     print('ready', flush=True)
     signal.sigwaitinfo([{0}])
-    print('again' if signal.sigtimedwait([{0}], 0.5) else 'once')
+    time.sleep(0.5)
+    print('again' if {0} in signal.sigpending() else 'once')
 """
 
 
@@ -214,7 +236,7 @@ def test_it_works_as_pid_1(run):
     unshare = ["unshare", "--user", "--map-root-user", "--pid", "--fork", "--mount-proc"]
     if not shutil.which("unshare") or subprocess.run([*unshare, "true"], capture_output=True).returncode:
         pytest.skip("this machine does not let us make a PID namespace")
-    command = run.python("os.system('true &'); context(); launch(function(module())); raise SystemExit(5)")
+    command = run.python("os.popen('true &').read(); context(); launch(function(module())); exit(5)")
     done = subprocess.run(
         [*unshare, run.warpguard, "run", "--", *command], env=run.environment, capture_output=True, text=True
     )

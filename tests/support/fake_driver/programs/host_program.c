@@ -15,6 +15,8 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "sweeps.h"
+
 #ifndef GREETING
 #define GREETING "hello"
 #endif
@@ -131,7 +133,7 @@ static void start_bare(char *program)
 	long (*call)(long, ...) = (long (*)(long, ...))(size_t)dlsym(RTLD_DEFAULT, "syscall");
 
 	if (fork() == 0)
-		_exit((int)call(SYS_execve, program, (char *[]){program, "linger=1200", NULL}, NULL));
+		_exit((int)call(SYS_execve, program, (char *[]){program, "be_seen", NULL}, NULL));
 	(void)wait(NULL);
 }
 
@@ -145,13 +147,19 @@ static void linger(char *milliseconds)
 	(void)usleep((unsigned)strtoul(milliseconds, NULL, 10) * 1000);
 }
 
-static void leave_behind(char *milliseconds)
+static void be_seen(__attribute__((unused)) char *none)
+{
+	await_sweep();
+}
+
+/* The child stays until that descriptor is at its end. */
+static void leave_behind(char *descriptor)
 {
 	if (fork() != 0)
 		return;
 	(void)close(STDOUT_FILENO);
 	(void)close(STDERR_FILENO);
-	linger(milliseconds);
+	(void)!read((int)strtol(descriptor, NULL, 10), &(char){0}, 1);
 	_exit(0);
 }
 
@@ -186,7 +194,7 @@ static const struct {
 	/* clang-format off */
 	STEP(load) STEP(load_deleted) STEP(load_from_memory) STEP(work) STEP(threads) STEP(forks) STEP(start)
 	STEP(start_bare) STEP(become) STEP(linger) STEP(leave_behind) STEP(greet) STEP(read_clock) STEP(hide) STEP(die)
-	STEP(load_briefly) STEP(load_and_exit) STEP(load_and_vanish) STEP(load_apart)
+	STEP(load_briefly) STEP(load_and_exit) STEP(load_and_vanish) STEP(load_apart) STEP(be_seen)
 	/* clang-format on */
 };
 
