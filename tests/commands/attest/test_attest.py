@@ -7,6 +7,7 @@ import signal
 import pytest
 
 from support.harness.attest import CHANGED_OPERAND, DIVERTED_TRACE, NO_GPU_CODE, classes
+from support.harness.serve import eventually
 from support.paths import SOURCES
 
 
@@ -183,7 +184,7 @@ def test_a_damaged_graph_fails_the_run(lab):
 @pytest.mark.limit
 def test_evidence_is_signed_as_it_grows_and_goes_on_in_parts(lab):
     lab.learn(lab.script("launch(plain)"))
-    command = lab.script(f"while not Path('{lab.evidence}').exists(): launch(plain); time.sleep(0.01)")
+    command = lab.script(f"while not Path('{lab.evidence}.1').exists(): launch(plain); time.sleep(0.01)")
     outcome = lab.attest_and_verify(command, "--save-limit", "1")
     assert (outcome.report["verdict"], (lab.folder / "evidence.1").exists()) == ("pass", True)
 
@@ -192,11 +193,13 @@ def test_evidence_is_signed_as_it_grows_and_goes_on_in_parts(lab):
 def test_killing_the_agent_ends_the_program_and_leaves_evidence_that_is_rejected(lab):
     lab.learn(lab.script("launch(plain)"))
     command = lab.script(f"""
+        launch(plain)
         while not Path("{lab.evidence}").exists(): launch(plain); time.sleep(0.01)
         print(flush=True); time.sleep(600)
     """)
     process = lab.start(command, "--save", lab.evidence)
     assert process.stdout.readline() == "\n"
+    eventually(lambda: lab.verify()[1]["launches"])
     process.kill()
     process.communicate(timeout=60)
     status, report = lab.verify()

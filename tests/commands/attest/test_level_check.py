@@ -100,7 +100,9 @@ def test_the_first_failed_check_is_signed_at_once(lab):
 while not Path('{lab.evidence}').exists(): time.sleep(0.005)
 print(flush=True); time.sleep(600)"""
     )
-    process = lab.start(command, "--save", lab.evidence)
+    clock, variables = lab.own_clock()
+    clock.hold()  # No signature falls due by the time.
+    process = lab.start(command, "--save", lab.evidence, **variables)
     assert process.stdout.readline() == "\n"
     process.kill()
     process.communicate(timeout=60)

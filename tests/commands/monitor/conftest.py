@@ -45,17 +45,17 @@ def watch(site, library, build_dir, monkeypatch):  # noqa: F811
     site.environment = {**site.environment, "LIBRARY": str(build_dir / "lib" / "libwarpguard.so")}
     site.environment["PYTHONPATH"] += f":{TESTS}"
 
-    def start(*options, command=WORKLOAD, remote=False, host=("--host", "off")):
+    def start(*options, command=WORKLOAD, remote=False, host=("--host", "off"), clock=None):
         options = ["--monitor", "gate", *options]
         server = site.serve() if remote else None
         if server:
-            prover = site.start(server, command, *options, host=host)
+            prover = site.start(server, command, *options, host=host, clock=clock)
             process, events = prover.process, prover.stem.with_suffix(".events")
         else:
             events = site.folder / "local.events"
             files = ["--model", "model", "--cache-dir", "cache", "--events", events]
             process = site.spawn(
-                ["attest", *options, *host, *files, "--", *command], events.with_suffix(".err")
+                ["attest", *options, *host, *files, "--", *command], events.with_suffix(".err"), clock=clock
             )
         return Watched(process, events, monitors.enter_context(Monitor(library, "gate")), server)
 

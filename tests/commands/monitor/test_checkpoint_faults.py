@@ -6,7 +6,7 @@ import signal
 import pytest
 
 from support.harness.library import CLEAN, GONE, REFUSED, REVOKED, SYNCHRONIZATION, TIMEOUT
-from support.harness.serve import STOPS, eventually
+from support.harness.serve import SILENCE, SILENCE_MS, STOPS, eventually, stall
 
 VERIFIERS = pytest.mark.parametrize("remote", [False, True], ids=["embedded", "remote"])
 
@@ -115,15 +115,16 @@ def test_an_agent_that_fails_allows_nothing(watch, remote, stop, reason):
         assert run.end(0) == {1: None, 2: None}
 
 
-def test_a_stalled_verifier_times_out_and_is_then_given_up(watch):
-    run = watch("--verifier-timeout", "4000", *STOPS, remote=True)
+def test_a_stalled_verifier_times_out_and_is_then_given_up(site, watch):
+    clock = site.new_clock()
+    run = watch("--verifier-timeout", SILENCE_MS, *STOPS, remote=True, clock=clock)
     run.do("launch(plain); mark(1)")
     assert run.wait(1) == CLEAN
     eventually(lambda: '"checkpoint"' in run.events.read_text())  # a ruling is sent ahead of its event
-    run.server.process.send_signal(signal.SIGSTOP)
-    os.waitid(os.P_PID, run.server.process.pid, os.WSTOPPED)
-    run.send("launch(plain); mark(2)")
-    assert run.wait(2, 0.1) in (TIMEOUT, REVOKED)
+    stall(run.server.process)
+    run.do("launch(plain); mark(2)")
+    assert run.wait(2, 0.1) == TIMEOUT
+    clock.leap_until(SILENCE, lambda: run.wait(2, 0.1) != TIMEOUT)
     assert run.wait(2) == REVOKED
     assert run.end(125) == {1: None}
 

@@ -1,11 +1,11 @@
 """An answer covers the marks that were made before its question, however far they are from the verifier."""
 
-import os
 import signal
 
 import pytest
 
 from support.harness.library import CLEAN, REFUSED, REVOKED, SYNCHRONIZATION, TIMEOUT
+from support.harness.serve import stall
 
 VERIFIERS = pytest.mark.parametrize("remote", [False, True], ids=["embedded", "remote"])
 MOMENT = 0.1  # seconds
@@ -16,17 +16,12 @@ AGAIN = {
 }
 
 
-def stall(server):
-    server.process.send_signal(signal.SIGSTOP)
-    os.waitid(os.P_PID, server.process.pid, os.WSTOPPED)
-
-
 @pytest.mark.parametrize("again", AGAIN)
 def test_a_number_that_is_marked_again_is_not_allowed_while_the_verifier_lags(watch, again):
     run = watch(remote=True)
     run.do("launch(plain); mark(1)")
     assert run.wait(1) == CLEAN
-    stall(run.server)
+    stall(run.server.process)
     run.do(AGAIN[again])
     assert run.wait(1, MOMENT) == TIMEOUT
     run.server.process.send_signal(signal.SIGCONT)
@@ -55,7 +50,7 @@ def test_an_allow_waits_for_later_marks_only_once_their_work_has_finished(watch)
     run = watch(remote=True)
     run.do("launch(plain); mark(1); call('cuCtxSynchronize')")
     assert (run.wait(1), run.wait(1, kind=SYNCHRONIZATION)) == (CLEAN, CLEAN)
-    stall(run.server)
+    stall(run.server.process)
     run.do("hold(None); launch(plain); mark(2)")
     assert (run.wait(1), run.wait(1, kind=SYNCHRONIZATION)) == (CLEAN, CLEAN)
     run.do("release(None)")

@@ -7,7 +7,19 @@ import struct
 
 import pytest
 
-from support.harness.serve import END, EVIDENCE, REFUSAL, STOPS, WAITS, WELCOME, policy_of
+from support.harness.serve import (
+    END,
+    EVIDENCE,
+    REFUSAL,
+    SILENCE,
+    SILENCE_MS,
+    STOPS,
+    WAITS,
+    WELCOME,
+    eventually,
+    policy_of,
+    stall,
+)
 
 # Goes on until a warp has waited for one slot through many heartbeats.
 FLOOD = """
@@ -29,12 +41,18 @@ TRACED = ("--level", "block", "--ring-size", "16")
 
 @pytest.mark.limit
 @pytest.mark.parametrize(
-    ("number", "cause"), [(signal.SIGKILL, "the connection was"), (signal.SIGSTOP, "silent for 2000 ms")]
+    ("number", "cause"),
+    [(signal.SIGKILL, "the connection was"), (signal.SIGSTOP, f"silent for {SILENCE_MS} ms")],
 )
 def test_a_dead_or_stalled_verifier_ends_the_workload_if_asked(site, server, number, cause):
     command = site.script("gpu = Gpu(16); print(flush=True)\nwhile True: gpu.launch(plain, blocks=500)")
-    prover = site.start(site.proxy(server), command, *TRACED, *STOPS, "--verifier-timeout", "2000").started()
-    server.process.send_signal(number)
+    clock, options = site.new_clock(), [*TRACED, *STOPS, "--verifier-timeout", SILENCE_MS]
+    prover = site.start(site.proxy(server), command, *options, clock=clock).started()
+    if number == signal.SIGSTOP:
+        stall(server.process)
+        clock.leap_until(SILENCE, lambda: "failure" in [event["event"] for event in prover.events()])
+    else:
+        server.process.kill()
     outcome = prover.wait().expect("incomplete", 125)
     assert "lost the verifier" in outcome.report["failure"]
     assert cause in outcome.report["failure"]
@@ -50,17 +68,26 @@ def test_a_killed_agent_leaves_its_session_incomplete(site, server):
 
 
 def test_a_stalled_agent_leaves_its_session_incomplete_and_learns_so(site):
-    server = site.serve("--timeout", "2000")
+    clock, cause = site.new_clock(), f"silent for {SILENCE_MS} ms"
+    server = site.serve("--timeout", SILENCE_MS, clock=clock)
     prover = site.start(server, site.script(WAITS), *STOPS).started()
-    prover.process.send_signal(signal.SIGSTOP)
-    assert "silent for 2000 ms" in server.logged(": incomplete: ")
+    stall(prover.process)
+    clock.leap_until(SILENCE, lambda: ": incomplete: " in server.log())
+    assert cause in server.logged(": incomplete: ")
     prover.process.send_signal(signal.SIGCONT)
-    assert "silent for 2000 ms" in prover.wait().expect("incomplete", 125).stderr
+    assert cause in prover.wait().expect("incomplete", 125).stderr
 
 
 def test_heartbeats_carry_an_idle_run_past_both_timeouts(site):
-    server = site.serve("--timeout", "2000")
-    site.attest(server, ["sleep", "2.5"], "--verifier-timeout", "2000").expect("pass", 0)
+    clock = site.new_clock()
+    proxy = site.proxy(site.serve("--timeout", SILENCE_MS, clock=clock))
+    options = [*STOPS, "--verifier-timeout", SILENCE_MS, "--token-interval", "3600"]
+    prover = site.start(proxy, ["cat"], *options, clock=clock)
+    eventually(prover.token)
+    for _ in range(2):
+        clock.leap(0.6 * SILENCE)
+        proxy.await_traffic()
+    prover.finish().expect("pass", 0)
 
 
 @pytest.mark.limit
@@ -86,8 +113,10 @@ def test_sigterm_lets_a_session_finish_within_the_grace(site):
 
 
 def test_sigterm_ends_a_session_after_the_grace(site):
-    server = site.serve("--grace", "0")
+    clock = site.new_clock()
+    server = site.serve("--grace", "0", clock=clock)
     prover = site.start(server, site.script(WAITS), *STOPS).started()
+    clock.hold()  # A session has only a moment for its farewell.
     server.process.terminate()
     assert "the verifier is shutting down" in prover.wait().expect("incomplete", 125).report["failure"]
     assert server.process.wait(120) == 0

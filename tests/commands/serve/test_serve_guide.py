@@ -35,11 +35,6 @@ def app(request, respond):
 """
 
 
-def free_address():
-    with socket.create_server(("127.0.0.1", 0)) as taken:
-        return f"127.0.0.1:{taken.getsockname()[1]}"
-
-
 def build_scorer(folder, answer):
     folder.mkdir(parents=True)
     source = f"int answer(void) {{ return {answer}; }}"
@@ -90,10 +85,10 @@ def output_of(process):
     return output
 
 
-def guide_steps():
+def guide_steps(site):
     """The guide's blocks of commands."""
     text = (ROOT / "docs/guides/service.md").read_text()
-    moved = {address: free_address() for address in set(re.findall(r"127\.0\.0\.1:\d+", text))}
+    moved = {address: site.reserve_address() for address in set(re.findall(r"127\.0\.0\.1:\d+", text))}
     text = re.sub(r"127\.0\.0\.1:\d+", lambda address: moved[address[0]], text)
     return re.findall(r"^```sh\n(.*?)^```", text, re.M | re.S)
 
@@ -104,14 +99,14 @@ def ask(shell, address, path="/"):
 
 
 @needs_root
-def test_the_guide(shell, open_folder):
+def test_the_guide(shell, site, open_folder):
     after = """
         warpguard results list --store results.db --format json > listed.json
         PYTHONPATH=release-1 warpguard attest --model models/web-2 --cache-dir cache --report old.json -- \
             /usr/bin/python3 -c 'import app' || test $? = 86
     """
     output = output_of(
-        shell("exec 2>&1\ntrap 'kill $(jobs -p) || true' EXIT\n" + "".join(guide_steps()) + after)
+        shell("exec 2>&1\ntrap 'kill $(jobs -p) || true' EXIT\n" + "".join(guide_steps(site)) + after)
     )
     assert re.findall(r"answer (\d) from user 33", output) == list("11122"), output
     sessions = json.loads((open_folder / "listed.json").read_text())["sessions"]
@@ -125,17 +120,17 @@ def test_the_guide(shell, open_folder):
 @pytest.fixture
 def verifier(shell, site, open_folder):
     """A verifier with the model that the guide's first step learns."""
-    output_of(shell(guide_steps()[0]))
+    output_of(shell(guide_steps(site)[0]))
     for name in ("prover.key", "verifier.pub"):
         shutil.copy(site.folder / name, open_folder)
     return site.serve(*METRICS, model=open_folder / "models")
 
 
 @needs_root
-def test_the_unit_gets_ready_counts_a_crashed_worker_and_stops(shell, verifier, open_folder):
-    address = free_address()
+def test_the_unit_gets_ready_counts_a_crashed_worker_and_stops(shell, site, verifier, open_folder):
+    address = site.reserve_address()
     settings = dict(re.findall(r"^(\w+)=(.*)$", UNIT.read_text().replace("127.0.0.1:8000", address), re.M))
-    options = re.sub(r"127\.0\.0\.1:\d+", verifier.address, guide_steps()[2].split("start()")[0])
+    options = re.sub(r"127\.0\.0\.1:\d+", verifier.address, guide_steps(site)[2].split("start()")[0])
     script = f"{options.replace('web-a', 'prover')}exec env $(cat service.env) {settings['ExecStart']}"
     with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as manager:
         manager.bind(str(open_folder / "notify"))
@@ -155,7 +150,7 @@ def test_the_unit_gets_ready_counts_a_crashed_worker_and_stops(shell, verifier, 
 
 @needs_root
 def test_the_deployment_gets_ready_with_its_capabilities(shell, site, verifier, open_folder, build_dir):
-    pod, address = DEPLOYMENT["spec"]["template"]["spec"], free_address()
+    pod, address = DEPLOYMENT["spec"]["template"]["spec"], site.reserve_address()
     (install,), (web, verdict) = pod["initContainers"], pod["containers"]
     places = {
         "/var/cache/warpguard": "empty",

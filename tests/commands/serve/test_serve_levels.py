@@ -1,5 +1,6 @@
 """Levels and modes, from the prover's hello to the token and the store; a launch's cost on the link."""
 
+import functools
 import struct
 from pathlib import Path
 
@@ -10,14 +11,17 @@ from support.harness.serve import REFUSAL, STOPS, WELCOME, eventually, policy_of
 
 LEVELS = ["check", "function", "block"]
 NEVER_ENDS = "\ntime.sleep(600)"
-# 60 kernels, a quarter of which grow with each token, and two waits a token.
+# 60 kernels, a quarter of which grow with each token, and two waits a token. Signatures come by the time, so
+# the agent's clock moves only by the pauses.
 GENERATES_TEXT = """
+from fake_clock import Clock
+clock = Clock("{clock}")
 kernels = [function(owner, name) for owner in [module() for _ in range(30)] for name in ("plain", "dispatch")]
 for token in {tokens}:
     for at, each in enumerate(kernels):
         launch(each, blocks=1 if at % 4 else 100 + token)
         if at % 30 == 0:
-            call("cuCtxSynchronize"); time.sleep({pause})
+            call("cuCtxSynchronize"); time.sleep({pause}); clock.leap({step})
 """
 
 
@@ -90,7 +94,10 @@ def test_enforce_stops_a_fault_while_the_verifier_hears_nothing(site, server):
 
 @pytest.mark.parametrize(("tokens", "pause"), [(500, 0), (60, 0.01)], ids=["fast", "slow"])
 def test_a_launch_takes_at_most_8_bytes_on_the_disk_and_on_the_wire(site, tokens, pause):
-    learned = site.script(GENERATES_TEXT.format(tokens=[0, tokens], pause=0))
+    clock = site.new_clock()
+    clock.hold()
+    source = functools.partial(GENERATES_TEXT.format, clock=clock.path, step=max(pause, 0.001))
+    learned = site.script(source(tokens=[0, tokens], pause=0))
     site.must(
         "learn",
         "-o",
@@ -105,8 +112,9 @@ def test_a_launch_takes_at_most_8_bytes_on_the_disk_and_on_the_wire(site, tokens
         *learned,
     )
     proxy = site.proxy(site.serve())
-    command = site.script(GENERATES_TEXT.format(tokens=range(tokens), pause=pause))
-    launches = site.attest(proxy, command, "--save", "evidence").expect("pass", 0).report["launches"]
+    command = site.script(source(tokens=range(tokens), pause=pause))
+    outcome = site.attest(proxy, command, "--save", "evidence", clock=clock)
+    launches = outcome.expect("pass", 0).report["launches"]
     sizes = len(proxy.recording) / launches, (site.folder / "evidence").stat().st_size / launches
     print(sizes)
     assert (launches, max(sizes) <= 8) == (60 * tokens, True)

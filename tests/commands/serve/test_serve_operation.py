@@ -98,7 +98,11 @@ def status_under(site, server, model, step):
 def test_a_roll_out(site, models):
     server = site.serve(*METRICS, model="models")
     assert status_under(site, server, "new", "twice") == 125
-    lasting = site.start(server, site.script(WAITS + "; launch(plain)"), "--model", "old").started()
+    lasting = site.start(
+        server, site.script(WAITS + "; launch(plain)"), "--model", "old", "--monitor", "gate"
+    )
+    # Once it has ruled on the first launch, the verifier has read the graph and needs the folder no more.
+    eventually(lambda: metrics_of(server)["checkpoints_total allow"])
 
     shutil.copytree(site.folder / "new", models / "new")
     (models / ".half-copied").mkdir()

@@ -14,16 +14,17 @@ CONNECTIONS = "FROM pg_stat_activity WHERE application_name = 'warpguard'"
 
 
 def test_replicas_share_the_results_and_get_over_a_crash_of_the_database(site, postgres):
-    url = postgres.new_store()
-    first, second = site.serve(store=url), site.serve(store=url)
+    url, clock = postgres.new_store(), site.new_clock()
+    first, second = site.serve(store=url), site.serve(store=url, clock=clock)
     waiting = site.start(first, site.script(WAITS)).started()
     outcomes = [site.attest(second, site.steps("deep")).expect("violation", 86)]
     postgres.stop()
-    try:
-        late = site.start(second, site.steps("once"))
-        assert site.tool("results", "status", "--store", url, "web").returncode == 2
-    finally:
-        postgres.start()
+    with clock.held():  # A new session waits only a few seconds for the database.
+        try:
+            late = site.start(second, site.steps("once"))
+            assert site.tool("results", "status", "--store", url, "web").returncode == 2
+        finally:
+            postgres.start()
     outcomes += [late.finish().expect("pass", 0)]
     postgres.sql(f"SELECT pg_terminate_backend(pid) {CONNECTIONS}")
     outcomes.insert(0, waiting.finish().expect("pass", 0))

@@ -13,9 +13,12 @@ from support.harness.serve import (
     METRICS,
     PATIENCE,
     REFUSAL,
+    SILENCE,
+    SILENCE_MS,
     WELCOME,
     eventually,
     policy_of,
+    stall,
 )
 
 # Runs each line that it is given, and answers with an empty one.
@@ -32,9 +35,9 @@ CHECK = 3  # the level, as a hello gives it
 
 
 class Service:
-    def __init__(self, site, server, *options):
-        self.site = site
-        self.prover = site.start(server, site.script(SERVICE), "--token-interval", "1", *options).started()
+    def __init__(self, site, server, *options, clock=None):
+        self.site, command = site, site.script(SERVICE)
+        self.prover = site.start(server, command, "--token-interval", "1", *options, clock=clock).started()
         self.finish = self.prover.finish
 
     def do(self, line):
@@ -131,12 +134,13 @@ def test_services_and_their_probes_get_over_the_loss_of_postgresql_and_a_replica
 
 
 def test_a_paused_verifier_holds_nothing_up_and_cannot_spoil_the_session(site, server):
-    replica = site.serve()
-    service = Service(site, server, "--verifier", replica.address, "--verifier-timeout", "1500").do(CLEAN)
+    replica, clock = site.serve(), site.new_clock()
+    options = ["--verifier", replica.address, "--verifier-timeout", SILENCE_MS]
+    service = Service(site, server, *options, clock=clock).do(CLEAN)
     service.judged()
-    server.process.send_signal(signal.SIGSTOP)
+    stall(server.process)
     service.do("for _ in range(5000): launch(plain)")
-    replica.logged(": resumed: ")
+    clock.leap_until(SILENCE, lambda: ": resumed: " in replica.log())
     server.process.send_signal(signal.SIGCONT)
     server.logged(": may be resumed: ")
     assert service.judged()["warpguard.coverage"]["launches"] == 5001
@@ -185,7 +189,7 @@ def test_a_command_that_ends_with_no_verifier_has_a_true_status(site, server):
 
 def test_a_violation_that_no_verifier_heard_of_is_delivered_by_the_next_run(site, server):
     def unsent():
-        return list(site.folder.glob("cache/unsent/*"))
+        return list(site.folder.glob("cache/unsent/[!.]*"))
 
     ended, killed, clean, running = services = [
         Service(site, server, "--verifier-wait", "0") for _ in range(4)
@@ -199,7 +203,7 @@ def test_a_violation_that_no_verifier_heard_of_is_delivered_by_the_next_run(site
     eventually(lambda: len(unsent()) == 3)
     killed.prover.process.kill()
     killed.prover.process.wait()
-    running.prover.process.send_signal(signal.SIGSTOP)
+    stall(running.prover.process)
     assert {path.stat().st_mode & 0o777 for path in unsent()} == {0o600}
 
     stranger = site.serve(store="other.db")
@@ -230,9 +234,11 @@ def test_a_full_spool_never_passes_and_hides_no_violation(site, server):
 
 @pytest.mark.parametrize("death", [signal.SIGKILL, signal.SIGTERM])
 def test_at_a_tracing_level_the_session_ends_and_the_workload_does_not(site, death):
-    server = site.serve("--grace", "0")
+    clock = site.new_clock()
+    server = site.serve("--grace", "0", clock=clock)
     service = Service(site, server, "--level", "function", "--ring-size", "16")
     assert service.do("gpu = Gpu(16); gpu.launch(plain)").judged()["warpguard.verdict"] == "pass"
+    clock.hold()  # A session has only a moment for its farewell.
     server.process.send_signal(death)
     service.says("no longer attested")
     outcome = service.do("gpu.launch(plain, blocks=500)").finish().expect("incomplete", 125)

@@ -46,13 +46,14 @@ def test_two_hundred_provers_at_once(site):
 
 @pytest.fixture
 def balance(site, required_tool):
-    """balance(replicas) starts HAProxy with the file that we ship, on loopback."""
+    """balance(replicas) starts HAProxy with the file that we ship, on loopback. A slow replica stays up."""
     haproxy = shutil.which("haproxy", path="/usr/sbin") or required_tool("haproxy")
 
     def start(replicas):
         listener = site.closing.enter_context(socket.create_server(("127.0.0.1", 0)))
         text = (PACKAGING / "haproxy" / "haproxy.cfg").read_text()
         text = text.replace("bind :7433", f"bind fd@{listener.fileno()}")
+        text = text.replace("    option httpchk", "    timeout check 2m\n    option httpchk")
         for number, replica in enumerate(replicas, 1):
             ours = f"{replica.address} check port {endpoint_of(replica.metrics_address)[1]}"
             text = text.replace(f"192.0.2.{number}:7433 check port 9433", ours)

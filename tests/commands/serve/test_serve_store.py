@@ -6,7 +6,7 @@ import sqlite3
 
 import pytest
 
-from support.harness.serve import STOPS, WAITS, policy_of
+from support.harness.serve import STOPS, WAITS, eventually, policy_of
 
 SERVE = "serve --listen 127.0.0.1:0 --model model --key verifier.key --trust prover.pub --store"
 FOREIGN = "it is not a store of WarpGuard's results"
@@ -120,7 +120,9 @@ def remove_store(site, _):
 
 @pytest.mark.parametrize("mishap", [fill_disk, remove_store])
 def test_a_result_that_cannot_be_stored_is_not_acknowledged(site, server, mishap):
-    prover = site.start(server, site.script(WAITS), "--verifier-wait", "0").started()
+    options = ["--verifier-wait", "0", "--token-interval", "3600"]
+    prover = site.start(server, site.script(WAITS), *options).started()
+    eventually(prover.token)  # The first epoch is stored, so the next thing to store is the result.
     mishap(site, server)
     outcome = prover.finish().expect("incomplete", 125)
     assert (outcome.token, "it cannot store the result" in outcome.stderr) == ("", True), outcome.stderr

@@ -4,6 +4,7 @@ import base64
 import json
 import shutil
 import socket
+import time
 from pathlib import Path
 
 import jwt
@@ -29,6 +30,7 @@ def statuses(site, outcome):
 
 
 def test_the_claims(site, server):
+    began = int(time.time())
     outcome = site.attest(server, site.steps("once"), "--name", 'démo "1"').expect("pass", 0)
     claims = decode(site, outcome.token)
     policy = f"policy:warpguard/sha256:{policy_of(site)}"
@@ -39,7 +41,7 @@ def test_the_claims(site, server):
         return {**dotted, "ear_status": status, "ear_appraisal_policy_ids": [policy]}
 
     judged_until, coverage = claims["warpguard.judged_until"], claims["warpguard.coverage"]
-    assert 0 <= claims["iat"] - judged_until <= 1
+    assert began <= judged_until <= claims["iat"] <= time.time()
     assert sum(coverage.pop("kernels").values()) == 1
     assert claims == {
         "eat_profile": "tag:github.com,2023:veraison/ear",

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from support.harness.serve import PATIENCE, WAITS, eventually, policy_of
+from support.harness.serve import PATIENCE, WAITS, eventually, policy_of, stall
 
 SHARED_KEYS = (
     "verdict",
@@ -81,7 +81,7 @@ def test_a_violation_is_shown_while_the_command_runs_and_outlasts_the_verifier(s
         server, site.script("launch(plain, blocks=2)\n" + WAITS), "--verifier-wait", "0"
     ).started()
     eventually(lambda: "violation" in [event["event"] for event in prover.events()])
-    assert "warpguard: violation (class E): wrong launch shape" in prover.stderr()
+    eventually(lambda: "warpguard: violation (class E): wrong launch shape" in prover.stderr())
     server.process.kill()
     outcome = prover.finish().expect("violation", 86)
     assert [violation["class"] for violation in outcome.report["violations"]] == ["E"]
@@ -151,7 +151,7 @@ def test_an_unknown_model_is_refused(site, server):
 
 
 def test_a_verifier_that_is_stopped_or_gone_is_not_waited_for(site, server):
-    server.process.send_signal(signal.SIGSTOP)
+    stall(server.process)
     assert "it did not answer within 500 ms" in refused(site, server, "--verifier-timeout", "500")
     server.process.kill()
     server.process.wait()

@@ -11,6 +11,7 @@ from support.harness.attest import classes
 
 SMALL = ("--save-keep", "1")  # only the first file, the last two parts and a first violation stay
 WORK = """
+from fake_clock import Clock
 def newest():
     return max([0, *(int(path.suffix[1:]) for path in Path("{folder}").glob("evidence.[0-9]*"))])
 def work_for(parts):
@@ -44,7 +45,10 @@ def test_a_clean_service_is_pruned_and_passes_unless_a_part_is_deleted_by_hand(l
     name = "chat \x1b[2J<b>"
     library = shutil.copy(fake_dir / "libplugin.so", lab.folder / "libnew.so")
     steps = f"import ctypes, os; work_for(1); ctypes.CDLL('{library}'); os.utime('{library}'); work_for(3)"
-    outcome = lab.attest(service(lab, steps), "--save", lab.evidence, *SMALL, "--name", name)
+    # Parts would go on ending by the time, and the last two might have nothing of the process.
+    clock, variables = lab.own_clock()
+    steps += f"; Clock('{clock.path}').hold(); launch(plain)"
+    outcome = lab.attest(service(lab, steps), "--save", lab.evidence, *SMALL, "--name", name, **variables)
     assert outcome.status == 0
     before, last = parts(lab)
     done = verify(lab, "evidence")

@@ -34,6 +34,9 @@ add_older_driver(550 12040 ${after_550})
 add_older_driver(545 12030 ${after_545})
 add_older_driver(535 12020 ${after_535})
 
+add_library(fake_clock MODULE programs/fake_clock.c)
+target_link_libraries(fake_clock PRIVATE Threads::Threads)
+
 add_library(interposer MODULE programs/interposer.c)
 target_link_libraries(interposer PRIVATE ${CMAKE_DL_LIBS})
 

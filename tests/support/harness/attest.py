@@ -4,6 +4,8 @@ import json
 import subprocess
 import textwrap
 
+from support.fake_driver.fake_clock import Clock
+
 DISPATCH = "from fake_warps import *\ncontext(); launch(function(module(), 'dispatch'))"
 DIVERTED = "from fake_warps import *\ncontext(); launch(function(module(), 'dispatch'), divert)"
 DIVERTED_TRACE = (
@@ -41,6 +43,11 @@ class Lab:
 
     def learn(self, command, *options, **variables):
         return self.run(command, "-o", self.model, *self.host, *options, verb="learn", **variables)
+
+    def own_clock(self):
+        """Gives a clock, and the variables with which a run goes by it."""
+        clock = Clock(self.folder / "clock")
+        return clock, clock.variables(self.run.environment)
 
     def start(self, command, *options, **variables):
         return self.run.start(

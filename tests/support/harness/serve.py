@@ -4,6 +4,7 @@ import contextlib
 import hashlib
 import http.client
 import json
+import os
 import re
 import signal
 import socket
@@ -17,6 +18,7 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
+from support.fake_driver.fake_clock import Clock
 from support.paths import ROOT
 
 BEAT, HELLO, EVIDENCE, END, WELCOME, REFUSAL, RULING, DENY_ALL, TEXT, EVENTS = range(1, 11)
@@ -25,6 +27,8 @@ PATIENCE = 120  # seconds: reached only when a test fails
 PACKAGING = ROOT / "packaging"
 METRICS = ("--metrics", "127.0.0.1:0")
 PATIENT = str(PATIENCE * 1000)
+SILENCE = 600  # seconds: a timeout that passes only when a clock leaps
+SILENCE_MS = str(SILENCE * 1000)
 STOPS = ("--on-verifier-loss", "stop")
 WAITS = "launch(plain); call('cuCtxSynchronize'); print(flush=True); sys.stdin.read()"
 
@@ -35,6 +39,12 @@ def eventually(condition):
         assert time.monotonic() < end
         time.sleep(0.02)
     return found
+
+
+def stall(process):
+    """Returns once every thread has stopped."""
+    process.send_signal(signal.SIGSTOP)
+    os.waitid(os.P_PID, process.pid, os.WSTOPPED)
 
 
 def endpoint_of(address):
@@ -192,12 +202,23 @@ class Site:
             "learn", "-o", model, "--generalize", "exact", *host, "--cache-dir", "cache", "--", *command
         )
 
-    def spawn(self, arguments, stderr, stdin=subprocess.PIPE):
+    def new_clock(self):
+        """For `clock=` in serve() and start()."""
+        return Clock(self.folder / f"clock{len(self.processes)}")
+
+    def reserve_address(self):
+        """Until the site closes, the kernel gives this port only to one who names it."""
+        holder = self.closing.enter_context(socket.socket())
+        holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        holder.bind(("127.0.0.1", 0))
+        return f"127.0.0.1:{holder.getsockname()[1]}"
+
+    def spawn(self, arguments, stderr, stdin=subprocess.PIPE, clock=None):
         with stderr.open("w") as stream:
             process = subprocess.Popen(
                 [self.warpguard, *arguments],
                 cwd=self.folder,
-                env=self.environment,
+                env=self.environment | (clock.variables(self.environment) if clock else {}),
                 stdin=stdin,
                 stdout=subprocess.PIPE,
                 stderr=stream,
@@ -206,13 +227,14 @@ class Site:
         self.processes.append(process)
         return process
 
-    def serve(self, *options, listen="127.0.0.1:0", model="model", store="results.db"):
+    def serve(self, *options, listen=None, model="model", store="results.db", clock=None):
+        listen = listen or self.reserve_address()
         files = ["--model", model, "--key", "verifier.key", "--trust", "prover.pub", "--store", store]
-        return self.serve_as(["serve", "--listen", listen, *files, "--timeout", PATIENT, *options])
+        return self.serve_as(["serve", "--listen", listen, *files, "--timeout", PATIENT, *options], clock)
 
-    def serve_as(self, arguments):
+    def serve_as(self, arguments, clock=None):
         log = self.folder / f"server{len(self.processes)}.log"
-        process = self.spawn(arguments, log)
+        process = self.spawn(arguments, log, clock=clock)
         lines = [process.stdout.readline() for _ in range(1 + ("--metrics" in arguments))]
         assert lines[0].startswith("listening on "), log.read_text()
         address, *metrics_address = (line.split()[-1] for line in lines)
@@ -227,13 +249,13 @@ class Site:
     def result(self, session, store="results.db"):
         return json.loads(self.must("results", "show", "--store", store, session))
 
-    def start(self, server, command, *options, trust="verifier.pub", host=("--host", "off"), **streams):
+    def start(self, server, command, *options, trust="verifier.pub", host=("--host", "off"), **more):
         stem = self.folder / f"prover{len(self.processes)}"
         link = ["--verifier", server.address, "--verifier-timeout", PATIENT, "--trust", trust]
         files = ["--report", f"{stem}.json", "--events", f"{stem}.events", "--token", f"{stem}.jwt"]
         rest = ["--model", "model", "--key", "prover.key", "--cache-dir", "cache", *host, *options]
         arguments = ["attest", *link, *files, *rest, "--", *command]
-        return Prover(self.spawn(arguments, stem.with_suffix(".err"), **streams), stem)
+        return Prover(self.spawn(arguments, stem.with_suffix(".err"), **more), stem)
 
     def attest(self, server, command, *options, **more):
         return self.start(server, command, *options, **more).finish()
@@ -308,6 +330,7 @@ class Proxy:
     def __init__(self, server, piece=1 << 16, pause=0.0):
         self.server, self.piece, self.pause = server, piece, pause
         self.recording = b""
+        self.taken, self.delivered = [0, 0], [0, 0]  # pieces, from the server and from the prover
         self.flowing = threading.Event()  # from the prover to the server
         self.flowing.set()
         self.listener = socket.create_server(("127.0.0.1", 0))
@@ -321,6 +344,11 @@ class Proxy:
         self.flowing.set()
         self.listener.close()
 
+    def await_traffic(self):
+        """Waits until each side has been given something that had not reached us before."""
+        before = list(self.taken)
+        eventually(lambda: all(now > then for now, then in zip(self.delivered, before, strict=True)))
+
     def carry(self):
         with self.listener.accept()[0] as prover, socket.create_connection(self.server.endpoint) as server:
             back = threading.Thread(target=self.pump, args=(server, prover, False), daemon=True)
@@ -331,10 +359,12 @@ class Proxy:
     def pump(self, source, target, from_prover):
         with contextlib.suppress(OSError):
             while data := source.recv(self.piece):
+                self.taken[from_prover] += 1
                 if from_prover:
                     self.recording += data
                     self.flowing.wait()
                 target.sendall(data)
+                self.delivered[from_prover] += 1
                 time.sleep(self.pause)
         with contextlib.suppress(OSError):
             target.shutdown(socket.SHUT_WR)
