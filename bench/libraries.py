@@ -75,6 +75,20 @@ def cholesky() -> Step:
     return lambda: torch.linalg.cholesky(matrix)
 
 
+def integers(limit: int, *shape: int) -> Tensor:
+    return torch.randint(limit, shape, device="cuda")
+
+
+def embedding_bag() -> Step:
+    table, bags = random(1 << 18, 128), integers(1 << 18, 1 << 14, 32)
+    return lambda: nn.functional.embedding_bag(bags, table)
+
+
+def cross_entropy() -> Step:
+    scores, labels = random(4096, 32000), integers(32000, 4096)
+    return lambda: nn.functional.cross_entropy(scores, labels, reduction="none")
+
+
 def enlarged(image: Tensor) -> Tensor:
     return nn.functional.interpolate(image[None, None], scale_factor=2, mode="bicubic")
 
@@ -100,6 +114,12 @@ WORKLOADS: dict[str, tuple[Callable[[], Step], int]] = {
     "prefix-sum": (lambda: on_matrix(lambda m: (m > 0).cumsum(1), 4096, torch.float32), 250),
     "bicubic": (lambda: on_matrix(enlarged, 2048, torch.float32), 100),
     "log-gamma": (lambda: on_matrix(torch.lgamma, 4096, torch.float32), 40),
+    "qr": (lambda: on_matrix(lambda m: torch.linalg.qr(m)[1], 2048, torch.float32), 6),
+    "embedding-bag": (embedding_bag, 400),
+    "unique": (lambda: integers(1 << 20, 1 << 22).unique, 100),
+    "argmax": (lambda: on_matrix(lambda m: m.argmax(1), 4096, torch.float32), 1500),
+    "nonzero": (lambda: on_matrix(lambda m: (m > 1).nonzero(), 4096, torch.float32), 300),
+    "cross-entropy": (cross_entropy, 150),
     **{name: (partial(inference, name), 20) for name in NETWORKS},
 }
 

@@ -15,7 +15,8 @@ GROUPS = {
     "libraries": "resnet50-batch-64 resnet50-batch-1 transformer transformer-short transformer-training "
     "graph-replay tiny-launches matmul fft eigh float64-math",
     "branching": "sort integer-division",
-    "operations": "softmax top-k cholesky prefix-sum bicubic log-gamma",
+    "operations": "softmax top-k cholesky prefix-sum bicubic log-gamma "
+    "qr embedding-bag unique argmax nonzero cross-entropy",
     "calls": "direct nested pointer virtual",
     "recursion": "chain tree",
     "rendering": "list hierarchy",
