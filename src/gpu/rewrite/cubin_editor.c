@@ -231,11 +231,27 @@ static void write_segments(const struct cubin_editor *editor, const struct layou
 	}
 }
 
+/* Sections may share all their bytes, as they do from sm_100 on. One that shares a part would be torn. */
+static const struct elf_section *find_torn(const struct elf *elf, const struct layout *layout)
+{
+	for (const struct elf_section *each = elf->sections; each < elf->sections + elf->section_count;
+	     each++) {
+		uint64_t first = each->header.sh_offset;
+
+		if (each->bytes.size &&
+		    shifted(layout, first + each->bytes.size - 1) - shifted(layout, first) >=
+		            each->bytes.size)
+			return each;
+	}
+	return NULL;
+}
+
 bool editor_write(struct cubin_editor *editor, struct buffer *out, struct error *err)
 {
 	const struct elf *elf = &editor->cubin->elf;
 	Elf64_Ehdr header = elf->header;
 	struct layout layout = {0};
+	const struct elf_section *torn = NULL;
 	bool done = !editor->failed && !editor->image.failed && list_insertions(editor, &layout);
 
 	if (done) {
@@ -247,8 +263,12 @@ bool editor_write(struct cubin_editor *editor, struct buffer *out, struct error 
 		buffer_patch(out, 0, &header, sizeof(header));
 		write_section_headers(editor, &layout, header.e_shoff, out);
 		write_segments(editor, &layout, out);
+		torn = find_torn(elf, &layout);
 	}
 	free(layout.insertions.items);
+	if (torn)
+		return FAIL(err, "section %.100s overlaps one that must grow; a section header is damaged",
+		            torn->name);
 	return (done && !out->failed) ||
 	       FAIL(err, "the rewritten cubin does not fit in memory or in an ELF file");
 }

@@ -177,6 +177,17 @@ def test_an_object_is_refused(harden, compile_cuda):
     assert not done.copy.exists()
 
 
+def test_a_section_that_reaches_past_the_end_of_the_names_is_not_torn(harden, cubin, tmp_path):
+    data, parsed = bytearray(cubin.read_bytes()), Cubin(cubin.read_bytes())
+    names = parsed.named[".shstrtab"]
+    header = struct.unpack_from("<Q", data, 40)[0] + 64 * parsed.named[".debug_frame"].index
+    struct.pack_into("<QQ", data, header + 24, names.offset + names.size - WORD, 2 * WORD)
+    (tmp_path / "overlapping").write_bytes(data)
+    done = harden(tmp_path / "overlapping", "--profile=full", status=BAD_INPUT)
+    assert "section .debug_frame overlaps one that must grow" in done.stderr
+    assert not done.copy.exists()
+
+
 @pytest.mark.parametrize("eighth", range(8))
 def test_a_cut_cubin_is_an_error_and_an_old_copy_stays(harden, cubin, tmp_path, eighth):
     data = cubin.read_bytes()
