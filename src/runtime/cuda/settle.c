@@ -329,6 +329,8 @@ static CUresult end_wait(const struct wait *wait, CUresult result)
 		note_result(wait->ward, &wait->counts, result);
 	if (result == DRIVER_OK)
 		checkpoint_after_wait(wait->stream, wait->records);
+	if (result == DRIVER_OK && wait->ward)
+		readings_after_wait(wait->ward->context, !wait->stream);
 	return result;
 }
 

@@ -5,7 +5,6 @@
 #include "runtime/readings/post.h"
 
 #include <stdlib.h>
-#include <sys/mman.h>
 #include <sys/syscall.h>
 
 #include "base/clock.h"
@@ -16,7 +15,7 @@
 #include "runtime/table.h"
 #include "runtime/way/filter.h"
 
-enum { IDLE_PATIENCE_MS = 2, RETRY_MS = 100, NO_SUCH_CALL = 1000 };
+enum { IDLE_PATIENCE_MS = 2, RETRY_MS = 100, SYSTEM_CALLS = 512 };
 
 static _Atomic(struct post *) posts;
 static atomic_bool is_needed;
@@ -89,27 +88,36 @@ static struct post *post_of(CUcontext context)
 	return post;
 }
 
-/* The driver's compiler makes system calls that we cannot all foresee, and a filter may kill the process for
- * one. So the filters must allow what they do not name, and must not name a call for files, memory or
- * threads. */
-static bool may_compile(void)
+static bool is_needless(long call)
 {
 	/* clang-format off */
 	static const long calls[] = {
-		NO_SUCH_CALL, SYS_openat, SYS_close, SYS_read, SYS_write, SYS_lseek, SYS_fstat, SYS_newfstatat,
-		SYS_fcntl, SYS_flock, SYS_ftruncate, SYS_getdents64, SYS_mkdirat, SYS_unlinkat, SYS_fchmodat,
-		SYS_munmap, SYS_madvise, SYS_brk, SYS_ioctl, SYS_futex, SYS_clone, SYS_prctl,
-#ifdef SYS_open
-		SYS_open, SYS_stat, SYS_mkdir, SYS_unlink, SYS_rename, SYS_chmod,
-#endif
+		SYS_socket, SYS_socketpair, SYS_connect, SYS_bind, SYS_listen, SYS_accept, SYS_accept4, SYS_shutdown,
+		SYS_sendto, SYS_recvfrom, SYS_sendmsg, SYS_recvmsg, SYS_sendmmsg, SYS_recvmmsg,
+		SYS_execve, SYS_execveat, SYS_ptrace, SYS_process_vm_readv, SYS_process_vm_writev,
+		SYS_mount, SYS_umount2, SYS_pivot_root, SYS_chroot, SYS_unshare, SYS_setns, SYS_setuid, SYS_setgid,
+		SYS_reboot, SYS_kexec_load, SYS_init_module, SYS_finit_module, SYS_delete_module, SYS_swapon,
+		SYS_swapoff, SYS_bpf, SYS_perf_event_open, SYS_userfaultfd, SYS_keyctl, SYS_add_key, SYS_request_key,
 	};
 	/* clang-format on */
 
 	for (size_t i = 0; i < COUNT_OF(calls); i++)
-		if (!filter_allows_any(calls[i]))
+		if (calls[i] == call)
+			return true;
+	return false;
+}
+
+/* The driver's compiler and a new thread make system calls that we cannot foresee, and a filter may kill the
+ * process for one. So the filters must allow every call, with ordinary arguments and with all flags, but
+ * those for the network, for other programs and for running the machine. */
+static bool may_compile(void)
+{
+	for (long call = 0; call < SYSTEM_CALLS; call++)
+		if (!is_needless(call) &&
+		    !(filter_allows_any(call) &&
+		      filter_allows(NULL, call, (const long[]){-1, -1, -1, -1, -1, -1})))
 			return false;
-	return filter_allows(NULL, SYS_mmap,
-	                     (const long[6]){0, FILTER_ANY, PROT_READ | PROT_EXEC, MAP_PRIVATE});
+	return true;
 }
 
 static bool load_reader(struct post *post)
@@ -178,6 +186,24 @@ static const void *residence_key(const struct post *post, uint32_t load)
 	return (const void *)(uintptr_t)((uint64_t)post->number << 32 | load);
 }
 
+static void retry(struct post *post)
+{
+	if (post->state != POST_CLOSED || milliseconds_now() < post->retry_at)
+		return;
+	post->retry_at = milliseconds_now() + RETRY_MS;
+	post_open(post, false, milliseconds_now() + IDLE_PATIENCE_MS);
+}
+
+void readings_after_wait(CUcontext context, bool is_for_all)
+{
+	struct post *post = context ? post_find(context) : NULL;
+
+	if (post && is_for_all)
+		post_open(post, false, milliseconds_now() + IDLE_PATIENCE_MS);
+	else if (post)
+		retry(post);
+}
+
 void readings_note_launch(uint32_t load, CUcontext context)
 {
 	struct post *post = context ? post_of(context) : NULL;
@@ -195,12 +221,10 @@ void readings_note_launch(uint32_t load, CUcontext context)
 			          (uintptr_t)residence_key(post, load));
 		runtime_unlock();
 	}
-	if (image) {
+	if (image)
 		arrive(post, image);
-	} else if (post->state == POST_CLOSED && milliseconds_now() >= post->retry_at) {
-		post->retry_at = milliseconds_now() + RETRY_MS;
-		post_open(post, false, 0);
-	}
+	else
+		retry(post);
 }
 
 static bool is_of_load(uint64_t key, void *load)

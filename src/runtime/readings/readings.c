@@ -14,7 +14,7 @@
 #include "runtime/session.h"
 #include "runtime/table.h"
 
-enum { INTERVAL_MS = 1000, SOON_MS = 20, LAST_PATIENCE_MS = 5000 };
+enum { INTERVAL_MS = 1000, SOON_MS = 20, BRIEF_PATIENCE_MS = 250, LAST_PATIENCE_MS = 5000 };
 
 static struct readings {
 	atomic_bool is_over;
@@ -183,10 +183,10 @@ static void miss_last(const struct post *post, const struct image *image, const 
 		session_tell(REQUEST_CODE_MISSED, "%s", cause);
 }
 
-/* Another thread may be loading the reader. */
+/* Even an idle context takes a moment to say so. Another thread may be loading the reader. */
 static void open_and_take_turn(struct post *post, int64_t deadline)
 {
-	post_open(post, false, 0);
+	post_open(post, false, milliseconds_now() + BRIEF_PATIENCE_MS);
 	while (post->state == POST_OPENING && context_pause_before(deadline))
 		continue;
 	take_turn();
@@ -254,14 +254,10 @@ void readings_before_end(CUcontext context, bool likely)
 
 	if (!post)
 		return;
-	if (holds(post, NULL)) {
-		int64_t deadline = milliseconds_now() + LAST_PATIENCE_MS;
-
-		if (likely)
-			read_last(post, NULL, true, deadline);
-		else
-			read_once(post, deadline);
-	}
+	if (likely && holds(post, NULL))
+		read_last(post, NULL, true, milliseconds_now() + LAST_PATIENCE_MS);
+	else if (holds(post, NULL))
+		read_once(post, milliseconds_now() + BRIEF_PATIENCE_MS);
 	take_turn();
 	post->pauses++;
 	post->was_read = likely;

@@ -8,6 +8,8 @@
 /* Gives the context its reader, if an image needs one and that delays no kernel. `has_waited` says that the
  * driver has just waited for the context's kernels. The context may be NULL. */
 void readings_catch_up(CUcontext context, bool has_waited);
+/* The same, after one of the program's own waits, for a stream or for all. */
+void readings_after_wait(CUcontext context, bool is_for_all);
 /* Notes that an image with places has been loaded. */
 void readings_expect(void);
 /* Draws the key and starts the thread that reads at intervals, unless that has been done. */

@@ -9,7 +9,7 @@ import subprocess
 import pytest
 
 from support.harness.attest import classes
-from support.harness.confinement import FLOCK, KILLS, filter_source
+from support.harness.confinement import CALLS, KILLS, NEEDED, filter_source
 from support.harness.sass import ALL_SMS
 from support.interpreter.ptx import run_warp
 from support.paths import FAKE_DRIVER, TESTS
@@ -237,6 +237,10 @@ call('cuStreamEndCapture', stream, byref(c_void_p())); call('cuCtxSynchronize')
 
 
 GREEN = "green = make('fake_green_context', 0); call('cuCtxPushCurrent_v2', green)\n"
+FILTERED = "the process's filter of system calls may not allow the driver to compile our reader"
+FILTERS = [
+    filter_source(6, KILLS, calls={name: (*CALLS[name], NEEDED[name][i]) for name in CALLS}) for i in range(4)
+]
 BUSY = "the GPU was too busy for a last reading"
 
 
@@ -272,19 +276,30 @@ def test_a_last_reading_that_is_missed_is_counted_with_the_cause(lab, source, re
             "the driver cannot load the kernel that reads code (CUDA error 223)",
         ),
         ("if FAULT: call('fake_fill_gpu')", {}, BUSY),
-        (
-            f"if FAULT: exec({filter_source(1, KILLS, calls=FLOCK)!r})",
-            {},
-            "the process's filter of system calls may not allow the driver to compile our reader",
-        ),
+        *((f"if FAULT: exec({each!r})", {}, FILTERED) for each in FILTERS),
     ],
-    ids=["no compiler", "no room", "a filter"],
+    ids=["no compiler", "no room", "no flock", "no getrandom", "no mprotect", "no clone3"],
 )
 def test_a_write_to_code_that_is_never_read_does_not_pass(lab, before, variables, reason):
     source, _ = learned(lab, LINKED.replace("context(); ", f"context()\n{before}\n") + WRITE)
     outcome = lab.attest_and_verify(source, FAULT=1, **variables)
-    assert outcome.report["verdict"] == "incomplete"
+    assert (outcome.report["verdict"], outcome.report["workload_exit"]) == ("incomplete", 0)
     assert [gap["reason"] for gap in outcome.report["gaps"]] == [f"loaded code cannot be read back: {reason}"]
+
+
+def test_a_context_that_is_slow_to_say_that_it_is_idle_is_read_at_its_end(lab):
+    source, _ = learned(lab, ENDINGS["library"], FAKE_SLOW_EVENTS=60)
+    assert changes(lab.attest(source, FAULT=1, FAKE_SLOW_EVENTS=60)) == [("change", "twice(int)")]
+
+
+def test_a_reader_that_found_the_context_busy_is_loaded_after_the_programs_wait(lab):
+    source, _ = learned(
+        lab,
+        "context(); call('fake_spin'); code = library('linked.cubin'); launch(kernel(code, 'dispatch'))\n"
+        + WRITE
+        + "call('cuCtxSynchronize'); await_reading()\nif FAULT: os.kill(os.getpid(), 9)",
+    )
+    assert lab.attest(source, FAULT=1).report["verdict"] == "violation"
 
 
 def test_run_reads_nothing_back(lab, run):

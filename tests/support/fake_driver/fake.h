@@ -19,6 +19,7 @@
  *   FAKE_NO_ATTRIBUTES 1: cuFuncGetAttribute() fails
  *   FAKE_READER      a file, where the runtime's own kernel is written. It counts as no load
  *   FAKE_READER_ERROR what the load of that returns
+ *   FAKE_SLOW_EVENTS an event is not ready the first so many times that it is asked
  */
 #ifndef WARPGUARD_TESTS_FAKE_H
 #define WARPGUARD_TESTS_FAKE_H

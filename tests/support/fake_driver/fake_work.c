@@ -4,6 +4,7 @@
 #include "fake.h"
 
 static unsigned waits;
+static _Thread_local unsigned long queries; /* since an event was recorded */
 
 CUresult fake_set_outcome(CUresult outcome)
 {
@@ -52,6 +53,7 @@ CUresult cuEventCreate(CUevent *event, unsigned flags)
 
 CUresult cuCtxRecordEvent(CUcontext context, CUevent event)
 {
+	queries = 0;
 	if (!outside_captures())
 		return CAPTURE_UNSUPPORTED;
 	return object_of(event, EVENT)->owner == object_of(context, CONTEXT) ? DRIVER_OK : INVALID_HANDLE;
@@ -61,7 +63,8 @@ CUresult cuEventQuery(CUevent event)
 {
 	const struct object *context = object_of(event, EVENT)->owner;
 
-	return context->spins ? DRIVER_NOT_READY : outcome_of(context);
+	return context->spins || queries++ < setting("FAKE_SLOW_EVENTS", 0) ? DRIVER_NOT_READY
+	                                                                    : outcome_of(context);
 }
 
 CUresult cuEventSynchronize(CUevent event)

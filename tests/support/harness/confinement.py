@@ -12,7 +12,8 @@ needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="only root can change 
 
 # socket, connect, sendmsg, recvmsg and socketpair
 CALLS = {"x86_64": (41, 42, 46, 47, 53), "aarch64": (198, 203, 211, 212, 199)}
-FLOCK = {"x86_64": (73,), "aarch64": (32,)}
+# flock, getrandom, mprotect and clone3
+NEEDED = {"x86_64": (73, 318, 10, 435), "aarch64": (32, 278, 226, 435)}
 KILLS, REFUSES = 0x80000000, 0x50001
 
 

@@ -74,7 +74,7 @@ static void add_point(struct coder *coder, uint32_t index, bool is_in_loop)
 	struct probe *probe = &plan->probes[index];
 	double weight = is_in_loop ? IN_LOOP : 1;
 
-	if (point->kind == POINT_CALL) {
+	if (point->kind == POINT_CALL && point->target_count) {
 		const struct function *callee =
 			&plan->program->functions
 				 .items[plan->points->targets.items[point->first_target].function];
