@@ -16,8 +16,10 @@ static bool begin_anew(struct known_stretches *known)
 	size_t slots = (size_t)1 << bits;
 
 	known_free(known);
-	*known = (struct known_stretches){malloc(slots / SLOTS_PER_ENTRY * sizeof(*known->entries)), 1,
-	                                  array_new(slots + KNOWN_PROBES, sizeof(*known->index)), bits};
+	known->entries = malloc(slots / SLOTS_PER_ENTRY * sizeof(*known->entries));
+	known->index = array_new(slots + KNOWN_PROBES, sizeof(*known->index));
+	known->count = 1;
+	known->index_bits = bits;
 	if (!known->entries || !known->index)
 		known_free(known);
 	return known->index != NULL;
@@ -54,5 +56,6 @@ void known_free(struct known_stretches *known)
 {
 	free(known->entries);
 	free(known->index);
-	*known = (struct known_stretches){0};
+	known->entries = NULL;
+	known->index = NULL;
 }

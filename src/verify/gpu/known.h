@@ -21,7 +21,7 @@ struct known_stretch {
 
 /* It starts zeroed. It grows to a bound, and then begins anew. */
 struct known_stretches {
-	struct known_stretch *entries; /* the first is of no route */
+	struct known_stretch *entries; /* the first is never used */
 	uint32_t count;
 	uint16_t *index; /* a hash table of the entries' numbers */
 	unsigned index_bits;

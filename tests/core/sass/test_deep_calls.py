@@ -1,4 +1,4 @@
-"""A traced thread keeps more pending calls than one word holds, and sends the returns that it has forgotten."""
+"""A traced thread keeps more pending calls than one word holds, and sends the returns that it forgot."""
 
 from functools import cache
 

@@ -12,7 +12,7 @@ from support.interpreter.cubin import WORD
 from support.interpreter.operands import LANES, MASK
 from support.interpreter.operations import operation_of
 
-# The fixture, its kernel, its ways, the instruction that takes one, and the most steps that may lead up to that.
+# The fixture, its kernel, its ways, the instruction that takes one, and the most steps before that.
 CALL = ("large_set.cu", "dispatch", 670, "CALL", 60)
 RETURN = ("many_callers.cu", "callers", 30, "RET", 60)
 # How far apart the sections are loaded. With the second, the addresses' low halves are in no order.

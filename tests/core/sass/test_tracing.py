@@ -8,6 +8,7 @@ from itertools import product
 import pytest
 
 from support.harness.faults import FORWARD_FAULTS, first_diversion, overwrite_return, returns_into_kernel
+from support.harness.hand_edits import CALL_REL, opcode, with_displacement
 from support.harness.sass import IO, Program, finish, mask_of, output
 from support.harness.trace import (
     BEAT,
@@ -20,7 +21,9 @@ from support.harness.trace import (
     TRACE,
     Run,
     Traced,
+    kernels_of,
 )
+from support.interpreter.cubin import WORD
 from support.interpreter.image import Image
 from support.interpreter.warp import BLOCK_SIZE, GRID_ID, GRID_SIZE
 
@@ -194,3 +197,13 @@ def test_a_waiting_warp_traps_only_when_the_heartbeat_stops(whole):
     run.warp.timer += 1
     assert not run.run_for(WAIT_STEPS)
     assert run.warp.trapped
+
+
+@pytest.mark.parametrize("level", LEVELS)
+def test_a_kernel_that_calls_no_function_s_start_is_not_traced(tools, on_sm_90, level):
+    cubin = on_sm_90("whole").cubin
+    kernel = cubin.kernels["recursion"]
+    at, call = next((i, word) for i, word in enumerate(cubin.words(kernel)) if opcode(word) == CALL_REL)
+    edited = cubin.with_words(kernel.section, at * WORD, [with_displacement(call, 90, 1 << 20)])
+    kernels = kernels_of(tools, edited, level)
+    assert (kernels["recursion"].outcome, kernels["mutual"].reason) == ("unsupported", "traced")

@@ -25,6 +25,7 @@ struct coder {
 	bool failed;
 };
 
+/* NOLINTNEXTLINE(readability-non-const-parameter): assign() writes the code */
 static void add_leaf(struct coder *coder, double weight, uint32_t *code)
 {
 	coder->failed |= !ARRAY_PUSH(&coder->nodes, (struct node){weight, code, .order = coder->nodes.count});
