@@ -132,7 +132,7 @@ struct kernel_event {
 	size_t place_count;
 	const struct section_place *places;
 	struct slice graph;   /* empty unless the model is being learned, or lacks it */
-	struct slice checks;  /* as from rewrite_checks(); or at a tracing level, its lists of ways */
+	struct slice checks;  /* as from rewrite_checks(); or at a tracing level, its list of codes */
 	struct slice sources; /* see evidence/source_map.h; at most one kernel of a load has its image's */
 };
 

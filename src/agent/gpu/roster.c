@@ -67,7 +67,7 @@ static void announce(const struct client *client, const struct load *load, struc
 			rewrite_checks(load->variants[0].pooled->rewrite, description->function, &checks);
 		kernel.checks = checks.failed ? (struct slice){0} : buffer_slice(&checks);
 		if (!options->treatment.checks)
-			kernel.checks = buffer_slice(&description->ways);
+			kernel.checks = buffer_slice(&description->codes);
 		kernel.traced = description->traced;
 		kernel.places = description->places.items;
 		kernel.place_count = description->traced ? description->places.count : 0;

@@ -25,7 +25,7 @@ void kernel_list_free(struct kernel_list *list)
 	for (size_t i = 0; i < list->kernels.count; i++) {
 		free(list->kernels.items[i].symbol);
 		buffer_free(&list->kernels.items[i].graph);
-		buffer_free(&list->kernels.items[i].ways);
+		buffer_free(&list->kernels.items[i].codes);
 		free(list->kernels.items[i].places.items);
 	}
 	free(list->kernels.items);

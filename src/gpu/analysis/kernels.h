@@ -14,7 +14,7 @@ struct kernel_description {
 	/* It has probes: at LEVEL_CHECK, the one for a launch from the device. The rest holds only then. */
 	bool traced;
 	ARRAY_OF(struct section_place) places;
-	struct buffer ways; /* its points' lists, as in wire/trace.h */
+	struct buffer codes; /* as in wire/trace.h */
 	struct hint_layout hint;
 };
 

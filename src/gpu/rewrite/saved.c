@@ -72,7 +72,7 @@ static void pass_kernel(struct codec *codec, struct kernel_description *kernel,
 		CODEC_NUMBER(codec, kernel->places.items[i].key, UINT64_MAX);
 		CODEC_NUMBER(codec, kernel->places.items[i].place, UINT32_MAX);
 	}
-	codec_buffer(codec, &kernel->ways);
+	codec_buffer(codec, &kernel->codes);
 	CODEC_NUMBER(codec, kernel->hint.count, HINT_PARAMETERS);
 	for (size_t i = 0; i < kernel->hint.count; i++) {
 		CODEC_NUMBER(codec, kernel->hint.parameters[i].offset, UINT16_MAX);

@@ -26,7 +26,7 @@ struct seen_kernel {
 	char *reason;
 	struct section_place *places;
 	size_t place_count;
-	uint8_t *checks; /* or at a tracing level its ways, until kernel_load() has read them; or NULL */
+	uint8_t *checks; /* or at a tracing level its codes, until kernel_load() has read them; or NULL */
 	size_t checks_size;
 	uint8_t *sources; /* the map of its image's source lines, if it came with this kernel */
 	size_t sources_size;

@@ -115,7 +115,7 @@ static bool replay_file(const struct kernel_list *list, enum level level, const 
 		if (kernel_graph_decode(&graphs[i], buffer_slice(&kernel->graph), err))
 			routes[i] =
 				route_new(&graphs[i], level, kernel->places.items, kernel->places.count, err);
-		done = routes[i] && route_add_codes(routes[i], buffer_slice(&kernel->ways), err);
+		done = routes[i] && route_add_codes(routes[i], buffer_slice(&kernel->codes), err);
 	}
 	if (done && prints_steps)
 		replay_watch(replay, (struct path_watcher){print_step, NULL});

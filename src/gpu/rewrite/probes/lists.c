@@ -71,8 +71,8 @@ bool lists_write(const struct rewrite_plan *plan)
 		find_reached(&lister, kernel->function);
 		for (uint32_t i = 0; i < lister.count; i++)
 			FOR_RUN (p, plan->points->functions[lister.reached[i]].points)
-				append_codes(&lister, p, &kernel->ways);
-		done = !kernel->ways.failed;
+				append_codes(&lister, p, &kernel->codes);
+		done = !kernel->codes.failed;
 	}
 	free(lister.reached_by);
 	free(lister.reached);

@@ -1,4 +1,4 @@
-/* Writes for each traced kernel the lists of ways, as in wire/trace.h, by which a verifier reads its
+/* Writes for each traced kernel the list of codes, as in wire/trace.h, by which a verifier reads its
  * histories. */
 #ifndef WARPGUARD_GPU_REWRITE_PROBES_LISTS_H
 #define WARPGUARD_GPU_REWRITE_PROBES_LISTS_H
