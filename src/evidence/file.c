@@ -239,9 +239,10 @@ static bool take(void *context, struct slice bytes, bool boundary, struct error 
 	return publish(file, err) && prune(file, err);
 }
 
+/* The writer may hold the next epoch's bytes back, and the full part stays open until they come. */
 bool evidence_file_is_full(const struct evidence_file *file)
 {
-	return file->is_full;
+	return file->is_full && !file->rotates;
 }
 
 bool evidence_file_end_epoch(struct evidence_file *file, enum epoch_worth worth, struct pruning *pruning)

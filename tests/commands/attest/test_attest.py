@@ -6,7 +6,7 @@ import signal
 
 import pytest
 
-from support.harness.attest import CHANGED_OPERAND, DIVERTED_TRACE, NO_GPU_CODE, classes
+from support.harness.attest import CHANGED_OPERAND, DIVERTED_TRACE, HURRY, NO_GPU_CODE, classes
 from support.harness.serve import eventually
 from support.paths import SOURCES
 
@@ -184,7 +184,8 @@ def test_a_damaged_graph_fails_the_run(lab):
 @pytest.mark.limit
 def test_evidence_is_signed_as_it_grows_and_goes_on_in_parts(lab):
     lab.learn(lab.script("launch(plain)"))
-    command = lab.script(f"while not Path('{lab.evidence}.1').exists(): launch(plain); time.sleep(0.01)")
+    lab.own_clock()
+    command = lab.script(f"while not Path('{lab.evidence}.1').exists(): launch(plain); {HURRY}")
     outcome = lab.attest_and_verify(command, "--save-limit", "1")
     assert (outcome.report["verdict"], (lab.folder / "evidence.1").exists()) == ("pass", True)
 

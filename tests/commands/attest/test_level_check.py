@@ -100,9 +100,8 @@ def test_the_first_failed_check_is_signed_at_once(lab):
 while not Path('{lab.evidence}').exists(): time.sleep(0.005)
 print(flush=True); time.sleep(600)"""
     )
-    clock, variables = lab.own_clock()
-    clock.hold()  # No signature falls due by the time.
-    process = lab.start(command, "--save", lab.evidence, **variables)
+    lab.own_clock().hold()  # No signature falls due by the time.
+    process = lab.start(command, "--save", lab.evidence)
     assert process.stdout.readline() == "\n"
     process.kill()
     process.communicate(timeout=60)

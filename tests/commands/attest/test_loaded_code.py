@@ -8,7 +8,7 @@ import subprocess
 
 import pytest
 
-from support.harness.attest import classes
+from support.harness.attest import HURRY, classes
 from support.harness.confinement import CALLS, KILLS, NEEDED, filter_source
 from support.harness.sass import ALL_SMS
 from support.interpreter.ptx import run_warp
@@ -159,10 +159,11 @@ def test_a_write_that_is_undone_later_stays_a_violation(lab):
 
 
 def test_each_epoch_asks_for_a_reading(lab):
-    rings = """
+    lab.own_clock()
+    rings = f"""
 bell = c_uint32.from_address(mapping('warpguard-ring')[0] + READINGS - 32)
 before = bell.value
-while bell.value < before + int(os.environ.get('EPOCHS', 0)): launch(f); time.sleep(0.01)
+while bell.value < before + int(os.environ.get('EPOCHS', 0)): launch(f); {HURRY}
 """
     source, _ = learned(lab, LINKED + rings)
     assert lab.attest(source, "--save", lab.evidence, "--save-limit", "1", EPOCHS=2).status == 0

@@ -6,6 +6,8 @@ import subprocess
 
 import pytest
 
+from support.harness.attest import HURRY
+
 SECRET = "hunter2-do-not-record"
 
 
@@ -61,7 +63,8 @@ def test_arguments_are_recorded_when_asked_for_and_then_privately(lab, lax):
 def test_evidence_and_its_parts_are_private_whatever_was_there(lab, lax):
     lab.learn(lab.script("launch(plain)"))
     lab.evidence.touch(0o644)
-    source = f"while not Path('{lab.evidence}.1').exists(): launch(plain); time.sleep(0.01)"
+    lab.own_clock()
+    source = f"while not Path('{lab.evidence}.1').exists(): launch(plain); {HURRY}"
     lab.attest(lab.script(source), "--save", lab.evidence, "--save-limit", "1")
     assert modes(lab.folder, "evidence*", "state/warpguard/*.key", "cache/*") == {0o600}
     assert modes(lab.folder, "state", "state/warpguard", "cache") == {0o700}

@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from support.harness.attest import DIVERTED, classes
+from support.harness.attest import DIVERTED, HURRY, classes
 
 
 def attest(lab, source, *options):
@@ -26,12 +26,13 @@ def verdicts(lab, pattern):
 
 def until(path):
     """Source that launches until the file is there."""
-    return f"while not Path('{path}').exists(): launch(plain); time.sleep(0.01)\n"
+    return f"while not Path('{path}').exists(): launch(plain); {HURRY}\n"
 
 
 @pytest.fixture
 def lab(lab):
     lab.run.environment["XDG_CACHE_HOME"] = lab.folder
+    lab.own_clock().hold()  # Or a run that took a second would fill a part, and prune more.
     lab.learn(lab.script("launch(plain); launch(function(module(), 'dispatch'))"))
     return lab
 
@@ -91,7 +92,7 @@ def test_a_crash_loop_keeps_to_the_bound_and_keeps_each_violation(lab, level):
 def test_a_run_that_was_cut_off_is_pruned_with_its_parts_unless_it_has_a_violation(lab, is_faulty):
     source = lab.script(until("run.1")) + DIVERTED * is_faulty + "\n" + until("run.2")
     attest(lab, source, "--save", "run", "--save-limit", "1")
-    *_, last = files = sorted(lab.folder.glob("run.[1-9]"))
+    *_, last = files = sorted(lab.folder.glob("run.[1-9]*"), key=lambda path: int(path.suffix[1:]))
     last.write_bytes(last.read_bytes()[:-100])
     for _ in range(2):
         assert attest(lab, "", "--save", "run", "--save-keep", "1").returncode == 0
@@ -101,7 +102,7 @@ def test_a_run_that_was_cut_off_is_pruned_with_its_parts_unless_it_has_a_violati
 def test_a_run_that_is_still_going_keeps_its_parts_when_another_takes_its_name(lab):
     options = ["--save", "run", "--save-limit", "1", "--events", "log"]
     waits = "print(flush=True); input(); before = set(Path().glob('run.old-*'))\n"
-    waits += "while set(Path().glob('run.old-*')) == before: launch(plain); time.sleep(0.01)\n"
+    waits += f"while set(Path().glob('run.old-*')) == before: launch(plain); {HURRY}\n"
     command = lab.run.python(lab.script(until("run.1") + waits) + DIVERTED)
     line = [lab.run.warpguard, "attest", "--model", "model", *lab.host, *options, "--", *command]
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}

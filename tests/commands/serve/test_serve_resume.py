@@ -7,6 +7,7 @@ import time
 import jwt
 import pytest
 
+from support.harness.attest import HURRY
 from support.harness.serve import (
     END,
     EVIDENCE,
@@ -294,11 +295,12 @@ def test_a_prover_that_missed_its_result_gets_it_again(site, server):
 def test_only_the_sessions_own_epochs_in_their_order_pass(site, server, order, verdict):
     def epochs(name):
         signing = ["--save", name, "--save-limit", "1K", "--key", "prover.key", "--nonce", nonce]
-        source = f"while not os.path.exists('{name}.2'): launch(function(module())); time.sleep(0.02)"
+        source = f"while not os.path.exists('{name}.2'): launch(function(module())); {HURRY}"
         site.must("attest", "--model", "model", "--host", "off", *signing, "--", *site.script(source))
         parts = sorted(site.folder.glob(f"{name}.*"), key=lambda path: int(path.suffix[1:]))
         return [(site.folder / name).read_bytes(), *(path.read_bytes()[PART_HEADER:] for path in parts)]
 
+    site.environment = site.environment | site.new_clock().variables(site.environment)
     client = site.client(server)
     assert client.hello(policy_of(site), 2, CHECK)[0] == WELCOME
     nonce = site.results()[0]["nonce"]

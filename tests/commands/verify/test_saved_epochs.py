@@ -1,5 +1,5 @@
 """Saved evidence of a run that goes on: parts, pruning, and a file that still grows. A full part ends with
-the next signature, so each part here takes about a second."""
+the next signature, which comes by the time. So the agent's clock stands, and only the workload moves it."""
 
 import json
 import shutil
@@ -11,13 +11,13 @@ from support.harness.attest import classes
 
 SMALL = ("--save-keep", "1")  # only the first file, the last two parts and a first violation stay
 WORK = """
-from fake_clock import Clock
+from fake_clock import hurry
 def newest():
     return max([0, *(int(path.suffix[1:]) for path in Path("{folder}").glob("evidence.[0-9]*"))])
 def work_for(parts):
     last = newest() + parts
     while newest() < last:
-        launch(plain); time.sleep(0.02)
+        launch(plain); hurry(); time.sleep(0.02)
 """
 
 
@@ -45,10 +45,9 @@ def test_a_clean_service_is_pruned_and_passes_unless_a_part_is_deleted_by_hand(l
     name = "chat \x1b[2J<b>"
     library = shutil.copy(fake_dir / "libplugin.so", lab.folder / "libnew.so")
     steps = f"import ctypes, os; work_for(1); ctypes.CDLL('{library}'); os.utime('{library}'); work_for(3)"
-    # Parts would go on ending by the time, and the last two might have nothing of the process.
-    clock, variables = lab.own_clock()
-    steps += f"; Clock('{clock.path}').hold(); launch(plain)"
-    outcome = lab.attest(service(lab, steps), "--save", lab.evidence, *SMALL, "--name", name, **variables)
+    steps += "; hurry(-60); launch(plain)"  # No signature is due now, so the last two parts have the process.
+    lab.own_clock().hold()
+    outcome = lab.attest(service(lab, steps), "--save", lab.evidence, *SMALL, "--name", name)
     assert outcome.status == 0
     before, last = parts(lab)
     done = verify(lab, "evidence")
@@ -88,9 +87,20 @@ def test_a_clean_service_is_pruned_and_passes_unless_a_part_is_deleted_by_hand(l
     assert (parts(lab), verify(lab, kept, model="first").returncode) == ([], 0)
 
 
+def test_a_full_part_ends_one_epoch_and_no_more(lab):
+    """Many rounds follow, with no signature. One may be under way, and the run's end begins a part too."""
+    lab.learn(service(lab, "launch(plain)"))
+    steps = "work_for(1); hurry(-60); print(newest())\nfor _ in range(30): launch(plain); time.sleep(0.01)"
+    lab.own_clock().hold()
+    options = ["--save", lab.evidence, "--save-limit", "1", "--flush-interval", "10"]
+    seen = int(lab.attest(service(lab, steps), *options).stdout)
+    assert parts(lab)[-1] <= seen + 2
+
+
 def test_an_epoch_with_a_violation_outlasts_its_part_and_cannot_be_deleted_unseen(lab):
     lab.learn(service(lab, "launch(plain); launch(function(module(), 'dispatch'))"))
     steps = "work_for(1); launch(function(module(), 'dispatch'), divert); work_for(4)"
+    lab.own_clock().hold()
     assert lab.attest(service(lab, steps), "--save", lab.evidence, *SMALL).status == 86
     faulty, before, _ = parts(lab)
     done = verify(lab, "evidence")
@@ -110,6 +120,7 @@ def test_a_flood_of_one_violation_does_not_push_out_another(lab):
     steps = "work_for(1)\nfor blocks in range(2, 1100): launch(plain, blocks=blocks)\n"
     steps += "work_for(2); launch(plain, blocks=2)\n"
     steps += "work_for(1); launch(function(module(), 'dispatch'), divert); work_for(3)"
+    lab.own_clock().hold()
     outcome = lab.attest(service(lab, steps), "--save", lab.evidence, *SMALL)
     assert (outcome.status, outcome.stderr.count("filled their share of --save-keep")) == (86, 1)
     alone = [classes(verify(lab, "--alone", f"evidence.{part}").report) for part in parts(lab)]

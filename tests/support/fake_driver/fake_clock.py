@@ -52,3 +52,8 @@ class Clock:
             yield
         finally:
             self.setting.value -= 2 * time.monotonic_ns() + 1
+
+
+def hurry(seconds=0.25):
+    """For a workload that waits for something that its agent does by the time."""
+    Clock(os.environ["FAKE_CLOCK"]).leap(seconds)

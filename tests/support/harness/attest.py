@@ -22,6 +22,8 @@ NO_GPU_CODE = (
     "warpguard: no GPU code was seen; "
     "work that the command leaves to a daemon or a container is not covered\n"
 )
+# A turn of a loop that waits for the next part of the evidence. It needs a Clock.
+HURRY = "import fake_clock; fake_clock.hurry(); time.sleep(0.01)"
 PLAIN = "context(); plain = function(module())\n"
 
 
@@ -45,9 +47,10 @@ class Lab:
         return self.run(command, "-o", self.model, *self.host, *options, verb="learn", **variables)
 
     def own_clock(self):
-        """Gives a clock, and the variables with which a run goes by it."""
+        """Gives the clock by which every later run goes."""
         clock = Clock(self.folder / "clock")
-        return clock, clock.variables(self.run.environment)
+        self.run.environment.update(clock.variables(self.run.environment))
+        return clock
 
     def start(self, command, *options, **variables):
         return self.run.start(
