@@ -69,8 +69,11 @@ def record(site: Site, launches: int) -> None:
 
 
 def cpu_seconds(pid: int) -> float:
-    """Counts the process, and the children that it has waited for."""
-    fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+    """Counts the process, and the children that it has waited for. One that has just ended counts 0."""
+    try:
+        fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+    except (FileNotFoundError, ProcessLookupError):
+        return 0
     return sum(map(int, fields[11:15])) / os.sysconf("SC_CLK_TCK")
 
 
@@ -126,13 +129,16 @@ def measure(options: argparse.Namespace, site: Site, cluster: Cluster) -> bool:
     idle = sample(replicas, cluster)
     command = [options.warpguard.parent.parent / "tests" / "provers", str(count), str(options.interval)]
     command += [policy_of(site), *(replica.address for replica in replicas)]
-    provers = subprocess.Popen(command, cwd=site.folder, stdout=subprocess.PIPE, text=True)
+    provers = subprocess.Popen(
+        command, cwd=site.folder, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
+    )
     site.processes.append(provers)
     time.sleep(options.interval)
     first = sample(replicas, cluster)
     time.sleep(max(0, idle["time"] + 2 * options.interval - time.monotonic()))
     last = sample(replicas, cluster)
     replicas[0].process.kill()
+    replicas[0].process.wait()
     told = [line.split(" ") for line in provers.communicate()[0].splitlines()]
     losses = sorted(int(loss) for _, _, loss, _ in told if loss != "0")
     kept = count_kept(told, cluster, url)

@@ -1,14 +1,15 @@
 /* usage: provers COUNT INTERVAL POLICY REPLICA REPLICA
  *
  * Simulates provers, each on a thread with a TLS link, a session and signatures of its own. They start evenly
- * over one interval, send an epoch at each of the next two, and end. Every tenth sends faulty.wge, and the
- * others clean.wge. One whose link is lost goes on with the other replica. The files, with prover.key,
- * prover.pub and verifier.pub, are in the working directory.
+ * over one interval, send an epoch at each of the next two, and end once standard input has. Every tenth
+ * sends faulty.wge, and the others clean.wge. One whose link is lost goes on with the other replica. The
+ * files, with prover.key, prover.pub and verifier.pub, are in the working directory.
  *
  * Each prints its session, its recording, its longest time with no link in milliseconds, and its token. */
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "base/buffer.h"
 #include "base/clock.h"
@@ -120,6 +121,8 @@ static bool write_next_epoch(struct prover *prover, struct error *err)
 
 	if (!idle_until(prover, prover->starts_at + intervals * fleet.interval * 1000, err))
 		return false;
+	while (left == 1 && read(STDIN_FILENO, &(char){0}, 1) > 0)
+		continue;
 	if (left > 1) {
 		if (!link_send(prover->link, LINK_ASK, (struct slice){0}, err) ||
 		    !hear(prover, LINK_CHALLENGE, &message, err))
