@@ -10,6 +10,9 @@ from support.harness.serve import STOPS, WAITS, eventually, policy_of
 
 SERVE = "serve --listen 127.0.0.1:0 --model model --key verifier.key --trust prover.pub --store"
 FOREIGN = "it is not a store of WarpGuard's results"
+BARE_ROW = (
+    "INSERT INTO sessions (id, began, prover, address, policy, nonce) VALUES ('{}', '', '', '', '', '')"
+)
 
 
 def sql(path, script):
@@ -26,7 +29,7 @@ def test_results_lists_and_shows_what_each_prover_was_told(site, server):
     assert (site.results(), site.must("results", "list", "--store", "results.db")) == ([], "")
     commands = [site.steps("once"), site.steps("deep"), ["./absent\033[2J\n'\udcff" + "x" * 200]]
     outcomes = [site.attest(server, command) for command in commands]
-    site.start(server, site.script(WAITS)).started()
+    eventually(site.start(server, site.script(WAITS)).started().token)
 
     sessions = site.results()
     assert [each["verdict"] for each in sessions] == ["pass", "violation", "incomplete", "incomplete"]
@@ -39,14 +42,21 @@ def test_results_lists_and_shows_what_each_prover_was_told(site, server):
         assert (shown["nonce"], shown["prover"]) == (outcome.report["nonce"], outcome.report["signer"])
         for key in ("schema", "verdict", "launches", "violations", "command"):
             assert shown["report"][key] == outcome.report[key]
-    assert (site.result(sessions[3]["id"])["report"], site.result(sessions[3]["id"])["token"]) == (None, None)
+    so_far = site.result(sessions[3]["id"])["report"]
+    assert (so_far["verdict"], so_far["workload_exit"]) == ("pass", None)
 
     lines = site.must("results", "list", "--store", "results.db").splitlines()
     columns = [[each["id"], each["began"], each["verdict"], each["prover"][:16]] for each in sessions]
     assert [line.split()[:4] for line in lines] == columns
     assert lines[0].split()[4:6] == [sessions[0]["address"], "check"]
-    assert lines[3].endswith("  it has not ended")
+    assert lines[3].endswith("  it has passed so far, and has not ended")
     assert "\033" not in "".join(lines)
+
+
+def test_a_session_with_no_epoch_yet_is_listed_as_not_ended(site, server):
+    sql(site.folder / "results.db", BARE_ROW.format("ab1"))
+    assert site.must("results", "list", "--store", "results.db").endswith("  it has not ended\n")
+    assert (site.result("ab1")["report"], site.result("ab1")["token"]) == (None, None)
 
 
 def test_a_cause_is_listed_whole_and_escaped(site, server):
@@ -59,8 +69,7 @@ def test_a_cause_is_listed_whole_and_escaped(site, server):
 
 
 def test_mistakes_are_named(site, server):
-    row = "INSERT INTO sessions (id, began, prover, address, policy, nonce) VALUES ('{}', '', '', '', '', '')"
-    sql(site.folder / "results.db", ";".join(map(row.format, ["ab1", "ab2"])))
+    sql(site.folder / "results.db", ";".join(map(BARE_ROW.format, ["ab1", "ab2"])))
     for line, cause in [
         ("list", "name the store"),
         ("--store results.db", "say 'list', or 'show'"),
