@@ -86,8 +86,6 @@ static CUresult read_back(struct post *post, const struct image *image, const st
 	}
 	context_leave(&visit);
 	free(jobs.items);
-	for (struct residence *each = first; result == DRIVER_OK && each; each = next_of(each->next, image))
-		each->was_read = true;
 	session_memory()->code.readings += result == DRIVER_OK && jobs.count;
 	if (result != DRIVER_OK && result != DRIVER_NOT_READY) {
 		post->state = POST_BROKEN;
@@ -254,10 +252,12 @@ void readings_before_end(CUcontext context, bool likely)
 
 	if (!post)
 		return;
-	if (likely && holds(post, NULL))
-		read_last(post, NULL, true, milliseconds_now() + LAST_PATIENCE_MS);
-	else if (holds(post, NULL))
-		read_once(post, milliseconds_now() + BRIEF_PATIENCE_MS);
+	if (holds(post, NULL)) {
+		if (likely)
+			read_last(post, NULL, true, milliseconds_now() + LAST_PATIENCE_MS);
+		else
+			read_once(post, milliseconds_now() + BRIEF_PATIENCE_MS);
+	}
 	take_turn();
 	post->pauses++;
 	post->was_read = likely;

@@ -151,6 +151,7 @@ const struct read_job *residence_take(struct residence *residence, enum reading_
 	for (size_t i = 0; map && step == STEP_SUM && i < map->pieces; i++)
 		if (section_of(residence, &pieces_of(map)[i]))
 			jobs = take_piece(residence, i, key, jobs);
+	residence->was_read |= step == STEP_SUM;
 	return jobs;
 }
 
