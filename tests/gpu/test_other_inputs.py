@@ -1,5 +1,7 @@
 """A model that was learned with no options passes inputs that it has not seen, and stays small."""
 
+import shutil
+
 import pytest
 from test_frameworks import command_of, settings
 
@@ -26,6 +28,8 @@ def test_three_shapes_serve_for_others(gpu, attestation, native_output, step, tm
     model = attestation.learn(command, host=[], environment=environment("learn", learned))
     size = sum(path.stat().st_size for path in model.path.rglob("*") if path.is_file())
     assert size <= MOST_MODEL_BYTES
+    # Inductor tunes a kernel to the first shape that it meets, so results depend on what is in its cache.
+    shutil.copytree(tmp_path / "learn", tmp_path / "native")
     outcome = attestation.attest(model, "check", command, environment=environment("learn", others))
     expect_pass(outcome, native_output(command, environment("native", others)))
     rule = "generated" if step == "training" else "trusted"
