@@ -7,13 +7,11 @@
 #include <stdbool.h>
 #include <stdlib.h>
 
-enum { MOST_THREADS = 32 };
-
 struct crew {
 	pthread_mutex_t lock;
 	pthread_cond_t posted;
 	pthread_cond_t finished;
-	pthread_t helpers[MOST_THREADS];
+	pthread_t helpers[CREW_MOST_THREADS];
 	unsigned wanted;
 	unsigned started;
 	unsigned openings; /* helpers that may still join the loop at hand */
@@ -35,7 +33,7 @@ struct crew *crew_new(unsigned threads)
 		return NULL;
 	if (!threads)
 		threads = sched_getaffinity(0, sizeof(cores), &cores) == 0 ? (unsigned)CPU_COUNT(&cores) : 1;
-	crew->wanted = (threads < MOST_THREADS ? threads : MOST_THREADS) - 1;
+	crew->wanted = (threads < CREW_MOST_THREADS ? threads : CREW_MOST_THREADS) - 1;
 	(void)pthread_mutex_init(&crew->lock, NULL);
 	(void)pthread_cond_init(&crew->posted, NULL);
 	(void)pthread_cond_init(&crew->finished, NULL);
@@ -58,6 +56,15 @@ void crew_free(struct crew *crew)
 unsigned crew_size(const struct crew *crew)
 {
 	return crew ? crew->wanted + 1 : 1;
+}
+
+unsigned crew_member(const struct crew *crew)
+{
+	unsigned member = crew ? crew->started : 0;
+
+	while (member && !pthread_equal(crew->helpers[member - 1], pthread_self()))
+		member--;
+	return member;
 }
 
 static void take_turns(struct crew *crew)

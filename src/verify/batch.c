@@ -22,7 +22,7 @@ static void feed_chain(void *context, size_t turn)
 	const struct frame_chain *chain = batch->chains.items[turn];
 
 	for (size_t next = chain->first; next; next = batch->successors.items[next - 1])
-		batch->feed(chain->source, batch->frames[next - 1].body);
+		batch->feed(batch->context, chain->source, batch->frames[next - 1].body);
 }
 
 void batch_feed(struct frame_batch *batch, struct crew *crew, uint64_t parallel_bytes)

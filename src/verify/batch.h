@@ -13,13 +13,14 @@ struct frame_chain {
 	size_t last;
 };
 
-/* A batch with only `frames` and `feed` set is empty. */
+/* A batch with only `frames`, `feed` and `context` set is empty. */
 struct frame_batch {
 	const struct evidence_frame *frames;
 	ARRAY_OF(size_t) successors; /* for each frame, the next of its chain, counted as there */
 	ARRAY_OF(struct frame_chain *) chains;
 	uint64_t bytes;
-	void (*feed)(void *source, struct slice body);
+	void (*feed)(void *context, void *source, struct slice body);
+	void *context;
 };
 
 /* Gives the batch's next frame to the source, whose chain this is. False if memory ran out. */

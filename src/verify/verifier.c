@@ -38,6 +38,7 @@ void verifier_free(struct verifier *verifier)
 	free(verifier->processes.answers);
 	free(verifier->epochs.missing.items);
 	run_result_free(verifier->ignored);
+	ring_crew_forget(&verifier->context, &verifier->ring_crew);
 	event_room_free(&verifier->room);
 	free(verifier);
 }
@@ -208,7 +209,8 @@ static size_t take_frames(struct verifier *verifier, const struct evidence_frame
 	else if (frames->stream == STREAM_HOST)
 		(void)host_take_frames(verifier->processes.host, frames, run);
 	else
-		(void)rings_replay(&verifier->context, &verifier->processes.running, frames, run);
+		(void)rings_replay(&verifier->context, &verifier->ring_crew, &verifier->processes.running,
+		                   frames, run);
 	return run;
 }
 
@@ -301,6 +303,7 @@ void verifier_finish(struct verifier *verifier)
 	bool any_runs = verifier->processes.running.count != 0;
 
 	processes_drop(&verifier->processes, ENDING_MISSING);
+	ring_crew_forget(&verifier->context, &verifier->ring_crew);
 	VERIFY_RECORD(&verifier->context, run_result_doubt, false);
 	host_end_run(verifier->processes.host);
 	if (verifier->context.failed)

@@ -19,6 +19,8 @@ enum { WALKS = 16, MOST_EDGES = 64, SECTION_PLACES = 1 << 16, NO_EDGE = -1 };
 
 #define CODE_ADDRESS UINT64_C(0x7f1200000000)
 
+static struct knowledge knowledge;
+
 static const uint32_t halves[] = {0x0f0f3333, 0xf0f0cccc};
 static unsigned diverted_kinds[POINT_KIND_COUNT];
 
@@ -50,7 +52,7 @@ static void record(const struct walker *walker, enum trace_kind kind, const stru
 {
 	uint32_t tag = (uint32_t)kind << TRACE_KIND_SHIFT | place_of(walker, point->function, point->offset);
 
-	replay_feed(walker->replay, &(struct trace_record){tag, 0, walker->lanes, value}, 1);
+	replay_feed(walker->replay, &knowledge, &(struct trace_record){tag, 0, walker->lanes, value}, 1);
 }
 
 static uint64_t address_of(const struct walker *walker, uint32_t function, uint32_t offset)
@@ -182,7 +184,7 @@ static int walk(struct replay_route *route, uint64_t seed, int diverted)
 	int edge = 0;
 
 	assert_non_null(replay);
-	replay_feed(replay, &(struct trace_record){TRACE_ENTER, .lanes = UINT32_MAX}, 1);
+	replay_feed(replay, &knowledge, &(struct trace_record){TRACE_ENTER, .lanes = UINT32_MAX}, 1);
 	for (size_t i = 0; i < 2; i++)
 		walkers[i] = (struct walker){route, replay, mix(seed, i), halves[i],
 		                             .point = route->graph->functions.items[0].entry};

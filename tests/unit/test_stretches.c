@@ -16,6 +16,8 @@ enum { MOST_DEPTH = 200, WAY_BITS = 6, WIDEST_STEP = POINTS_EACH + WAY_BITS };
 #define AT(point) ((point)*2 * INSTRUCTION_SIZE)
 #define PLACE(point) (SECTION + (point)*2)
 
+static struct knowledge knowledge;
+
 static struct graph_point points[POINTS];
 static struct replay_route *route;
 static uint64_t seed;
@@ -129,7 +131,7 @@ static struct replay *enter_warp(struct path_watcher watcher)
 
 	assert_non_null(replay);
 	replay_watch(replay, watcher);
-	replay_feed(replay, &(struct trace_record){TRACE_ENTER, 0, UINT32_MAX, 1}, 1);
+	replay_feed(replay, &knowledge, &(struct trace_record){TRACE_ENTER, 0, UINT32_MAX, 1}, 1);
 	return replay;
 }
 
@@ -186,7 +188,7 @@ static bool return_astray(struct walker *walker, struct replay *replay, uint32_t
 		uint32_t history = take_step(walker, TRACE_EMPTY_HISTORY);
 		struct trace_record record = stretch_of(walker, lanes, history ^ has_ways);
 
-		replay_feed(replay, &record, 1);
+		replay_feed(replay, &knowledge, &record, 1);
 		if (has_ways)
 			return true;
 	}
@@ -205,7 +207,7 @@ static void walk_far(enum level level)
 	for (unsigned i = 0; i < 10000 * LANES; i++) {
 		struct trace_record record = walk(&walkers[i % LANES], 1U << i % LANES, MOST_DEPTH);
 
-		replay_feed(replay, &record, 1);
+		replay_feed(replay, &knowledge, &record, 1);
 		assert_true(replay_weight(replay) < 2 << 20);
 	}
 	assert_int_equal(findings->diversion_count, 0);
@@ -291,7 +293,7 @@ static void short_cuts_change_no_finding(void **state __attribute__((unused)))
 			                                       perhaps_spoiled(second)};
 
 			for (size_t r = 0; r < COUNT_OF(replays); r++)
-				replay_feed(replays[r], records, COUNT_OF(records));
+				replay_feed(replays[r], &knowledge, records, COUNT_OF(records));
 		}
 		expect_same_findings(replay_findings(replays[0]), replay_findings(replays[1]));
 		total += replay_findings(replays[0])->diversion_count;

@@ -7,60 +7,71 @@
 #include "verify/gpu/party.h"
 
 struct known_stretch {
-	uint64_t route; /* its serial number */
-	uint32_t history;
-	uint32_t from;
-	uint32_t to;
-	uint32_t place;      /* at which it ends, or 0 for a piece */
-	uint8_t used;        /* a piece's last step may lack bits, and is then left to the next piece */
-	uint8_t popped_bits; /* of a lane's latest calls */
-	uint8_t pushed_bits;
-	uint64_t popped;
+	uint64_t way;    /* known_way() */
+	uint64_t from;   /* its route's serial number, plus the position */
+	uint64_t popped; /* a lane's latest calls, under `popped_mask` */
+	uint64_t popped_mask;
 	uint64_t pushed;
+	uint64_t most_left; /* of the latest calls, less 1: with more, the pushed ones have no room */
+	uint32_t to;
+	uint8_t used; /* a piece's last step may lack bits, and is then left to the next piece */
+	uint8_t popped_bits;
+	uint8_t pushed_bits;
 };
 
 /* It starts zeroed. It grows to a bound, and then begins anew. */
 struct known_stretches {
 	struct known_stretch *entries; /* the first is never used */
 	uint32_t count;
-	uint16_t *index; /* a hash table of the entries' numbers */
-	unsigned index_bits;
+	uint16_t *index;      /* a hash table of the entries' numbers */
+	unsigned index_shift; /* 64, less the bits of a slot's number */
+};
+
+/* What one thread knows. It holds for any ring, and so stays in the cache of that thread's core. */
+struct knowledge {
+	struct known_stretches histories;
+	struct known_stretches pieces;
 };
 
 enum { KNOWN_PROBES = 4 };
 
-/* The latest call is in the hash because a proven return has no bits that say where it goes. */
-static inline size_t known_slot(const struct known_stretches *known, const struct replay_route *route,
-                                uint32_t history, const struct party *from)
+/* A stretch ends at the place. A piece has the place 0. */
+static inline uint64_t known_way(uint32_t history, uint32_t place)
 {
-	uint64_t key = (uint64_t)history << 32 ^ (from->calls.latest & route->call_mask) << 24 ^
-	               route->serial << 12 ^ from->position;
-
-	return (key ^ key >> 29) * UINT64_C(0x9e3779b97f4a7c15) >> (64 - known->index_bits);
+	return (uint64_t)history << 32 | place;
 }
 
-/* Takes the party through the history, if that is known to end at the place. Else it gives NULL. */
+/* The latest call is in the hash because a proven return has no bits that say where it goes. */
+static inline size_t known_slot(const struct known_stretches *known, const struct replay_route *route,
+                                uint64_t way, const struct party *from)
+{
+	uint64_t key =
+		way ^ (route->serial + from->position) << 12 ^ (from->calls.latest & route->call_mask) << 24;
+
+	return (key ^ key >> 29) * UINT64_C(0x9e3779b97f4a7c15) >> known->index_shift;
+}
+
+/* Takes the party along the way, if that is known. Else it gives NULL. */
 static inline const struct known_stretch *known_follow(const struct known_stretches *known,
-                                                       const struct replay_route *route, uint32_t history,
-                                                       uint32_t place, struct party *party)
+                                                       const struct replay_route *route, uint64_t way,
+                                                       struct party *party)
 {
 	if (!known->index)
 		return NULL;
-	const uint16_t *slot = &known->index[known_slot(known, route, history, party)];
+	const uint16_t *slot = &known->index[known_slot(known, route, way, party)];
 
 	for (const uint16_t *end = slot + KNOWN_PROBES; slot < end && *slot; slot++) {
 		const struct known_stretch *stretch = &known->entries[*slot];
-		uint64_t rest = party->calls.latest >> stretch->popped_bits;
-		uint64_t pushed = rest << stretch->pushed_bits;
 
-		if (stretch->history != history || stretch->from != party->position ||
-		    stretch->route != route->serial || stretch->place != place ||
-		    (rest << stretch->popped_bits | stretch->popped) != party->calls.latest)
+		if (stretch->way != way || stretch->from != route->serial + party->position ||
+		    (party->calls.latest & stretch->popped_mask) != stretch->popped)
 			continue;
-		if (!rest || pushed >> stretch->pushed_bits != rest)
+		uint64_t left = party->calls.latest >> stretch->popped_bits;
+
+		if (left - 1 > stretch->most_left)
 			return NULL;
 		party->position = stretch->to;
-		party->calls.latest = pushed | stretch->pushed;
+		party->calls.latest = left << stretch->pushed_bits | stretch->pushed;
 		return stretch;
 	}
 	return NULL;
@@ -85,10 +96,10 @@ static inline void known_note(struct known_trial *trial, const struct party *par
 	trial->uses_pool |= party->calls.older != trial->from.calls.older;
 }
 
-/* `stretch` has the history, and the place or the bits used. One that has used the pool is not kept. */
+/* `stretch` has the way, and a piece the bits used. One that has used the pool is not kept. */
 void known_add(struct known_stretches *known, const struct replay_route *route, struct known_stretch stretch,
                const struct known_trial *trial, const struct party *to);
-size_t known_weight(const struct known_stretches *known);
-void known_free(struct known_stretches *known);
+size_t knowledge_weight(const struct knowledge *knowledge);
+void knowledge_free(struct knowledge *knowledge);
 
 #endif

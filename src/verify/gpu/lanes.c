@@ -1,7 +1,5 @@
 #include "verify/gpu/lanes.h"
 
-#include <stdlib.h>
-
 #include "verify/gpu/describe.h"
 
 /* Takes the party through the record. False if it does not go on. */
@@ -31,21 +29,20 @@ static bool follow_record(const struct warp *warp, const struct taken *taken, st
 /* Takes the lanes out of their parties, and gives how many parties they make. Those that agree become one. */
 static unsigned part_from(struct warp *warp, uint32_t lanes, struct party parted[WARP_LANES])
 {
-	struct party *parties = parties_of(warp);
 	unsigned count = 0;
 
-	for (unsigned i = 0; lanes && i < warp->party_count;) {
-		struct party own = {parties[i].lanes & lanes, parties[i].position, parties[i].calls};
+	while (lanes) {
+		uint32_t seat = warp_seat(warp, lanes);
+		struct party own = warp->parties[seat];
 		unsigned same = 0;
 
+		own.lanes &= lanes;
 		if (!own.lanes) {
-			i++;
+			lanes &= lanes - 1;
 			continue;
 		}
 		lanes &= ~own.lanes;
-		parties[i].lanes &= ~own.lanes;
-		if (!parties[i].lanes)
-			parties[i] = parties[--warp->party_count];
+		warp_unseat(warp, seat, own.lanes);
 		while (same < count && !parties_agree(&parted[same], &own))
 			same++;
 		own.lanes |= same < count ? parted[same].lanes : 0;
@@ -55,14 +52,6 @@ static unsigned part_from(struct warp *warp, uint32_t lanes, struct party parted
 	return count;
 }
 
-bool warp_widen(struct warp *warp)
-{
-	warp->many = malloc(WARP_LANES * sizeof(*warp->many));
-	if (warp->many)
-		memcpy(warp->many, warp->few, sizeof(warp->few));
-	return warp->many != NULL;
-}
-
 void warp_take(struct warp *warp, const struct taken *taken, struct trail *trail,
                struct replay_findings *findings)
 {
@@ -70,19 +59,13 @@ void warp_take(struct warp *warp, const struct taken *taken, struct trail *trail
 	unsigned count = part_from(warp, taken->lanes, moving);
 	bool has_diverted = false;
 
-	for (unsigned i = 0; i < count; i++) {
-		if (!follow_record(warp, taken, trail, &moving[i], findings, &has_diverted))
-			continue;
-		if (warp_has_room(warp))
+	for (unsigned i = 0; i < count; i++)
+		if (follow_record(warp, taken, trail, &moving[i], findings, &has_diverted))
 			warp_add_party(warp, moving[i]);
-		else
-			findings->broken = "the verifier ran out of memory";
-	}
 }
 
 void warp_abandon(struct warp *warp)
 {
-	free(warp->many);
-	warp->many = NULL;
-	warp->party_count = 0;
+	for (; warp->seated; warp->seated &= warp->seated - 1)
+		warp->parties[__builtin_ctz(warp->seated)].lanes = 0;
 }

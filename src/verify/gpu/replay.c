@@ -62,10 +62,8 @@ void replay_free(struct replay *replay)
 {
 	if (!replay)
 		return;
-	for (size_t i = 0; i < replay->warps.count; i++)
-		warp_abandon(&replay->warps.items[i]);
 	free(replay->warps.items);
-	trail_free(&replay->trail);
+	calls_free(&replay->trail.pool);
 	free(replay->findings.grids.items);
 	free(replay->findings.tallies.items);
 	free(replay->findings.diversions.items);
@@ -81,8 +79,8 @@ size_t replay_weight(const struct replay *replay)
 {
 	const struct replay_findings *findings = &replay->findings;
 
-	return sizeof(*replay) + replay->warps.capacity * sizeof(struct warp) + trail_weight(&replay->trail) +
-	       findings->grids.capacity * sizeof(struct grid_notice) +
+	return sizeof(*replay) + replay->warps.capacity * sizeof(struct warp) +
+	       calls_weight(&replay->trail.pool) + findings->grids.capacity * sizeof(struct grid_notice) +
 	       findings->tallies.capacity * sizeof(struct warp_tally) +
 	       findings->diversions.capacity * sizeof(struct diversion);
 }
@@ -146,8 +144,7 @@ static void remove_warp(struct replay *replay, uint32_t *link)
 	uint32_t index = *link;
 	struct warp *warp = &replay->warps.items[index];
 
-	if (warp->party_count || warp->many)
-		warp_abandon(warp);
+	warp_abandon(warp);
 	*link = warp->next;
 	warp->next = replay->free_warp;
 	warp->threads = 0;
@@ -214,12 +211,11 @@ static void enter(struct replay *replay, const struct trace_record *record, uint
 	warp->threads = (uint32_t)__builtin_popcount(record->lanes);
 	warp->is_partial = record->lanes & (record->lanes + 1);
 	warp->is_counted = warp->began_again = false;
-	warp->party_count = route != NULL;
 	if (route)
-		warp->few[0] =
-			(struct party){record->lanes,
-		                       route_position(route, 0, route->graph->functions.items[0].entry),
-		                       {NO_CALLS, NO_LAYER}};
+		warp_add_party(
+			warp, (struct party){record->lanes,
+		                             route_position(route, 0, route->graph->functions.items[0].entry),
+		                             {NO_CALLS, NO_LAYER}});
 	link_warp(replay, warp, ticket);
 }
 
@@ -307,9 +303,18 @@ static void judge(struct replay *replay, struct warp *warp, const struct trace_r
 	if (replay->findings.diversion_count + replay->findings.excused_count != diversions)
 		replay->strays[replay->stray_count++ % RECENT_STRAYS] = warp->ticket;
 	replay->before[0].tag = replay->before[1].tag = 0;
+}
+
+static inline void settle(struct replay *replay, uint32_t *link, uint32_t exited)
+{
+	struct warp *warp = &replay->warps.items[*link];
+
 	/* Stray lanes may lose their ticket, and never say that they exit. The device still counts them. */
-	if (warp->is_counted && !warp->party_count)
+	if (warp->is_counted && !warp->seated)
 		warp->route = NULL;
+	warp->running &= ~exited;
+	if (!warp->running)
+		end_warp(replay, link);
 }
 
 /* Takes a POINT, a STRETCH or an EXIT. */
@@ -331,9 +336,7 @@ static void take(struct replay *replay, const struct trace_record *record, enum 
 		                     .history = record->value,
 		                     .has_history = has_history,
 		                     .stays = kind == TRACE_STRETCH});
-	warp->running &= kind == TRACE_EXIT ? ~record->lanes : UINT32_MAX;
-	if (!warp->running)
-		end_warp(replay, link);
+	settle(replay, link, kind == TRACE_EXIT ? record->lanes : 0);
 }
 
 static void read_sizes(uint32_t *sizes, const struct trace_record *record)
@@ -396,45 +399,67 @@ static void sweep_calls(struct replay *replay)
 {
 	uint32_t *numbers = array_new(replay->trail.pool.layers.count, sizeof(*numbers));
 
-	for (size_t i = 0; numbers && i < replay->warps.count; i++)
-		for (uint32_t p = 0; p < replay->warps.items[i].party_count; p++)
-			numbers[parties_of(&replay->warps.items[i])[p].calls.older] = true;
-	if (numbers)
-		calls_sweep(&replay->trail.pool, numbers);
-	for (size_t i = 0; numbers && i < replay->warps.count; i++) {
-		struct party *parties = parties_of(&replay->warps.items[i]);
+	if (!numbers)
+		return;
+	for (struct warp *warp = replay->warps.items; warp < replay->warps.items + replay->warps.count;
+	     warp++)
+		for (uint32_t left = warp->seated; left; left &= left - 1)
+			numbers[warp->parties[__builtin_ctz(left)].calls.older] = true;
+	calls_sweep(&replay->trail.pool, numbers);
+	for (struct warp *warp = replay->warps.items; warp < replay->warps.items + replay->warps.count;
+	     warp++)
+		for (uint32_t left = warp->seated; left; left &= left - 1) {
+			struct call_stack *calls = &warp->parties[__builtin_ctz(left)].calls;
 
-		for (uint32_t p = 0; p < replay->warps.items[i].party_count; p++)
-			parties[p].calls.older = numbers[parties[p].calls.older];
-	}
+			calls->older = numbers[calls->older];
+		}
 	free(numbers);
 }
 
-/* Takes the records that warp_take_quickly() can, and gives the first that it cannot. Nearly all time is
+/* Takes the stretches that warp_take_quickly() can, and gives the first other record. Nearly all time is
  * spent in this loop, which has the registers to itself. */
-__attribute__((noinline)) static const struct trace_record *
-take_quickly(struct replay *replay, const struct trace_record *record, const struct trace_record *end)
+__attribute__((noinline, flatten)) static const struct trace_record *
+take_stretches(struct replay *replay, const struct trace_record *record, const struct trace_record *end)
 {
 	for (; record < end && record->tag >> TRACE_KIND_SHIFT == TRACE_STRETCH && number_of(record);
 	     record++) {
 		struct warp *warp = find_warp(replay, record->ticket);
 
-		if (!warp_take_quickly(warp, record, &replay->trail))
+		if (!warp_take_quickly(warp, record, &replay->trail, false))
 			break;
 		warp->is_counted = true;
 	}
 	return record;
 }
 
-void replay_feed(struct replay *replay, const struct trace_record *records, size_t count)
+__attribute__((flatten)) static bool take_exit(struct replay *replay, const struct trace_record *record)
+{
+	uint32_t *link = find_link(replay, record->ticket);
+	struct warp *warp = &replay->warps.items[*link];
+
+	if (!warp_take_quickly(warp, record, &replay->trail, true))
+		return false;
+	warp->is_counted = true;
+	settle(replay, link, record->lanes);
+	return true;
+}
+
+void replay_feed(struct replay *replay, struct knowledge *knowledge, const struct trace_record *records,
+                 size_t count)
 {
 	const struct trace_record *end = records + count;
+	bool hurries = !replay->trail.watcher.taken;
 
+	replay->trail.knowledge = knowledge;
 	replay->last_kernel = NO_KERNEL;
-	for (const struct trace_record *record = records; (record = take_quickly(replay, record, end)) < end;
-	     record++) {
+	for (const struct trace_record *record = records; record < end; record++) {
+		if (hurries && record->tag >> TRACE_KIND_SHIFT == TRACE_STRETCH &&
+		    (record = take_stretches(replay, record, end)) == end)
+			break;
 		uint32_t kind = record->tag >> TRACE_KIND_SHIFT;
 
+		if (hurries && kind == TRACE_EXIT && take_exit(replay, record))
+			continue;
 		if (kind == TRACE_POINT || kind == TRACE_EXIT || (kind == TRACE_STRETCH && number_of(record)))
 			take(replay, record, (enum trace_kind)kind);
 		else if (kind == TRACE_ENTER && record->lanes)

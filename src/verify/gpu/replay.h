@@ -3,7 +3,7 @@
 #ifndef WARPGUARD_VERIFY_GPU_REPLAY_H
 #define WARPGUARD_VERIFY_GPU_REPLAY_H
 
-#include "verify/gpu/route.h"
+#include "verify/gpu/known.h"
 
 /* A grid's first warp said how large the grid is. */
 struct grid_notice {
@@ -77,8 +77,10 @@ struct replay *replay_new(struct route_finder finder, uint32_t ring);
 void replay_watch(struct replay *replay, struct path_watcher watcher);
 void replay_free(struct replay *replay);
 
-/* Takes the ring's next records. Those of a replay start at the ring's first, and leave none out. */
-void replay_feed(struct replay *replay, const struct trace_record *records, size_t count);
+/* Takes the ring's next records. Those of a replay start at the ring's first, and leave none out. `knowledge`
+ * changes no finding, and may differ from call to call. */
+void replay_feed(struct replay *replay, struct knowledge *knowledge, const struct trace_record *records,
+                 size_t count);
 struct replay_findings *replay_findings(struct replay *replay);
 /* Gives roughly how many bytes the replay holds. */
 size_t replay_weight(const struct replay *replay);

@@ -10,6 +10,8 @@ enum { PARALLEL_RECORDS = 4096 };
 
 struct ring_batch {
 	struct frame_batch frames;
+	struct crew *threads;
+	struct ring_crew *crew;
 	ARRAY_OF(struct seen_process *) processes;
 };
 
@@ -57,9 +59,12 @@ static bool add_frame(struct verify_context *context, struct ring_batch *batch, 
 	return enlist(batch, process, ring) || verify_fail(context, "out of memory");
 }
 
-static void feed(void *replay, struct slice body)
+static void feed(void *context, void *replay, struct slice body)
 {
-	replay_feed(replay, (const struct trace_record *)body.data, body.size / sizeof(struct trace_record));
+	const struct ring_batch *batch = context;
+
+	replay_feed(replay, &batch->crew->of[crew_member(batch->threads)],
+	            (const struct trace_record *)body.data, body.size / sizeof(struct trace_record));
 }
 
 static void note_broken(struct seen_process *process, const char *reason)
@@ -143,19 +148,29 @@ static bool merge(struct seen_process *process)
 	return true;
 }
 
-bool rings_replay(struct verify_context *context, const struct map *processes,
+static bool weigh_crew(struct verify_context *context, struct ring_crew *crew)
+{
+	size_t weight = 0;
+
+	for (size_t i = 0; i < crew_size(context->options.crew); i++)
+		weight += knowledge_weight(&crew->of[i]);
+	return verify_weigh(context, &crew->weight, weight);
+}
+
+bool rings_replay(struct verify_context *context, struct ring_crew *crew, const struct map *processes,
                   const struct evidence_frame *frames, size_t count)
 {
-	struct ring_batch batch = {.frames = {frames, .feed = feed}};
+	struct ring_batch batch = {
+		{frames, .feed = feed, .context = &batch}, context->options.crew, .crew = crew};
 	bool whole = true;
 
 	for (size_t i = 0; whole && i < count; i++)
 		whole = add_frame(context, &batch, map_find(processes, &frames[i].process), &frames[i]);
 	if (whole) {
-		batch_feed(&batch.frames, context->options.crew,
-		           PARALLEL_RECORDS * sizeof(struct trace_record));
+		batch_feed(&batch.frames, batch.threads, PARALLEL_RECORDS * sizeof(struct trace_record));
 		VERIFY_RECORD(context, run_result_count, RUN_GPU_RECORDS,
 		              batch.frames.bytes / sizeof(struct trace_record));
+		whole = weigh_crew(context, crew);
 	}
 	for (size_t i = 0; whole && i < batch.processes.count; i++)
 		whole = merge(batch.processes.items[i]);
@@ -180,4 +195,11 @@ void rings_forget(struct verify_context *context, struct seen_rings *rings)
 		replay_free(rings->of[i].replay);
 		(void)verify_weigh(context, &rings->of[i].weight, 0);
 	}
+}
+
+void ring_crew_forget(struct verify_context *context, struct ring_crew *crew)
+{
+	for (size_t i = 0; i < COUNT_OF(crew->of); i++)
+		knowledge_free(&crew->of[i]);
+	(void)verify_weigh(context, &crew->weight, 0);
 }

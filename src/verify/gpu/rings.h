@@ -19,11 +19,18 @@ struct seen_rings {
 	bool broken;    /* it has a gap for records that could not be judged */
 };
 
+/* The threads that replay the rings of all processes. It starts zeroed. */
+struct ring_crew {
+	struct knowledge of[CREW_MOST_THREADS];
+	size_t weight;
+};
+
 /* `processes` holds each struct seen_process that is running. */
-bool rings_replay(struct verify_context *context, const struct map *processes,
+bool rings_replay(struct verify_context *context, struct ring_crew *crew, const struct map *processes,
                   const struct evidence_frame *frames, size_t count);
 /* Counts the warps that have begun and not ended: those of one route, or with NULL all. */
 size_t rings_open_warps(const struct seen_rings *rings, const struct replay_route *route);
 void rings_forget(struct verify_context *context, struct seen_rings *rings);
+void ring_crew_forget(struct verify_context *context, struct ring_crew *crew);
 
 #endif

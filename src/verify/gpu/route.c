@@ -4,8 +4,6 @@
 
 enum { STEP_SLOTS = 8 }; /* for each point: a collision costs a mispredicted branch */
 
-#define NO_PLACE UINT32_MAX /* no record can name it */
-
 static int compare_keys(const void *a, const void *b)
 {
 	return COMPARE(((const struct section_place *)a)->key, ((const struct section_place *)b)->key);
@@ -63,34 +61,18 @@ static bool number_points(struct replay_route *route, uint32_t *sizes)
 	return true;
 }
 
-/* Gives the place's slot in the index, or the empty one where it would be. */
-static uint32_t *find_slot(const struct replay_route *route, uint32_t place)
-{
-	for (uint32_t slot = place * UINT32_C(0x9e3779b1) >> (32 - route->index_bits);; slot++) {
-		uint32_t *number = &route->index[slot & ((1U << route->index_bits) - 1)];
-
-		if (route->steps[*number].place == place || route->steps[*number].point == NO_POINT)
-			return number;
-	}
-}
-
-const struct step *route_step(const struct replay_route *route, uint32_t place)
-{
-	return &route->steps[*find_slot(route, place)];
-}
-
 static bool add_steps(struct replay_route *route, const uint32_t *sizes, struct error *err)
 {
 	const struct kernel_graph *graph = route->graph;
 	uint32_t calls = 0;
 
-	route->steps[graph->points.count].point = NO_POINT;
+	route->steps[graph->points.count] = (struct step){.first_position = NO_POINT, .point = NO_POINT};
 	for (size_t i = 0; i < (size_t)1 << route->index_bits; i++)
 		route->index[i] = (uint32_t)graph->points.count;
 	for (uint32_t i = 0; i < graph->points.count; i++) {
 		const struct graph_point *point = &graph->points.items[i];
 		uint32_t place = route_place(route, point->function, point->offset);
-		uint32_t *slot = find_slot(route, place);
+		uint32_t *slot = route_slot(route, place);
 
 		if (*slot != graph->points.count)
 			return FAIL(err, "the prover said that two sections lie in one place");
@@ -125,21 +107,22 @@ static bool list_hops(struct replay_route *route)
 {
 	uint32_t dead_end = route_dead_end(route);
 
-	route->stops = array_new(dead_end + (size_t)1, sizeof(*route->stops));
-	route->hops = array_new(dead_end + (size_t)1, HOP_ROW * sizeof(*route->hops));
+	route->hops = array_new(dead_end + (size_t)1, HOP_ROWS * sizeof(*route->hops));
 	route->points = array_new(dead_end, sizeof(*route->points));
-	if (!route->stops || !route->hops || !route->points)
+	if (!route->hops || !route->points)
 		return false;
 	for (uint32_t i = 0; i < dead_end; i++)
 		route->points[route->positions[i]] = i;
 	for (uint32_t position = 0; position <= dead_end; position++) {
-		uint32_t *row = &route->hops[(size_t)position * HOP_ROW];
+		uint32_t *rows = &route->hops[(size_t)position * HOP_ROWS];
+		uint32_t after[HOP_ROWS] = {[TRACE_EMPTY_HISTORY] = position}; /* by a short history */
 
-		route->stops[position] =
-			position < dead_end ? route->steps[route->points[position]].place : NO_PLACE;
-		for (uint32_t bits = 0; bits < HOP_ROW; bits++)
-			row[bits] = bits <= TRACE_EMPTY_HISTORY ? position
-			                                        : after_bit(route, row[bits / 2], bits % 2);
+		for (uint32_t bits = TRACE_EMPTY_HISTORY; bits < HOP_ROWS; bits++) {
+			if (bits != TRACE_EMPTY_HISTORY)
+				after[bits] = after_bit(route, after[bits / 2], bits % 2);
+			rows[bits ^ HOP_ROW] = after[bits] * HOP_ROWS;
+		}
+		rows[HOP_ROW] = position * HOP_ROWS + HOP_ROW;
 	}
 	return true;
 }
@@ -202,7 +185,7 @@ const struct route_code *route_code(const struct replay_route *route, uint32_t p
 struct replay_route *route_new(const struct kernel_graph *graph, enum level level,
                                const struct section_place *places, size_t place_count, struct error *err)
 {
-	static _Atomic uint64_t last_serial;
+	static _Atomic uint64_t next_serial;
 	struct replay_route *route = calloc(1, sizeof(*route));
 	uint32_t *sizes = array_new(graph->points.count, sizeof(*sizes));
 	unsigned bits = 2;
@@ -212,7 +195,8 @@ struct replay_route *route_new(const struct kernel_graph *graph, enum level leve
 	if (route)
 		*route = (struct replay_route){
 			graph,
-			.serial = ++last_serial,
+			.serial =
+				atomic_fetch_add(&next_serial, graph->points.count + graph->functions.count),
 			.level = level,
 			.places = array_new(graph->sections.count, sizeof(uint32_t)),
 			.positions = array_new(graph->points.count, sizeof(uint32_t)),
@@ -237,7 +221,7 @@ size_t route_weight(const struct replay_route *route)
 {
 	return (sizeof(*route->index) << route->index_bits) +
 	       route->graph->points.count *
-	               (sizeof(struct step) + (route->hops ? HOP_ROW * sizeof(*route->hops) : 0));
+	               (sizeof(struct step) + (route->hops ? HOP_ROWS * sizeof(*route->hops) : 0));
 }
 
 void route_free(struct replay_route *route)
@@ -252,7 +236,6 @@ void route_free(struct replay_route *route)
 	free(route->first_codes);
 	free(route->points);
 	free(route->calls);
-	free(route->stops);
 	free(route->hops);
 	free(route->taken);
 	free(route);

@@ -34,7 +34,7 @@ struct route_code {
 
 struct replay_route {
 	const struct kernel_graph *graph;
-	uint64_t serial; /* no other route has had it, and it is not 0 */
+	uint64_t serial; /* no other route has had it, or any number up to it plus a position */
 	enum level level;
 	uint32_t *places;    /* by section */
 	uint32_t *positions; /* by point */
@@ -46,10 +46,8 @@ struct replay_route {
 	uint32_t *calls;          /* their points, by their numbers */
 	unsigned call_bits;
 	uint64_t call_mask;
-	/* These three are by position, at block level: its point, that point's place, and a row for
-	 * route_hop(). */
+	/* These two are by position, at block level: its point, and its hops. */
 	uint32_t *points;
-	uint32_t *stops;
 	uint32_t *hops;
 	atomic_bool *taken; /* by target, if they are learned: any ring's replay may set them */
 	bool is_excluded;   /* the user left the kernel out, and it is traced only for the code that it shares
@@ -70,10 +68,25 @@ struct replay_route *route_new(const struct kernel_graph *graph, enum level leve
 bool route_add_codes(struct replay_route *route, struct slice list, struct error *err);
 /* Gives the code with which a word's top bits begin, or NULL. */
 const struct route_code *route_code(const struct replay_route *route, uint32_t position, uint32_t bits);
-/* Gives the step at a place, or the one that stands for none. */
-const struct step *route_step(const struct replay_route *route, uint32_t place);
 size_t route_weight(const struct replay_route *route);
 void route_free(struct replay_route *route);
+
+/* Gives the place's slot in the index, or the empty one where it would be. */
+static inline uint32_t *route_slot(const struct replay_route *route, uint32_t place)
+{
+	for (uint32_t slot = place * UINT32_C(0x9e3779b1) >> (32 - route->index_bits);; slot++) {
+		uint32_t *number = &route->index[slot & ((1U << route->index_bits) - 1)];
+
+		if (route->steps[*number].place == place || route->steps[*number].point == NO_POINT)
+			return number;
+	}
+}
+
+/* Gives the step at a place, or the one that stands for none. */
+static inline const struct step *route_step(const struct replay_route *route, uint32_t place)
+{
+	return &route->steps[*route_slot(route, place)];
+}
 
 /* `point` lies in `function`, or is NO_POINT: from there no point can be taken. */
 static inline uint32_t route_position(const struct replay_route *route, uint32_t function, uint32_t point)
@@ -93,7 +106,9 @@ static inline const struct graph_point *route_call(const struct replay_route *ro
 	return &route->graph->points.items[route->calls[number]];
 }
 
-enum { HOP_BITS = 4, HOP_ROW = 2 << HOP_BITS };
+/* A position has two rows of hops, by a history's next bits: one for once its leading 1 has been read, and
+ * then one for before. A hop is where the next row begins. */
+enum { HOP_BITS = 4, HOP_ROW = 1 << HOP_BITS, HOP_ROWS = 2 * HOP_ROW };
 
 /* This stands for a position after bits that do more than branch, and all hops from it lead back to it. */
 static inline uint32_t route_dead_end(const struct replay_route *route)
@@ -101,10 +116,17 @@ static inline uint32_t route_dead_end(const struct replay_route *route)
 	return (uint32_t)route->graph->points.count;
 }
 
-/* `bits` is a history of at most HOP_BITS, or 0 for an empty one. `position` is not NO_POINT. */
-static inline uint32_t route_hop(const struct replay_route *route, uint32_t position, uint32_t bits)
+/* Where a history that takes nothing but branches leads, or else the dead end. `position` is not NO_POINT. It
+ * has no jump, so the processor works on several records at once. */
+static inline uint32_t route_after_branches(const struct replay_route *route, uint32_t position,
+                                            uint32_t history)
 {
-	return route->hops[(size_t)position * HOP_ROW + bits];
+	uint32_t row = position * HOP_ROWS + HOP_ROW;
+
+#pragma GCC unroll 8
+	for (int shift = 32 - HOP_BITS; shift >= 0; shift -= HOP_BITS)
+		row = route->hops[row + (history >> shift) % HOP_ROW];
+	return row / HOP_ROWS;
 }
 
 static inline bool step_follows(const struct step *step, uint32_t position)

@@ -1,6 +1,6 @@
-/* Most histories need no replay: they take nothing but branches, or the ring has had them before. Where each
- * lane goes its own way among calls, few come again. So a new history is taken in pieces of a few bits, which
- * are kept too. */
+/* Most histories need no replay: they take nothing but branches, or this thread has had them before. Where
+ * each lane goes its own way among calls, few come again. So a new history is taken in pieces of a few bits,
+ * which are kept too. */
 #include "verify/gpu/stretches.h"
 
 enum { PIECE_BITS = 10 };
@@ -93,7 +93,8 @@ static unsigned replay_piece(const struct replay_route *route, const struct hist
 	struct history_reader piece = {(uint32_t)packed_part(reader->history >> (reader->left - bits), bits),
 	                               .left = bits};
 	struct known_trial trial = known_begin(party);
-	const struct known_stretch *known = known_follow(&trail->pieces, route, piece.history, 0, party);
+	uint64_t way = known_way(piece.history, 0);
+	const struct known_stretch *known = known_follow(&trail->knowledge->pieces, route, way, party);
 	uint8_t used = 0;
 	struct taken step;
 
@@ -106,8 +107,7 @@ static unsigned replay_piece(const struct replay_route *route, const struct hist
 		known_note(&trial, party, party->calls.latest);
 		known_note(whole, party, party->calls.latest);
 	}
-	known_add(&trail->pieces, route, (struct known_stretch){.history = piece.history, .used = used},
-	          &trial, party);
+	known_add(&trail->knowledge->pieces, route, (struct known_stretch){way, .used = used}, &trial, party);
 	return used;
 }
 
@@ -132,8 +132,8 @@ static enum party_fate replay(const struct replay_route *route, const struct tak
 	}
 	if (taken->step->point == NO_POINT || party->position != taken->step->first_position)
 		return DIVERTED;
-	known_add(&trail->histories, route,
-	          (struct known_stretch){.history = taken->history, .place = taken->step->place}, &trial,
+	known_add(&trail->knowledge->histories, route,
+	          (struct known_stretch){.way = known_way(taken->history, taken->step->place)}, &trial,
 	          party);
 	return GOES_ON;
 }
@@ -141,21 +141,9 @@ static enum party_fate replay(const struct replay_route *route, const struct tak
 enum party_fate stretch_follow(const struct replay_route *route, const struct taken *taken,
                                struct trail *trail, struct party *party, struct taken *failed)
 {
-	if (taken->step->point != NO_POINT &&
+	if (taken->step->point != NO_POINT && !trail->watcher.taken &&
 	    stretch_skip(route, taken->history, taken->step->place, trail, party))
 		return GOES_ON;
 	*failed = (struct taken){taken->step, .astray = true};
 	return taken->history ? replay(route, taken, trail, party, failed) : DIVERTED;
-}
-
-size_t trail_weight(const struct trail *trail)
-{
-	return calls_weight(&trail->pool) + known_weight(&trail->histories) + known_weight(&trail->pieces);
-}
-
-void trail_free(struct trail *trail)
-{
-	calls_free(&trail->pool);
-	known_free(&trail->histories);
-	known_free(&trail->pieces);
 }

@@ -141,7 +141,7 @@ static bool add_frame(struct verify_context *context, struct frame_batch *batch,
 	return batch_add(batch, &stream->chain, stream) || verify_fail(context, "out of memory");
 }
 
-static void feed(void *source, struct slice body)
+static void feed(void *context __attribute__((unused)), void *source, struct slice body)
 {
 	struct host_stream *stream = source;
 

@@ -13,6 +13,8 @@
 
 enum { LEVEL = 1, RING_SIZE, INPUT, OUTPUT, RECORDS, EXCLUDED, MOST_KERNELS = 256 };
 
+static struct knowledge knowledge;
+
 static bool write_cubin(const struct rewrite *rewrite, struct slice original, const char *path)
 {
 	struct buffer bytes = {0};
@@ -120,7 +122,8 @@ static bool replay_file(const struct kernel_list *list, enum level level, const 
 	if (done && prints_steps)
 		replay_watch(replay, (struct path_watcher){print_step, NULL});
 	if (done) {
-		replay_feed(replay, (const void *)records.data, records.size / sizeof(struct trace_record));
+		replay_feed(replay, &knowledge, (const void *)records.data,
+		            records.size / sizeof(struct trace_record));
 		print_findings(replay_findings(replay), list);
 		if (replay_open_warps(replay, NULL))
 			puts("open");
