@@ -77,7 +77,7 @@ spec:
                 secretKeyRef: {name: warpguard-store, key: url}
           readinessProbe:
             exec:
-              command: [sh, -c, '/opt/warpguard/bin/warpguard results status --store "$STORE" --host "$(uname -n)" web']
+              command: [sh, -c, '/opt/warpguard/bin/warpguard results status --running --store "$STORE" --host "$(uname -n)" web']
             periodSeconds: 5
             timeoutSeconds: 5
             failureThreshold: 1

@@ -1,6 +1,6 @@
 /* Begins and ends a run, on the agent's first thread.
  *
- * It prepares what must exist before the workload does, while the process still has one thread: the twin of
+ * It prepares what must exist before the workload does, before any thread but an outbox's: the twin of
  * the command's program, the session with a remote verifier, the socket, and the keeper, which starts the
  * command. Then it starts the other threads, and supervises the workload (agent/supervisor.h). */
 #include "agent/agent.h"

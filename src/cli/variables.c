@@ -13,17 +13,18 @@ static bool take_flag(const struct command_option *option, const char *value, st
 	       FAIL(err, "%s takes 1, true, 0 or false, not '%s'", option->name, value);
 }
 
-static bool take_value(const struct command_option *option, const char *value, struct error *err)
+static bool take_value(const struct command_option *option, const char *value, size_t length,
+                       struct error *err)
 {
 	static ARRAY_OF(char *) copies; /* options keep pointers into their values */
-	char *rest;
+	char *rest = strndup(value, length);
 
-	if (option->kind == OPTION_FLAG)
-		return take_flag(option, value, err);
-	if (!(rest = strdup(value)) || !ARRAY_PUSH(&copies, rest)) {
+	if (!rest || !ARRAY_PUSH(&copies, rest)) {
 		free(rest);
 		return FAIL_NO_MEMORY(err);
 	}
+	if (option->kind == OPTION_FLAG)
+		return take_flag(option, rest, err);
 	while (rest)
 		if (!option_take(option, strsep(&rest, option->kind == OPTION_INPUTS ? ":" : ""), err))
 			return false;
@@ -34,13 +35,16 @@ bool variable_take(const struct command_option *option, bool *is_given, struct e
 {
 	char name[OPTION_LIST_SIZE];
 	const char *value;
+	size_t length;
 
 	(void)snprintf(name, sizeof(name), "WARPGUARD_%s", option->name + strlen("--"));
 	for (char *letter = name; *letter; letter++)
 		*letter = (char)(*letter == '-' ? '_' : toupper((unsigned char)*letter));
 	value = getenv(name);
-	if (value && value[0] && !*is_given) {
-		if (!take_value(option, value, err)) {
+	length = value ? strlen(value) : 0;
+	length -= length && value[length - 1] == '\r'; /* from a file of variables with CRLF */
+	if (length && !*is_given) {
+		if (!take_value(option, value, length, err)) {
 			error_add_context(err, "%s", name);
 			return false;
 		}

@@ -126,20 +126,32 @@ static bool set_aside(struct error *err)
 	return false;
 }
 
+static bool write_token(struct slice text, struct error *err)
+{
+	struct output output;
+
+	if (!output_open_private(&output, token.planned.path, err))
+		return false;
+	(void)fwrite(text.data, 1, text.size, output.stream);
+	return output_commit(&output, err);
+}
+
+/* An old token may say "pass" where the new one does not, so it never stays. On a full disk it makes room. */
+static bool store_token(struct slice text, struct error *err)
+{
+	return write_token(text, err) || (unlink(token.last.target) == 0 && write_token(text, err));
+}
+
 static bool replace_token(void *context, struct slice text, struct error *err)
 {
 	bool holds_other = token.watch >= 0;
-	struct output output;
 
 	(void)context;
 	if (!may_replace(err) || (holds_other && !set_aside(err)))
 		return false;
 	if (!text.size)
 		return unlink(token.last.target) == 0 || errno == ENOENT || FAIL(err, "%s", strerror(errno));
-	if (!output_open_private(&output, token.planned.path, err))
-		return false;
-	(void)fwrite(text.data, 1, text.size, output.stream);
-	return output_commit(&output, err);
+	return store_token(text, err);
 }
 
 /* A pipe or a device gets only the last token. */
@@ -163,13 +175,15 @@ bool token_file_open(void)
 void token_file_finish(void)
 {
 	const struct run_remote *remote = run_result_facts(workload.result)->remote;
+	const char *text = remote && remote->report ? remote->token : "";
 	struct error err;
 
-	if (token.last.stream && remote && remote->report)
-		(void)fputs(remote->token, token.last.stream);
+	if (token.last.stream && !token.last.target)
+		(void)fputs(text, token.last.stream);
 	if (!may_replace(&err))
 		run_result_failure(workload.result, "%s", err.cause);
-	else if (!output_commit(&token.last, &err))
+	else if (!(token.last.target ? store_token((struct slice){(const uint8_t *)text, strlen(text)}, &err)
+	                             : output_commit(&token.last, &err)))
 		run_result_failure(workload.result, "%s: %s", token.planned.path, err.cause);
 }
 

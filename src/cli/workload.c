@@ -183,29 +183,44 @@ int workload_end(void)
 	return exit_status();
 }
 
-int workload_main(int (*perform)(void))
+static int perform_with_model(int (*perform)(void), struct command_ending *ending)
 {
-	static char text_buffer[BUFSIZ];
-	static struct command_ending ending;
 	struct agent_options *agent = &workload.agent;
-	bool is_violation;
 	struct error err;
 	int status;
 
-	fill_standard_streams();
-	(void)setvbuf(stderr, text_buffer, _IOFBF, sizeof(text_buffer));
 	if (!user_option_apply(workload.user, agent, &err) ||
 	    (workload.model_path && !(agent->model = model_open(workload.model_path, agent->learns, &err)))) {
 		complain(NULL, err.cause);
 		return EXIT_USAGE;
 	}
-	agent->ending = &ending;
+	agent->ending = ending;
 	status = perform();
-	is_violation = saw_violation();
+	if (saw_violation())
+		*ending = (struct command_ending){0};
 	model_free(agent->model);
 	run_result_free(workload.result);
 	command_line_free(&run.concealed);
-	if (!is_violation)
-		ending_repeat(&ending, status);
+	return status;
+}
+
+int workload_main(int (*perform)(void))
+{
+	static struct command_ending ending;
+	FILE *plain = stderr;
+	FILE *queued;
+	int status;
+
+	fill_standard_streams();
+	queued = line_log_open_stderr();
+	if (!queued) {
+		complain(NULL, "out of memory");
+		return EXIT_TOOL_FAILED;
+	}
+	stderr = queued;
+	status = perform_with_model(perform, &ending);
+	stderr = plain;
+	(void)fclose(queued);
+	ending_repeat(&ending, status);
 	return status;
 }

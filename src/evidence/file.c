@@ -6,6 +6,7 @@
 #include <fcntl.h>
 #include <stdlib.h>
 #include <sys/param.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "evidence/earlier.h"
@@ -32,7 +33,10 @@ struct evidence_file {
 	struct output output;
 	uint64_t size;
 	uint64_t epoch_start;
+	uint64_t published; /* bytes of it that readers have been given */
 	bool is_full;
+	bool is_lost; /* someone has removed it or cut it short */
+	bool tells_of_loss;
 	bool rotates; /* the next byte begins a part */
 };
 
@@ -99,6 +103,13 @@ void evidence_file_bound(struct evidence_file *file, uint64_t keep, bool prunes_
 
 const char *evidence_file_notice(struct evidence_file *file)
 {
+	if (file->tells_of_loss) {
+		file->tells_of_loss = false;
+		return file->shelf.bound ? "the file of evidence that was being written has been removed or "
+		                           "cut short; a new part begins, which 'verify --alone' can judge"
+		                         : "the file of evidence has been removed or cut short, so this run "
+		                           "cannot be verified from it";
+	}
 	if (file->is_crowded && !file->told_of_crowd) {
 		file->told_of_crowd = true;
 		return "earlier runs with violations take most of --save-keep, and are never pruned; move "
@@ -137,6 +148,7 @@ static bool put(struct evidence_file *file, const void *data, size_t size, struc
 
 static bool flush(struct evidence_file *file, struct error *err)
 {
+	file->published = file->size;
 	return output_publish(&file->output, err) || name_file(file, err);
 }
 
@@ -180,9 +192,9 @@ static bool open_part(struct evidence_file *file, struct error *err)
 	while (keep_is_in_the_way(file->path, file->part));
 	free(file->part_path);
 	file->part_path = keep_room_for_part(file->path, &file->run, file->part, err);
-	file->size = 0;
+	file->size = file->published = 0;
 	file->epoch_start = sizeof(header);
-	file->is_full = file->rotates = false;
+	file->is_full = file->is_lost = file->rotates = false;
 	if (!file->part_path)
 		return false;
 	if (!output_open_private(&file->output, file->part_path, err))
@@ -222,10 +234,24 @@ static bool prune(struct evidence_file *file, struct error *err)
 	return pruned;
 }
 
+/* A file that was renamed is not lost. */
+static void look_for_loss(struct evidence_file *file)
+{
+	struct stat status;
+
+	if (!file->is_lost && file->target && file->published && file->output.stream &&
+	    fstat(fileno(file->output.stream), &status) == 0 &&
+	    ((uint64_t)status.st_size < file->published ||
+	     (!status.st_nlink && !file_is_at(&status, file->part_path ? file->part_path : file->path))))
+		file->is_lost = file->tells_of_loss = true;
+	file->is_full |= file->is_lost && file->shelf.bound;
+}
+
 static bool take(void *context, struct slice bytes, bool boundary, struct error *err)
 {
 	struct evidence_file *file = context;
 
+	look_for_loss(file);
 	if (!file->size)
 		(void)slice_read(bytes, offsetof(struct evidence_header, digest), &file->run,
 		                 sizeof(file->run));
@@ -235,13 +261,14 @@ static bool take(void *context, struct slice bytes, bool boundary, struct error 
 		return true;
 	if (slice_u16(bytes, offsetof(struct frame_head, kind)) == FRAME_CLOSE)
 		return prune(file, err);
-	file->is_full = file->limit && file->size >= file->limit;
+	file->is_full |= file->limit && file->size >= file->limit;
 	return publish(file, err) && prune(file, err);
 }
 
 /* The writer may hold the next epoch's bytes back, and the full part stays open until they come. */
-bool evidence_file_is_full(const struct evidence_file *file)
+bool evidence_file_is_full(struct evidence_file *file)
 {
+	look_for_loss(file);
 	return file->is_full && !file->rotates;
 }
 

@@ -17,10 +17,10 @@ struct evidence_sink evidence_file_sink(struct evidence_file *file);
  * default. With `prunes_parts` this run counts too, and its old parts are pruned after those. That sets a
  * limit if there is none. A pipe or a device gets no bound. */
 void evidence_file_bound(struct evidence_file *file, uint64_t keep, bool prunes_parts);
-/* Gives, once each, what the user must be told about the bound; or NULL. */
+/* Gives, once each, what the user must be told about the bound or a lost file; or NULL. */
 const char *evidence_file_notice(struct evidence_file *file);
 /* Whether the epoch should end, so that the next part can begin. */
-bool evidence_file_is_full(const struct evidence_file *file);
+bool evidence_file_is_full(struct evidence_file *file);
 /* This follows evidence_end_epoch(). If the next epoch begins a part, it gives true, and what that epoch must
  * say is pruned. The deleting waits for that epoch's first signature. */
 bool evidence_file_end_epoch(struct evidence_file *file, enum epoch_worth worth, struct pruning *pruning);

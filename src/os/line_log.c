@@ -3,17 +3,21 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/buffer.h"
 #include "os/file.h"
+#include "os/outbox.h"
 
-enum { LOCK_TRIES = 100, LOCK_PAUSE_US = 1000 };
+enum { LOCK_TRIES = 100, LOCK_PAUSE_US = 1000, MOST_HELD_BYTES = 16 << 20, STDERR_PATIENCE_MS = 200 };
 
 struct line_log {
 	int fd;
-	bool is_file; /* a regular one, opened by us */
+	char *path; /* of a regular file, opened by us */
+	bool is_private;
+	struct outbox *outbox; /* for anything else */
 	struct buffer pending;
 };
 
@@ -34,12 +38,43 @@ static bool ends_within_line(int fd)
 	return size > 0 && pread(fd, &last, 1, size - 1) == 1 && last != '\n';
 }
 
-static bool append(const struct line_log *log, struct slice lines)
+/* Keeps the file that is open, if no other can be had. */
+static bool open_path(struct line_log *log)
+{
+	int fd = open(log->path, O_RDWR | O_APPEND | O_CREAT | O_CLOEXEC | O_NONBLOCK | O_NOCTTY,
+	              log->is_private ? FILE_PRIVATE : DEFFILEMODE);
+
+	if (fd < 0)
+		return false;
+	if (log->is_private && fchmod(fd, FILE_PRIVATE) != 0) {
+		(void)close(fd);
+		return false;
+	}
+	if (log->fd >= 0)
+		(void)close(log->fd);
+	log->fd = fd;
+	return true;
+}
+
+/* False if the lines would go to a file that has no name. */
+static bool follow_path(struct line_log *log)
+{
+	struct stat status;
+
+	return fstat(log->fd, &status) == 0 &&
+	       (file_is_at(&status, log->path) || open_path(log) || status.st_nlink);
+}
+
+static bool append(struct line_log *log, struct slice lines)
 {
 	bool written;
 
-	if (!log->is_file)
-		return file_write_all(log->fd, lines);
+	if (log->outbox) {
+		outbox_send(log->outbox, lines);
+		return true;
+	}
+	if (!follow_path(log))
+		return false;
 	set_lock(log->fd, F_WRLCK);
 	written = (!ends_within_line(log->fd) || write(log->fd, "\n", 1) == 1) &&
 	          file_write_all(log->fd, lines);
@@ -63,38 +98,58 @@ static ssize_t take(void *cookie, const char *data, size_t size)
 static int finish(void *cookie)
 {
 	struct line_log *log = cookie;
-	int status = log->fd >= 0 ? close(log->fd) : 0;
+	bool is_whole = !log->outbox || outbox_close(log->outbox);
 
+	is_whole &= log->fd < 0 || close(log->fd) == 0;
 	buffer_free(&log->pending);
+	free(log->path);
 	free(log);
-	return status;
+	return is_whole ? 0 : EOF;
 }
 
-static bool open_file(struct line_log *log, const char *path, bool is_private)
+static const cookie_io_functions_t functions = {.write = take, .close = finish};
+
+static bool open_file(struct line_log *log, const char *path)
 {
 	char *target;
 
 	log->fd = file_open_in_place(path, &target);
 	if (!target)
-		return log->fd >= 0;
+		return log->fd >= 0 &&
+		       (log->outbox =
+		                outbox_new(log->fd, (struct outbox_terms){.most_held = MOST_HELD_BYTES}));
 	free(target);
-	log->is_file = true;
-	log->fd =
-		open(path, O_RDWR | O_APPEND | O_CREAT | O_CLOEXEC, is_private ? FILE_PRIVATE : DEFFILEMODE);
-	return log->fd >= 0 && (!is_private || fchmod(log->fd, FILE_PRIVATE) == 0);
+	return (log->path = strdup(path)) && open_path(log);
 }
 
 FILE *line_log_open(const char *path, bool is_private, struct error *err)
 {
-	struct line_log *log = calloc(1, sizeof(*log));
+	struct line_log *log = malloc(sizeof(*log));
 	FILE *stream = NULL;
 
-	if (log && open_file(log, path, is_private))
-		stream = fopencookie(log, "w", (cookie_io_functions_t){.write = take, .close = finish});
+	if (log)
+		*log = (struct line_log){.is_private = is_private};
+	if (log && open_file(log, path))
+		stream = fopencookie(log, "w", functions);
 	if (stream)
 		return stream;
 	error_set(err, "cannot write: %s", strerror(errno));
 	if (log)
 		(void)finish(log);
 	return NULL;
+}
+
+FILE *line_log_open_stderr(void)
+{
+	const struct outbox_terms terms = {MOST_HELD_BYTES, STDERR_PATIENCE_MS, .tells_of_loss = true};
+	struct line_log *log = malloc(sizeof(*log));
+	FILE *stream;
+
+	if (!log)
+		return NULL;
+	*log = (struct line_log){-1, .outbox = outbox_new(STDERR_FILENO, terms)};
+	stream = log->outbox ? fopencookie(log, "w", functions) : NULL;
+	if (!stream)
+		(void)finish(log);
+	return stream;
 }

@@ -20,16 +20,18 @@ struct run_image {
 /* Beside each kind stands the member of struct run_news that it fills. */
 enum run_news_kind {
 	NEWS_START,
-	NEWS_PROCESS,          /* text: its name */
-	NEWS_IMAGE,            /* image */
-	NEWS_FALLBACK,         /* text */
-	NEWS_VIOLATION,        /* violation, which is not in the list yet */
-	NEWS_UNCOVERED,        /* kernel */
-	NEWS_GAP,              /* text */
-	NEWS_CHECKPOINT,       /* checkpoint */
-	NEWS_CRASH,            /* signal */
-	NEWS_WARNING,          /* text */
-	NEWS_FAILURE,          /* text */
+	NEWS_PROCESS,    /* text: its name */
+	NEWS_IMAGE,      /* image */
+	NEWS_FALLBACK,   /* text */
+	NEWS_VIOLATION,  /* violation, which is not in the list yet */
+	NEWS_FORETOLD,   /* violation, as the agent's own verifier finds it; a remote one may tell of it again
+	                  */
+	NEWS_UNCOVERED,  /* kernel */
+	NEWS_GAP,        /* text */
+	NEWS_CHECKPOINT, /* checkpoint */
+	NEWS_CRASH,      /* signal */
+	NEWS_WARNING,    /* text */
+	NEWS_FAILURE,    /* text */
 	NEWS_REMOTE_LINE,      /* text: a line from a remote verifier, of which more follow at once */
 	NEWS_REMOTE_LAST_LINE, /* text */
 	NEWS_REMOTE_EVENT,     /* event */

@@ -103,6 +103,11 @@ bool run_result_remote_events(struct run_result *result, struct slice lines, str
 	return true;
 }
 
+void run_result_remote_foretell(struct run_result *result, const struct run_violation *violation)
+{
+	run_result_tell(result, (struct run_news){NEWS_FORETOLD, violation->pid, .violation = violation});
+}
+
 /* Those that the remote verifier told of are the first, since both judge the same evidence in its order. */
 void run_result_remote_missing(struct run_result *result, struct run_result *own)
 {

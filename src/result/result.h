@@ -108,6 +108,8 @@ bool run_result_remote_begin(struct run_result *result, bool traces_host);
 /* These two take what that verifier sends during the run, as whole lines, each with its newline. */
 void run_result_remote_text(struct run_result *result, struct slice lines);
 bool run_result_remote_events(struct run_result *result, struct slice lines, struct error *err);
+/* Tells at once of a violation that the prover's own verifier has found. It counts only as said below. */
+void run_result_remote_foretell(struct run_result *result, const struct run_violation *violation);
 /* If it gave no result, this takes over the violations that the prover's own verifier put in `own`. */
 void run_result_remote_missing(struct run_result *result, struct run_result *own);
 /* Takes its report in JSON, its summary and its token, which is empty if there is none. */

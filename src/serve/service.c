@@ -116,7 +116,7 @@ static void end_withdrawn_sessions(struct service *service)
  * unless their keys are back by then. */
 void service_reload(struct service *service)
 {
-	struct server_log *log = service->options.log;
+	struct outbox *log = service->options.log;
 	struct error keys;
 	struct error models;
 	bool has_keys = provers_reload(service->provers, &keys);

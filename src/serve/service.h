@@ -22,7 +22,7 @@ struct service_options {
 	unsigned token_lifetime; /* in seconds; 0 chooses one for each token */
 	unsigned token_profile;  /* an enum token_profile */
 	struct metrics *metrics;
-	struct server_log *log;
+	struct outbox *log;
 };
 
 struct service;

@@ -2,6 +2,7 @@
  * asker's clock nor a constant error in the verifier's can make an old result fresh. */
 #include "serve/status.h"
 
+#include <jansson.h>
 #include <stdlib.h>
 
 #include "base/text.h"
@@ -22,6 +23,7 @@ enum { CLOCK_SLACK_MS = 2000 };
 /* These are the sessions that count, with the newest last. */
 static const char question[] =
 	"SELECT id, host, ended, link_lost, coalesce(so_far, verdict) AS verdict, epochs, violation, cause,"
+	" CASE coalesce(so_far, verdict) WHEN 'incomplete' THEN report END AS report,"
 	" length(token) AS has_token, now_ms() - heard AS silence, now_ms() - skew - judged_until AS age,"
 	" expires + skew - now_ms() AS remaining,"
 	" CASE WHEN " IS_RECENT " THEN 1 ELSE 0 END AS is_recent FROM sessions s WHERE " ASKED
@@ -29,9 +31,18 @@ static const char question[] =
 	" (" IS_RECENT " AND (ended IS NULL OR verdict = 'violation') AND NOT " REPLACED ")) ORDER BY number";
 
 /* The worst state of a name's sessions is the name's. */
-enum state { STATE_NONE, STATE_PASS, STATE_STARTING, STATE_STALE, STATE_INCOMPLETE, STATE_VIOLATION };
+enum state {
+	STATE_NONE,
+	STATE_PASS,
+	STATE_ENDED,
+	STATE_STARTING,
+	STATE_STALE,
+	STATE_INCOMPLETE,
+	STATE_VIOLATION
+};
 
-static const char *const state_names[] = {"unknown", "pass", "starting", "stale", "incomplete", "violation"};
+static const char *const state_names[] = {"unknown", "pass",       "ended",    "starting",
+                                          "stale",   "incomplete", "violation"};
 
 struct tally {
 	const struct status_query *query;
@@ -45,6 +56,17 @@ static const char *text_or(const struct sql_row *row, const char *column, const 
 	const char *text = sql_cell_of(row, column)->text;
 
 	return text ? text : otherwise;
+}
+
+static void name_cause(const struct sql_row *row, struct error *why)
+{
+	json_t *report = json_loads(text_or(row, "report", ""), 0, NULL);
+	const json_t *gap = json_array_get(json_object_get(report, "gaps"), 0);
+	const char *reason =
+		json_string_value(gap ? json_object_get(gap, "reason") : json_object_get(report, "failure"));
+
+	error_set(why, "%s", text_or(row, "cause", reason ? reason : "not all of it could be judged"));
+	json_decref(report);
 }
 
 /* Gives the session's state, and in `why` the reason. */
@@ -62,7 +84,7 @@ static enum state appraise(const struct sql_row *row, uint64_t max_age, struct e
 		return STATE_STARTING;
 	}
 	if (strcmp(verdict, "pass") != 0) {
-		error_set(why, "%s", text_or(row, "cause", "not all of it could be judged"));
+		name_cause(row, why);
 		return STATE_INCOMPLETE;
 	}
 	if (!sql_number_of(row, "has_token")) {
@@ -97,6 +119,8 @@ static bool weigh(const struct sql_row *row, void *context, struct error *err)
 	if (tally->count && !sql_number_of(row, "is_recent") && state != STATE_VIOLATION)
 		return true;
 	tally->count++;
+	if (state == STATE_PASS && has_ended && tally->query->must_run)
+		state = STATE_ENDED;
 	if (state < tally->state)
 		return true;
 	tally->state = state;

@@ -9,6 +9,7 @@ struct status_query {
 	const char *host; /* or NULL for all */
 	uint64_t max_age; /* in seconds, of the time up to which it was judged; with 0 only the token's expiry
 	                     counts */
+	bool must_run;    /* a session that has ended does not pass */
 };
 
 struct workload_status {

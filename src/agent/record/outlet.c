@@ -239,9 +239,23 @@ static void emit_beginning(struct outlet *outlet, const struct host_module *prog
 		                                                                    options->host.names}});
 }
 
+/* The remote verifier may be out of reach, and a violation must be in the events at once. */
+static void foretell(void *context, const struct run_facts *run, const struct run_news *news)
+{
+	struct reporter *reporter = context;
+
+	(void)run;
+	if (news->kind != NEWS_VIOLATION)
+		return;
+	reporter_lock(reporter);
+	run_result_remote_foretell(reporter->result, news->violation);
+	reporter_unlock(reporter);
+}
+
 static bool open_own_verifier(struct outlet *outlet, struct crew *crew, struct error *err)
 {
-	outlet->own_result = run_result_new(&(struct run_settings){0}, NULL, (struct run_observer){0});
+	outlet->own_result = run_result_new(&(struct run_settings){0}, NULL,
+	                                    (struct run_observer){foretell, outlet->reporter});
 	if (outlet->own_result)
 		outlet->verifier = verifier_new(&(struct verifier_options){
 			outlet->options->model, .crew = crew, .result = outlet->own_result,

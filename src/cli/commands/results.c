@@ -29,6 +29,7 @@ static struct {
 	unsigned verdict;
 	unsigned format;
 	unsigned max_age;
+	bool must_run;
 	uint64_t older_than;
 } given = {.verdict = NOT_GIVEN, .format = NOT_GIVEN};
 
@@ -48,6 +49,7 @@ static const struct command_option options[] = {
 	{"--max-age", "SECONDS",
          "in status, a pass is fresh only for so long (default: until its token expires)",
          TO_NUMBER(&given.max_age, 1, DAY)},
+	{"--running", NULL, "in status, a session that has ended does not pass", TO_FLAG(&given.must_run)},
 	{"--older-than", "AGE",
          "prune the sessions that ended, or lost their prover, longer ago than this, such as 30d",
          TO_FUNCTION(take_older_than)},
@@ -140,7 +142,7 @@ static int show(const struct invocation *call, struct error *err)
 
 static int status(const struct invocation *call, struct error *err)
 {
-	const struct status_query query = {call->operands[0], given.host, given.max_age};
+	const struct status_query query = {call->operands[0], given.host, given.max_age, given.must_run};
 	struct workload_status answer;
 
 	if (!status_read(given.store, &query, &answer, err))
@@ -197,6 +199,7 @@ static bool check(const struct invocation *call, struct error *err)
 		{given.format != NOT_GIVEN && !lists, "--format is for 'list'"},
 		{given.host && !lists && !asks, "--host is for 'list' and 'status'"},
 		{given.max_age && !asks, "--max-age is for 'status'"},
+		{given.must_run && !asks, "--running is for 'status'"},
 		{given.older_than && !prunes, "--older-than is for 'prune'"},
 		{!given.older_than && prunes, "say what to prune with --older-than AGE, such as 30d"},
 		{!given.store, "name the store with --store FILE"},
@@ -217,7 +220,7 @@ const struct command results_command = {
 	.name = "results",
 	.summary = "list, check and prune what a verifier has stored",
 	.forms = {"list --store FILE [OPTION...]", "show --store FILE ID",
-                  "status --store FILE [--host HOST] [--max-age SECONDS] NAME",
+                  "status --store FILE [--host HOST] [--max-age SECONDS] [--running] NAME",
                   "prune --store FILE --older-than AGE"},
 	.description = "Reads the store of 'warpguard serve', which may be running. A session is one run "
 		       "that it has verified, or is verifying.",

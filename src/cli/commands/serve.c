@@ -166,9 +166,9 @@ static int run(const struct invocation *call)
 
 	(void)call;
 	prepare_process(&signals);
-	settings->log = server_log_open(STDERR_FILENO, &err);
+	settings->log = server_log_open(STDERR_FILENO);
 	if (!settings->log) {
-		complain(NULL, err.cause);
+		complain(NULL, "out of memory");
 		return EXIT_USAGE;
 	}
 	settings->key = key = key_open(given.key, &err);
@@ -189,7 +189,7 @@ static int run(const struct invocation *call)
 	service_close(service);
 	metrics_endpoint_stop(endpoint);
 	key_free(key);
-	server_log_close(settings->log);
+	(void)outbox_close(settings->log);
 	return started ? EXIT_PASSED : EXIT_USAGE;
 }
 

@@ -10,12 +10,19 @@
 static const struct {
 	const char *name;
 	const char *text_key; /* for news that is a text, the member that holds it */
-} events[] = {[NEWS_START] = {.name = "start"},         [NEWS_PROCESS] = {"process", "name"},
-              [NEWS_IMAGE] = {.name = "image"},         [NEWS_FALLBACK] = {"fallback", "reason"},
-              [NEWS_VIOLATION] = {.name = "violation"}, [NEWS_UNCOVERED] = {.name = "uncovered"},
-              [NEWS_GAP] = {"gap", "reason"},           [NEWS_CHECKPOINT] = {.name = "checkpoint"},
-              [NEWS_CRASH] = {.name = "crash"},         [NEWS_WARNING] = {"warning", "message"},
-              [NEWS_FAILURE] = {"failure", "message"},  [NEWS_END] = {.name = "end"}};
+} events[] = {[NEWS_START] = {.name = "start"},
+              [NEWS_PROCESS] = {"process", "name"},
+              [NEWS_IMAGE] = {.name = "image"},
+              [NEWS_FALLBACK] = {"fallback", "reason"},
+              [NEWS_VIOLATION] = {.name = "violation"},
+              [NEWS_FORETOLD] = {.name = "violation"},
+              [NEWS_UNCOVERED] = {.name = "uncovered"},
+              [NEWS_GAP] = {"gap", "reason"},
+              [NEWS_CHECKPOINT] = {.name = "checkpoint"},
+              [NEWS_CRASH] = {.name = "crash"},
+              [NEWS_WARNING] = {"warning", "message"},
+              [NEWS_FAILURE] = {"failure", "message"},
+              [NEWS_END] = {.name = "end"}};
 
 static json_t *head_json(const char *event, int pid)
 {
@@ -54,6 +61,7 @@ static json_t *members_json(const struct run_facts *run, const struct run_news *
 	case NEWS_IMAGE:
 		return image_json(news->image);
 	case NEWS_VIOLATION:
+	case NEWS_FORETOLD:
 		return run_violation_json(run, news->violation);
 	case NEWS_UNCOVERED:
 		return run_kernel_json(news->kernel);
@@ -68,7 +76,36 @@ static json_t *members_json(const struct run_facts *run, const struct run_news *
 	}
 }
 
-void run_event_write(FILE *out, const char *id, const struct run_facts *run, const struct run_news *news)
+/* The two verifiers may be of different versions, so only these members are compared. */
+static bool is_same_violation(const json_t *a, const json_t *b)
+{
+	static const char *const keys[] = {"event", "class", "pid", "kernel", "site"};
+
+	for (size_t i = 0; i < COUNT_OF(keys); i++) {
+		const json_t *own = json_object_get(a, keys[i]);
+		const json_t *other = json_object_get(b, keys[i]);
+
+		if (own != other && !json_equal(own, other))
+			return false;
+	}
+	return true;
+}
+
+/* Each foretold violation stands for one that is told later. */
+static bool is_new(struct run_printer *printer, enum run_news_kind kind, json_t *event)
+{
+	if (kind == NEWS_FORETOLD) {
+		printer->foretold =
+			json_append(printer->foretold ? printer->foretold : json_array(), json_incref(event));
+		return true;
+	}
+	for (size_t i = 0; i < json_array_size(printer->foretold); i++)
+		if (is_same_violation(json_array_get(printer->foretold, i), event))
+			return json_array_remove(printer->foretold, i) != 0;
+	return true;
+}
+
+void run_event_write(struct run_printer *printer, const struct run_facts *run, const struct run_news *news)
 {
 	json_t *event = NULL;
 
@@ -76,12 +113,16 @@ void run_event_write(FILE *out, const char *id, const struct run_facts *run, con
 		event = json_incref(news->event);
 	else if (events[news->kind].name)
 		event = json_merge(head_json(events[news->kind].name, news->pid), members_json(run, news));
-	if (!event)
-		return;
-	if (id)
-		(void)json_object_set_new(event, "run", json_string(id));
-	(void)json_dumpf(event, out, JSON_ENSURE_ASCII);
-	(void)fputc('\n', out);
-	(void)fflush(out);
+	if (event && is_new(printer, news->kind, event)) {
+		if (printer->id)
+			(void)json_object_set_new(event, "run", json_string(printer->id));
+		(void)json_dumpf(event, printer->events, JSON_ENSURE_ASCII);
+		(void)fputc('\n', printer->events);
+		(void)fflush(printer->events);
+	}
 	json_decref(event);
+	if (news->kind == NEWS_END) {
+		json_decref(printer->foretold);
+		printer->foretold = NULL;
+	}
 }

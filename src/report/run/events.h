@@ -2,10 +2,9 @@
 #ifndef WARPGUARD_REPORT_RUN_EVENTS_H
 #define WARPGUARD_REPORT_RUN_EVENTS_H
 
-#include "result/observer.h"
-#include <stdio.h>
+#include "report/run/report.h"
 
-/* `id` may be NULL. A failed write shows in ferror(). */
-void run_event_write(FILE *out, const char *id, const struct run_facts *run, const struct run_news *news);
+/* A failed write shows in the stream's ferror(). */
+void run_event_write(struct run_printer *printer, const struct run_facts *run, const struct run_news *news);
 
 #endif

@@ -13,7 +13,7 @@ static void tell(void *context, const struct run_facts *run, const struct run_ne
 
 	run_text_show(printer, run, news);
 	if (printer->events)
-		run_event_write(printer->events, printer->id, run, news);
+		run_event_write(printer, run, news);
 }
 
 struct run_observer run_printer_observer(struct run_printer *printer)

@@ -10,7 +10,8 @@ struct run_printer {
 	FILE *text;
 	FILE *events;   /* may be NULL, and may be set to that at any time */
 	const char *id; /* tells this run's events from others' in one file; may be NULL */
-	/* The printer keeps these two, which start at 0. */
+	/* The printer keeps the rest, which starts zeroed. */
+	json_t *foretold; /* events that a remote verifier may yet repeat */
 	size_t violations_shown;
 	size_t uncovered_shown;
 };

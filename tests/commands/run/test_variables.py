@@ -5,21 +5,23 @@ import json
 import pytest
 
 
-def test_attest_needs_no_option_on_its_command_line(lab):
+@pytest.mark.parametrize("ending", ["", "\r"], ids=["clean", "from-crlf"])
+def test_attest_needs_no_option_on_its_command_line(lab, ending):
     lab.learn(lab.script("launch(plain)"))
     for name in ("own", "other"):
         lab.tool("keygen", "-o", name)
-    lab.run.environment.update(
-        WARPGUARD_MODEL="model",
-        WARPGUARD_HOST="off",
-        WARPGUARD_CACHE_DIR="cache",
-        WARPGUARD_REPORT="a:b.json",
-        WARPGUARD_ERROR_EXITCODE="7",
-        WARPGUARD_KEY="own.key",
-        WARPGUARD_TRUST="other.pub:own.pub",
-        WARPGUARD_RECORD_ARGUMENTS="true",
-        WARPGUARD_LEVEL="",
-    )
+    variables = {
+        "WARPGUARD_MODEL": "model",
+        "WARPGUARD_HOST": "off",
+        "WARPGUARD_CACHE_DIR": "cache",
+        "WARPGUARD_REPORT": "a:b.json",
+        "WARPGUARD_ERROR_EXITCODE": "7",
+        "WARPGUARD_KEY": "own.key",
+        "WARPGUARD_TRUST": "other.pub:own.pub",
+        "WARPGUARD_RECORD_ARGUMENTS": "true",
+        "WARPGUARD_LEVEL": "",
+    }
+    lab.run.environment.update({name: value + ending for name, value in variables.items()})
     command = lab.run.python(lab.script("launch(plain, blocks=2)"))
     done = lab.tool("attest", "--", *command)
     report = json.loads((lab.folder / "a:b.json").read_text())

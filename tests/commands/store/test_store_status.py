@@ -1,5 +1,6 @@
 """`warpguard results status`, the readiness probe."""
 
+import json
 import time
 
 from support.harness.store import LIFETIME
@@ -29,6 +30,29 @@ def test_only_a_pass_with_a_token_for_recent_time_is_fresh(store, replica):
     assert store.status().startswith("pass:")
     replica.judge("commit", "a", "incomplete", number=4, cause="an epoch is lost")
     assert store.status() == "incomplete: session a on one: an epoch is lost"
+
+
+def test_an_incomplete_session_is_given_its_cause(store, replica):
+    replica.begin("a")
+    reports = {
+        "it ran uname": {"gaps": [{"reason": "it ran uname"}, {"reason": "later"}]},
+        "no room": {"gaps": [], "failure": "no room"},
+        "not all of it could be judged": {},
+    }
+    for number, (cause, report) in enumerate(reports.items()):
+        replica.judge("commit", "a", "incomplete", number=number, report=json.dumps(report))
+        assert store.status() == f"incomplete: session a on one: {cause}"
+
+
+def test_a_probe_can_ask_that_the_session_runs(store, replica):
+    replica.run("a")
+    assert store.status("--running").startswith("pass:")
+    replica.judge("finish", "a")
+    assert store.status("--running").startswith("ended: session a on one, which has ended")
+    replica.run("b")
+    replica.run("c")
+    replica.judge("finish", "c")
+    assert store.status("--running").startswith("pass: session b")
 
 
 def test_no_wrong_clock_makes_a_result_fresh(store, replica):

@@ -87,6 +87,24 @@ def test_a_clean_service_is_pruned_and_passes_unless_a_part_is_deleted_by_hand(l
     assert (parts(lab), verify(lab, kept, model="first").returncode) == ([], 0)
 
 
+@pytest.mark.parametrize(
+    "mishap", ["os.unlink(path)", "os.truncate(path, 0)", "os.rename(path, path + '-moved')"]
+)
+def test_evidence_goes_on_in_a_new_part_if_its_file_is_lost(lab, mishap):
+    lab.learn(service(lab, "launch(plain); launch(function(module(), 'dispatch'))"))
+    is_lost = "rename" not in mishap
+    steps = f"import os; path = '{lab.evidence}'\nwhile not os.path.exists(path): launch(plain); hurry(); time.sleep(0.02)\n{mishap}\n"
+    if is_lost:
+        steps += f"while not list(Path('{lab.folder}').glob('evidence*.1')): launch(plain); hurry(); time.sleep(0.02)\n"
+    lab.own_clock().hold()
+    outcome = lab.attest(
+        service(lab, steps + "launch(function(module(), 'dispatch'), divert)"), "--save", lab.evidence
+    )
+    assert (outcome.status, outcome.stderr.count("has been removed or cut short")) == (86, is_lost)
+    (file,) = lab.folder.glob("evidence*.1" if is_lost else "evidence-moved")
+    assert classes(verify(lab, "--alone", file).report) == ["B"]
+
+
 def test_a_full_part_ends_one_epoch_and_no_more(lab):
     """Many rounds follow, with no signature. One may be under way, and the run's end begins a part too."""
     lab.learn(service(lab, "launch(plain)"))

@@ -1,4 +1,4 @@
-/* The server's log, with a reader that comes late. */
+/* An outbox, as the server's log has it, with a reader that comes late. */
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stdint.h>
@@ -17,8 +17,7 @@ static void every_line_is_written_in_order_or_counted_as_lost(void **state)
 {
 	static const char notice[] = "warpguard: the log was not read, and ";
 	char line[2 * LINE_LENGTH];
-	struct server_log *log;
-	struct error err;
+	struct outbox *log;
 	long lost = 0;
 	int ends[2];
 	FILE *in;
@@ -26,7 +25,7 @@ static void every_line_is_written_in_order_or_counted_as_lost(void **state)
 	(void)state;
 	assert_int_equal(pipe(ends), 0);
 	in = fdopen(ends[0], "r");
-	log = server_log_open(ends[1], &err);
+	log = server_log_open(ends[1]);
 	assert_true(in && log);
 	for (int i = 0; i < LINES; i++)
 		server_log(log, "%0*d", LINE_LENGTH, i);
@@ -42,7 +41,7 @@ static void every_line_is_written_in_order_or_counted_as_lost(void **state)
 		}
 	}
 	assert_in_range(lost, 1, LINES - 1000);
-	server_log_close(log);
+	assert_false(outbox_close(log));
 	assert_int_equal(close(ends[1]), 0);
 	assert_null(fgets(line, sizeof(line), in));
 	assert_int_equal(fclose(in), 0);
