@@ -1,4 +1,4 @@
-/* The time, in milliseconds. */
+/* The time. */
 #ifndef WARPGUARD_BASE_CLOCK_H
 #define WARPGUARD_BASE_CLOCK_H
 
@@ -22,6 +22,14 @@ static inline int64_t milliseconds_now(void)
 static inline int64_t milliseconds_since_1970(void)
 {
 	return milliseconds_on(CLOCK_REALTIME);
+}
+
+static inline int64_t microseconds_now(void)
+{
+	struct timespec now;
+
+	(void)clock_gettime(CLOCK_MONOTONIC, &now);
+	return (int64_t)now.tv_sec * 1000000 + now.tv_nsec / 1000;
 }
 
 #endif

@@ -6,17 +6,22 @@
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <stdlib.h>
+#include <sys/param.h>
+
+#include "base/clock.h"
+
+enum { LONGEST_VIGIL_US = 3000 };
 
 struct crew {
-	pthread_mutex_t lock;
+	pthread_mutex_t lock; /* only for sleeping and waking */
 	pthread_cond_t posted;
 	pthread_cond_t finished;
 	pthread_t helpers[CREW_MOST_THREADS];
 	unsigned wanted;
 	unsigned started;
-	unsigned openings; /* helpers that may still join the loop at hand */
-	unsigned working;
-	bool stopping;
+	atomic_uint openings; /* helpers that may still join the loop at hand */
+	atomic_uint working;
+	atomic_bool stopping;
 
 	size_t turns;
 	atomic_size_t next;
@@ -40,14 +45,19 @@ struct crew *crew_new(unsigned threads)
 	return crew;
 }
 
+static void announce(struct crew *crew, pthread_cond_t *condition)
+{
+	(void)pthread_mutex_lock(&crew->lock);
+	(void)pthread_cond_broadcast(condition);
+	(void)pthread_mutex_unlock(&crew->lock);
+}
+
 void crew_free(struct crew *crew)
 {
 	if (!crew)
 		return;
-	(void)pthread_mutex_lock(&crew->lock);
 	crew->stopping = true;
-	(void)pthread_cond_broadcast(&crew->posted);
-	(void)pthread_mutex_unlock(&crew->lock);
+	announce(crew, &crew->posted);
 	for (unsigned i = 0; i < crew->started; i++)
 		(void)pthread_join(crew->helpers[i], NULL);
 	free(crew);
@@ -67,31 +77,58 @@ unsigned crew_member(const struct crew *crew)
 	return member;
 }
 
-static void take_turns(struct crew *crew)
+/* Gives the microseconds that they took. */
+static int64_t take_turns(struct crew *crew)
 {
+	int64_t start = microseconds_now();
+
 	for (size_t turn; (turn = atomic_fetch_add(&crew->next, 1)) < crew->turns;)
 		crew->work(crew->context, turn);
+	return microseconds_now() - start;
 }
 
+static bool is_posted(const struct crew *crew)
+{
+	return crew->openings || crew->stopping;
+}
+
+static bool is_finished(const struct crew *crew)
+{
+	return !crew->working;
+}
+
+/* A thread that sleeps between loops is often woken on a core that is busy, while others idle. So it first
+ * stays awake, for up to twice as long as it has just worked. */
+static void await(struct crew *crew, bool (*holds)(const struct crew *), pthread_cond_t *condition,
+                  int64_t worked)
+{
+	int64_t end = microseconds_now() + MIN(2 * worked, LONGEST_VIGIL_US);
+
+	while (!holds(crew) && microseconds_now() < end)
+		(void)sched_yield();
+	if (holds(crew))
+		return;
+	(void)pthread_mutex_lock(&crew->lock);
+	while (!holds(crew))
+		(void)pthread_cond_wait(condition, &crew->lock);
+	(void)pthread_mutex_unlock(&crew->lock);
+}
+
+/* A helper counts as working before it takes an opening, so the caller cannot miss it. */
 static void *help(void *argument)
 {
 	struct crew *crew = argument;
 
-	(void)pthread_mutex_lock(&crew->lock);
-	while (!crew->stopping) {
-		if (!crew->openings) {
-			(void)pthread_cond_wait(&crew->posted, &crew->lock);
-			continue;
-		}
-		crew->openings--;
+	for (int64_t worked = 0; !crew->stopping; await(crew, is_posted, &crew->posted, worked)) {
 		crew->working++;
-		(void)pthread_mutex_unlock(&crew->lock);
-		take_turns(crew);
-		(void)pthread_mutex_lock(&crew->lock);
+		unsigned openings = crew->openings;
+
+		while (openings && !atomic_compare_exchange_weak(&crew->openings, &openings, openings - 1))
+			continue;
+		worked = worked / 2 + (openings ? take_turns(crew) : 0);
 		if (--crew->working == 0)
-			(void)pthread_cond_signal(&crew->finished);
+			announce(crew, &crew->finished);
 	}
-	(void)pthread_mutex_unlock(&crew->lock);
 	return NULL;
 }
 
@@ -122,18 +159,14 @@ void crew_run(struct crew *crew, size_t turns, void (*work)(void *context, size_
 		return;
 	}
 	start_helpers(crew, turns - 1);
-	(void)pthread_mutex_lock(&crew->lock);
 	crew->turns = turns;
 	crew->next = 0;
 	crew->work = work;
 	crew->context = context;
 	crew->openings = turns - 1 < crew->started ? (unsigned)turns - 1 : crew->started;
-	(void)pthread_cond_broadcast(&crew->posted);
-	(void)pthread_mutex_unlock(&crew->lock);
-	take_turns(crew);
-	(void)pthread_mutex_lock(&crew->lock);
+	announce(crew, &crew->posted);
+	int64_t worked = take_turns(crew);
+
 	crew->openings = 0;
-	while (crew->working)
-		(void)pthread_cond_wait(&crew->finished, &crew->lock);
-	(void)pthread_mutex_unlock(&crew->lock);
+	await(crew, is_finished, &crew->finished, worked);
 }

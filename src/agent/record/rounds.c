@@ -38,14 +38,6 @@ enum {
 	FRAME_RECORDS = 1 << 10,    /* enough to be worth a frame, or a thread */
 };
 
-static int64_t microseconds_now(void)
-{
-	struct timespec now;
-
-	(void)clock_gettime(CLOCK_MONOTONIC, &now);
-	return (int64_t)now.tv_sec * 1000000 + now.tv_nsec / 1000;
-}
-
 static void read_tap(void *context, size_t turn)
 {
 	tap_read(((struct rounds *)context)->taps.items[turn]);

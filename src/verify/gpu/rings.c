@@ -6,7 +6,7 @@
 #include "verify/gpu/diversions.h"
 #include "verify/gpu/grids.h"
 
-enum { PARALLEL_RECORDS = 4096 };
+enum { PARALLEL_RECORDS = 4096, STRIDE_RECORDS = 4096 };
 
 struct ring_batch {
 	struct frame_batch frames;
@@ -160,8 +160,10 @@ static bool weigh_crew(struct verify_context *context, struct ring_crew *crew)
 bool rings_replay(struct verify_context *context, struct ring_crew *crew, const struct map *processes,
                   const struct evidence_frame *frames, size_t count)
 {
-	struct ring_batch batch = {
-		{frames, .feed = feed, .context = &batch}, context->options.crew, .crew = crew};
+	struct ring_batch batch = {{frames, .feed = feed, .context = &batch,
+	                            .stride = STRIDE_RECORDS * sizeof(struct trace_record)},
+	                           context->options.crew,
+	                           .crew = crew};
 	bool whole = true;
 
 	for (size_t i = 0; whole && i < count; i++)

@@ -93,9 +93,9 @@ def test_a_clean_service_is_pruned_and_passes_unless_a_part_is_deleted_by_hand(l
 def test_evidence_goes_on_in_a_new_part_if_its_file_is_lost(lab, mishap):
     lab.learn(service(lab, "launch(plain); launch(function(module(), 'dispatch'))"))
     is_lost = "rename" not in mishap
-    steps = f"import os; path = '{lab.evidence}'\nwhile not os.path.exists(path): launch(plain); hurry(); time.sleep(0.02)\n{mishap}\n"
-    if is_lost:
-        steps += f"while not list(Path('{lab.folder}').glob('evidence*.1')): launch(plain); hurry(); time.sleep(0.02)\n"
+    wait = "while not list(Path('{}').glob('{}')): launch(plain); hurry(); time.sleep(0.02)\n".format
+    steps = wait(lab.folder, "evidence") + f"import os; path = '{lab.evidence}'; {mishap}\n"
+    steps += wait(lab.folder, "evidence*.1") if is_lost else ""
     lab.own_clock().hold()
     outcome = lab.attest(
         service(lab, steps + "launch(function(module(), 'dispatch'), divert)"), "--save", lab.evidence
