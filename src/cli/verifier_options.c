@@ -130,13 +130,14 @@ static bool write_token(struct slice text, struct error *err)
 {
 	struct output output;
 
-	if (!output_open_private(&output, token.planned.path, err))
+	if (!output_open_over(&output, token.last.target, err))
 		return false;
 	(void)fwrite(text.data, 1, text.size, output.stream);
 	return output_commit(&output, err);
 }
 
-/* An old token may say "pass" where the new one does not, so it never stays. On a full disk it makes room. */
+/* An old token may say "pass" where the new one does not, so it goes even if that cannot be written. On a
+ * full disk that makes room. */
 static bool store_token(struct slice text, struct error *err)
 {
 	return write_token(text, err) || (unlink(token.last.target) == 0 && write_token(text, err));

@@ -24,13 +24,6 @@ static struct {
 	bool report_is_lost;
 } run;
 
-static bool close_events(FILE *stream)
-{
-	bool damaged = ferror(stream);
-
-	return fclose(stream) == 0 && !damaged;
-}
-
 /* Outputs that hold the arguments are private. */
 static bool open_outputs(void)
 {
@@ -161,6 +154,11 @@ static int exit_status(void)
 	return run_result_facts(workload.result)->workload_exit;
 }
 
+static void fail_events(void)
+{
+	run_result_failure(workload.result, "%s: not all events could be written", workload.events_path);
+}
+
 int workload_end(void)
 {
 	const struct planned_output planned = planned_report();
@@ -170,9 +168,8 @@ int workload_end(void)
 
 	run_result_end(workload.result);
 	run.printer.events = NULL;
-	if (events && !close_events(events))
-		run_result_failure(workload.result, "%s: not all events could be written",
-		                   workload.events_path);
+	if (events && ferror(events))
+		fail_events();
 	if (!workload_spared_inputs(&planned, run.report_watch, &err)) {
 		complain(NULL, err.cause);
 		run.report_is_lost = true;
@@ -180,6 +177,8 @@ int workload_end(void)
 		run.report_is_lost = !report_file_commit(output, planned.path, workload.result);
 	}
 	output_discard(output);
+	if (events && fclose(events) != 0) /* it may wait for a reader, so it comes last */
+		fail_events();
 	return exit_status();
 }
 

@@ -16,6 +16,8 @@
 
 enum { DEFAULT_KEEP = 1 << 30, PARTS_IN_BOUND = 16, LEAST_PARTS = 4 };
 
+#define LOSS "the evidence has been removed or cut short, "
+
 struct evidence_file {
 	char *path;
 	uint64_t limit;
@@ -35,8 +37,9 @@ struct evidence_file {
 	uint64_t epoch_start;
 	uint64_t published; /* bytes of it that readers have been given */
 	bool is_full;
-	bool is_lost; /* someone has removed it or cut it short */
-	bool tells_of_loss;
+	bool is_lost;       /* someone has removed it or cut it short */
+	bool tells_of_loss; /* once it is known where the evidence goes on */
+	struct error notice;
 	bool rotates; /* the next byte begins a part */
 };
 
@@ -103,12 +106,13 @@ void evidence_file_bound(struct evidence_file *file, uint64_t keep, bool prunes_
 
 const char *evidence_file_notice(struct evidence_file *file)
 {
-	if (file->tells_of_loss) {
+	if (file->tells_of_loss && !(file->is_lost && file->shelf.bound && file->output.stream)) {
 		file->tells_of_loss = false;
-		return file->shelf.bound ? "the file of evidence that was being written has been removed or "
-		                           "cut short; a new part begins, which 'verify --alone' can judge"
-		                         : "the file of evidence has been removed or cut short, so this run "
-		                           "cannot be verified from it";
+		if (file->is_lost || !file->part_path)
+			return LOSS "so this run cannot be verified from it";
+		error_set(&file->notice, LOSS "and goes on in %s, which 'verify --alone' can judge",
+		          file->part_path);
+		return file->notice.cause;
 	}
 	if (file->is_crowded && !file->told_of_crowd) {
 		file->told_of_crowd = true;
@@ -197,7 +201,7 @@ static bool open_part(struct evidence_file *file, struct error *err)
 	file->is_full = file->is_lost = file->rotates = false;
 	if (!file->part_path)
 		return false;
-	if (!output_open_private(&file->output, file->part_path, err))
+	if (!output_open_over(&file->output, file->part_path, err))
 		return name_file(file, err);
 	lock(fileno(file->output.stream));
 	return put(file, &header, sizeof(header), err) && flush(file, err);

@@ -64,7 +64,7 @@ static bool cut_down(const char *name, const struct pinned_bytes *pinned, size_t
 	struct output output = {0};
 	struct slice whole = {0};
 	struct slice bytes;
-	bool cut = file_map(name, &whole, err) && output_open_private(&output, name, err);
+	bool cut = file_map(name, &whole, err) && output_open_over(&output, name, err);
 
 	if (cut && slice_part(whole, 0, sizeof(struct part_header), &bytes))
 		(void)fwrite(bytes.data, 1, bytes.size, output.stream);

@@ -201,11 +201,8 @@ static int open_path(struct output *output, const char *path, bool is_private)
 	return fd;
 }
 
-static bool open_output(struct output *output, const char *path, bool is_private, struct error *err)
+static bool open_stream(struct output *output, int fd, bool is_private, struct error *err)
 {
-	*output = (struct output){0};
-	int fd = open_path(output, path, is_private);
-
 	if (fd >= 0)
 		output->stream = fdopen(fd, "w");
 	if (output->stream && is_private)
@@ -221,12 +218,20 @@ static bool open_output(struct output *output, const char *path, bool is_private
 
 bool output_open(struct output *output, const char *path, struct error *err)
 {
-	return open_output(output, path, false, err);
+	*output = (struct output){0};
+	return open_stream(output, open_path(output, path, false), false, err);
 }
 
 bool output_open_private(struct output *output, const char *path, struct error *err)
 {
-	return open_output(output, path, true, err);
+	*output = (struct output){0};
+	return open_stream(output, open_path(output, path, true), true, err);
+}
+
+bool output_open_over(struct output *output, const char *target, struct error *err)
+{
+	*output = (struct output){.target = strdup(target)};
+	return open_stream(output, output->target ? open_replacement(output, FILE_PRIVATE) : -1, true, err);
 }
 
 void output_make_private(struct output *output)

@@ -40,6 +40,9 @@ struct output {
 bool output_open(struct output *output, const char *path, struct error *err);
 /* The new file is for its owner alone, whatever the umask and the old file allow. */
 bool output_open_private(struct output *output, const char *path, struct error *err);
+/* The same, but it replaces whatever has that name. This is for files that are made while a command runs,
+ * which may have put a link or a pipe there. */
+bool output_open_over(struct output *output, const char *target, struct error *err);
 /* Makes an open output private after all. Call it before anything is written. */
 void output_make_private(struct output *output);
 /* Waits until what was written is on the disk. */

@@ -38,15 +38,25 @@ static bool ends_within_line(int fd)
 	return size > 0 && pread(fd, &last, 1, size - 1) == 1 && last != '\n';
 }
 
+/* A command that runs as another user may have put a link to any file at the path, or a file that it can
+ * read. */
+static bool may_follow(const struct line_log *log, int fd)
+{
+	struct stat status;
+
+	return fstat(fd, &status) == 0 && S_ISREG(status.st_mode) && status.st_nlink == 1 &&
+	       (!log->is_private || status.st_uid == geteuid());
+}
+
 /* Keeps the file that is open, if no other can be had. */
 static bool open_path(struct line_log *log)
 {
-	int fd = open(log->path, O_RDWR | O_APPEND | O_CREAT | O_CLOEXEC | O_NONBLOCK | O_NOCTTY,
+	int fd = open(log->path, O_RDWR | O_APPEND | O_CREAT | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY,
 	              log->is_private ? FILE_PRIVATE : DEFFILEMODE);
 
 	if (fd < 0)
 		return false;
-	if (log->is_private && fchmod(fd, FILE_PRIVATE) != 0) {
+	if ((log->fd >= 0 && !may_follow(log, fd)) || (log->is_private && fchmod(fd, FILE_PRIVATE) != 0)) {
 		(void)close(fd);
 		return false;
 	}
@@ -69,10 +79,8 @@ static bool append(struct line_log *log, struct slice lines)
 {
 	bool written;
 
-	if (log->outbox) {
-		outbox_send(log->outbox, lines);
-		return true;
-	}
+	if (log->outbox)
+		return outbox_send(log->outbox, lines);
 	if (!follow_path(log))
 		return false;
 	set_lock(log->fd, F_WRLCK);
@@ -111,15 +119,13 @@ static const cookie_io_functions_t functions = {.write = take, .close = finish};
 
 static bool open_file(struct line_log *log, const char *path)
 {
-	char *target;
-
-	log->fd = file_open_in_place(path, &target);
-	if (!target)
-		return log->fd >= 0 &&
-		       (log->outbox =
-		                outbox_new(log->fd, (struct outbox_terms){.most_held = MOST_HELD_BYTES}));
-	free(target);
-	return (log->path = strdup(path)) && open_path(log);
+	log->fd = file_open_in_place(path, &log->path);
+	if (log->path)
+		return open_path(log);
+	if (log->fd >= 0)
+		log->outbox =
+			outbox_new(log->fd, (struct outbox_terms){MOST_HELD_BYTES, .outwaits_reader = true});
+	return log->outbox != NULL;
 }
 
 FILE *line_log_open(const char *path, bool is_private, struct error *err)
@@ -141,7 +147,8 @@ FILE *line_log_open(const char *path, bool is_private, struct error *err)
 
 FILE *line_log_open_stderr(void)
 {
-	const struct outbox_terms terms = {MOST_HELD_BYTES, STDERR_PATIENCE_MS, .tells_of_loss = true};
+	const struct outbox_terms terms = {MOST_HELD_BYTES, STDERR_PATIENCE_MS, .outwaits_reader = true,
+	                                   .tells_of_loss = true};
 	struct line_log *log = malloc(sizeof(*log));
 	FILE *stream;
 

@@ -12,7 +12,7 @@
 
 #include "base/condition.h"
 
-enum { NOTICE_SIZE = 100 };
+enum { NOTICE_SIZE = 100, FAREWELL_MS = 1000 };
 
 struct letter {
 	STAILQ_ENTRY(letter) link;
@@ -129,10 +129,11 @@ static void drop(struct outbox *outbox, struct slice lines)
 		outbox->last->dropped_after += lines.data[i] == '\n';
 }
 
-void outbox_send(struct outbox *outbox, struct slice lines)
+bool outbox_send(struct outbox *outbox, struct slice lines)
 {
 	int64_t end = milliseconds_now() + outbox->terms.patience_ms;
 	struct letter *letter = NULL;
+	bool is_whole;
 	bool waits;
 
 	(void)pthread_mutex_lock(&outbox->lock);
@@ -153,22 +154,31 @@ void outbox_send(struct outbox *outbox, struct slice lines)
 		start_thread(outbox);
 	while (waits && outbox->last && condition_wait_until(&outbox->wrote, &outbox->lock, end))
 		continue;
+	is_whole = !outbox->has_lost;
 	(void)pthread_mutex_unlock(&outbox->lock);
+	return is_whole;
+}
+
+static bool is_asked_to_end(void)
+{
+	sigset_t pending;
+
+	return sigpending(&pending) == 0 && (sigismember(&pending, SIGTERM) || sigismember(&pending, SIGINT));
 }
 
 /* A thread that is stuck in its write keeps the outbox until the process exits. */
 bool outbox_close(struct outbox *outbox)
 {
-	unsigned farewell = outbox->terms.farewell_ms;
 	bool is_stuck = false;
 	bool is_whole;
 
 	(void)pthread_mutex_lock(&outbox->lock);
 	outbox->closing = true;
 	(void)pthread_cond_signal(&outbox->changed);
-	while (outbox->has_thread && farewell && !outbox->is_done && !is_stuck)
-		is_stuck =
-			!condition_wait_until(&outbox->wrote, &outbox->lock, milliseconds_now() + farewell);
+	while (outbox->has_thread && !outbox->is_done && !is_stuck)
+		is_stuck = !condition_wait_until(&outbox->wrote, &outbox->lock,
+		                                 milliseconds_now() + FAREWELL_MS) &&
+		           (!outbox->terms.outwaits_reader || is_asked_to_end());
 	(void)pthread_mutex_unlock(&outbox->lock);
 	if (is_stuck)
 		return false;

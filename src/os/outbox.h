@@ -10,8 +10,10 @@ struct outbox_terms {
 	/* How long a sender waits for a reader who has kept up so far. That keeps the lines in order with
 	 * those of other writers. */
 	unsigned patience_ms;
-	unsigned farewell_ms; /* how long the reader may take nothing at the close; 0 is for ever */
-	bool tells_of_loss;   /* in a line of text, which takes the place of the dropped ones */
+	/* At the close, a reader who takes nothing for a second is given up. With this, only once SIGTERM or
+	 * SIGINT is pending. */
+	bool outwaits_reader;
+	bool tells_of_loss; /* in a line of text, which takes the place of the dropped ones */
 };
 
 struct outbox;
@@ -19,9 +21,9 @@ struct outbox;
 /* Borrows the descriptor. NULL when memory ran out. */
 struct outbox *outbox_new(int fd, struct outbox_terms terms);
 /* Takes whole lines, which go in one write, so that they stay whole among those of other processes. Any
- * thread may call this. */
-void outbox_send(struct outbox *outbox, struct slice lines);
-/* Writes what is left, and gives whether every line was written. If the farewell runs out, the process must
+ * thread may call this. False if any line so far has been lost. */
+bool outbox_send(struct outbox *outbox, struct slice lines);
+/* Writes what is left, and gives whether every line was written. If the reader is given up, the process must
  * exit after this. */
 bool outbox_close(struct outbox *outbox);
 

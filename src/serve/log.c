@@ -7,12 +7,11 @@
 #include "base/text.h"
 #include "result/message.h"
 
-enum { LINE_SIZE = 1200, MOST_HELD_BYTES = 1 << 20, FAREWELL_MS = 1000 };
+enum { LINE_SIZE = 1200, MOST_HELD_BYTES = 1 << 20 };
 
 struct outbox *server_log_open(int fd)
 {
-	return outbox_new(fd, (struct outbox_terms){MOST_HELD_BYTES, .farewell_ms = FAREWELL_MS,
-	                                            .tells_of_loss = true});
+	return outbox_new(fd, (struct outbox_terms){MOST_HELD_BYTES, .tells_of_loss = true});
 }
 
 void server_log(struct outbox *log, const char *format, ...)
@@ -25,7 +24,7 @@ void server_log(struct outbox *log, const char *format, ...)
 	safe = escape_terminal(text);
 	line = safe ? string_format("warpguard: %s\n", safe) : NULL;
 	if (line)
-		outbox_send(log, (struct slice){(const uint8_t *)line, strlen(line)});
+		(void)outbox_send(log, (struct slice){(const uint8_t *)line, strlen(line)});
 	free(line);
 	free(safe);
 }

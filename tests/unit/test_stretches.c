@@ -275,6 +275,7 @@ static void expect_same_findings(const struct replay_findings *quick, const stru
  */
 static void short_cuts_change_no_finding(void **state __attribute__((unused)))
 {
+	size_t grids[2] = {0};
 	uint64_t total = 0;
 
 	for (unsigned round = 0; round < 200; round++) {
@@ -295,6 +296,15 @@ static void short_cuts_change_no_finding(void **state __attribute__((unused)))
 			for (size_t r = 0; r < COUNT_OF(replays); r++)
 				replay_feed(replays[r], &knowledge, records, COUNT_OF(records));
 		}
+		const struct trace_record parted[] = {{TRACE_GRID << TRACE_KIND_SHIFT, 1, 1, 1},
+		                                      walk(walkers, 1, 2),
+		                                      {TRACE_BLOCK << TRACE_KIND_SHIFT, 1, 1, 1}};
+
+		for (size_t r = 0; r < COUNT_OF(replays); r++) {
+			replay_feed(replays[r], &knowledge, parted, COUNT_OF(parted));
+			grids[r] += replay_findings(replays[r])->grids.count;
+		}
+		assert_int_equal(grids[0], grids[1]);
 		expect_same_findings(replay_findings(replays[0]), replay_findings(replays[1]));
 		total += replay_findings(replays[0])->diversion_count;
 		replay_free(replays[0]);

@@ -448,11 +448,13 @@ void replay_feed(struct replay *replay, struct knowledge *knowledge, const struc
                  size_t count)
 {
 	const struct trace_record *end = records + count;
-	bool hurries = !replay->trail.watcher.taken;
 
 	replay->trail.knowledge = knowledge;
 	replay->last_kernel = NO_KERNEL;
 	for (const struct trace_record *record = records; record < end; record++) {
+		/* Only judge() parts a record from those that went before it. */
+		bool hurries = !replay->trail.watcher.taken && !replay->before[0].tag;
+
 		if (hurries && record->tag >> TRACE_KIND_SHIFT == TRACE_STRETCH &&
 		    (record = take_stretches(replay, record, end)) == end)
 			break;

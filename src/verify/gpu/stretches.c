@@ -119,7 +119,9 @@ static enum party_fate replay(const struct replay_route *route, const struct tak
 	struct known_trial trial = known_begin(party);
 
 	while (reader.left) {
-		unsigned used = trail->watcher.taken ? 0 : replay_piece(route, &reader, trail, party, &trial);
+		unsigned used = trail->watcher.taken || party->position == NO_POINT
+		                        ? 0
+		                        : replay_piece(route, &reader, trail, party, &trial);
 		struct taken step;
 		enum party_fate fate = used ? GOES_ON : replay_step(route, &reader, trail, party, &step);
 

@@ -43,6 +43,19 @@ def test_events_go_on_at_their_path_after_a_rotation(site, server, rotate):
     assert path.stat().st_mode & 0o777 == 0o600
 
 
+@pytest.mark.parametrize("link", [os.symlink, os.link])
+@pytest.mark.parametrize("ending", [".events", ".jwt"])
+def test_a_link_that_takes_an_outputs_place_is_not_followed(site, server, ending, link):
+    service = Service(site, server).do(CLEAN)
+    service.judged()
+    other = site.folder / "other"
+    other.write_text("not ours\n")
+    link(other, site.folder / "link")
+    (site.folder / "link").rename(service.prover.stem.with_suffix(ending))
+    service.do(DIVERTED).prover.process.communicate(timeout=PATIENCE)
+    assert (service.prover.process.returncode, other.read_text()) == (86, "not ours\n")
+
+
 def test_events_that_have_nowhere_to_go_fail_the_run(site, server):
     (site.folder / "logs").mkdir()
     script = site.script("import shutil; shutil.rmtree('logs')")
@@ -68,24 +81,43 @@ def test_a_pass_does_not_stay_if_the_last_token_cannot_be_written(site, server):
     assert (service.prover.process.returncode, service.prover.token()) == (125, "")
 
 
-@pytest.mark.parametrize("ending", [".err", ".events"])
-def test_a_stalled_reader_holds_up_no_token_and_no_signal_and_loses_no_line(site, server, ending):
+@pytest.fixture(params=[".err", ".events"])
+def ending(request):
+    return request.param
+
+
+@pytest.fixture
+def reader(site, server, ending):
+    """The end from which to read the next prover's output of that ending, which is a full pipe."""
     pipe = site.folder / f"prover{len(site.processes)}{ending}"
     os.mkfifo(pipe)
     with open(os.open(pipe, os.O_RDWR | os.O_NONBLOCK), "r+b", buffering=0) as reader:
         while reader.write(b"\n" * 4096):
             pass
-        service = Service(site, server).do(CLEAN)
-        service.judged()
-        kill(server)
-        site.serve(listen=server.address)
-        assert service.do("import os; os.system('true')").judged()["warpguard.verdict"] == "pass"
-        assert service.do(DIVERTED).judged()["warpguard.verdict"] == "violation"
-        service.prover.process.send_signal(signal.SIGTERM)
-        eventually(lambda: service.claims()["warpguard.ended"])
-        text = bytearray()
-        last = b"warpguard: violation: " if ending == ".err" else b'"event": "end"'
-        eventually(lambda: text.extend(reader.read(1 << 20) or b"") or last in text)
+        yield reader
+
+
+@pytest.mark.usefixtures("reader")
+def test_a_stalled_reader_holds_up_no_report_and_a_signal_ends_the_wait(site, server):
+    prover = Service(site, server).do(DIVERTED).prover
+    prover.process.stdin.close()
+    eventually(prover.stem.with_suffix(".json").exists)
+    prover.process.terminate()
+    assert prover.process.wait(PATIENCE) == 86
+
+
+def test_a_stalled_reader_holds_up_no_token_and_no_signal_and_loses_no_line(site, server, ending, reader):
+    service = Service(site, server).do(CLEAN)
+    service.judged()
+    kill(server)
+    site.serve(listen=server.address)
+    assert service.do("import os; os.system('true')").judged()["warpguard.verdict"] == "pass"
+    assert service.do(DIVERTED).judged()["warpguard.verdict"] == "violation"
+    service.prover.process.send_signal(signal.SIGTERM)
+    eventually(lambda: service.claims()["warpguard.ended"])
+    text = bytearray()
+    last = b"warpguard: violation: " if ending == ".err" else b'"event": "end"'
+    eventually(lambda: text.extend(reader.read(1 << 20) or b"") or last in text)
     assert service.prover.process.wait(PATIENCE) == 86
     assert b"lost the verifier" in text
     if ending == ".events":

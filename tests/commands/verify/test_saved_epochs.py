@@ -102,6 +102,7 @@ def test_evidence_goes_on_in_a_new_part_if_its_file_is_lost(lab, mishap):
     )
     assert (outcome.status, outcome.stderr.count("has been removed or cut short")) == (86, is_lost)
     (file,) = lab.folder.glob("evidence*.1" if is_lost else "evidence-moved")
+    assert (str(file) in outcome.stderr) == is_lost
     assert classes(verify(lab, "--alone", file).report) == ["B"]
 
 
