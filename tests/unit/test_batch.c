@@ -34,7 +34,8 @@ static void feed(void *crew, void *fed, struct slice piece)
 	members_taken[member] = source->is_taken = false;
 }
 
-static void each_source_gets_its_bytes_in_order_from_one_thread_at_a_time(void **state __attribute__((unused)))
+static void each_source_gets_its_bytes_in_order_from_one_thread_at_a_time(void **state
+                                                                          __attribute__((unused)))
 {
 	struct crew *crew = crew_new(THREADS);
 	unsigned seed = 1;
@@ -64,7 +65,8 @@ static void each_source_gets_its_bytes_in_order_from_one_thread_at_a_time(void *
 
 int main(void)
 {
-	const struct CMUnitTest tests[] = {cmocka_unit_test(each_source_gets_its_bytes_in_order_from_one_thread_at_a_time)};
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(each_source_gets_its_bytes_in_order_from_one_thread_at_a_time)};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
 }
